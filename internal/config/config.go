@@ -1,0 +1,159 @@
+// Package config reads and checks saltweir's settings.
+package config
+
+import (
+	"log/slog"
+	"net/netip"
+	"time"
+)
+
+// Config is a whole, checked configuration. Comments name the YAML keys.
+type Config struct {
+	Admin           string        // admin: HOST:PORT
+	StateDir        string        // state_dir
+	ShutdownTimeout time.Duration // shutdown_timeout
+	Log             Log           // log
+	DNS             DNS           // dns
+	Health          Health        // health
+	Admission       Admission     // admission
+	Limits          Limits        // limits
+	Pools           []Pool        // pools
+}
+
+// Log says what is logged, and how.
+type Log struct {
+	Level  slog.Level // level: debug, info, warn or error
+	Format string     // format: text or json
+}
+
+// DNS says how masters' names are resolved.
+type DNS struct {
+	Servers []string      // servers: IP:PORT each; empty for those of resolv.conf
+	MinTTL  time.Duration // min_ttl
+	MaxTTL  time.Duration // max_ttl
+	IPv6    bool          // ipv6: use a name's IPv6 addresses even if it has IPv4 ones
+}
+
+// Health says when a master counts as down, and as up again.
+type Health struct {
+	Interval      time.Duration // interval: between PINGs, and between redials
+	Silence       time.Duration // silence: of either port; at least twice the interval
+	WorkerSilence time.Duration // worker_silence: with no reply to any request
+	Rise          int           // rise: good probes before a master that was down is up
+}
+
+// Admission bounds the requests that wait for one master, or for any master.
+type Admission struct {
+	QueueLength int           // queue_length
+	QueueSize   int64         // queue_size: bytes
+	Hold        time.Duration // hold: how long a request may wait unsent
+}
+
+// Limits bounds what peers can make saltweir do.
+type Limits struct {
+	MessageSize           int64         // message_size: bytes
+	Frames                int           // frames: per zeromq message; at least 2
+	Nesting               int           // nesting: of msgpack maps and lists; at least 4
+	HandshakeTime         time.Duration // handshake_time
+	MessageTime           time.Duration // message_time: to finish a message once begun, in either direction
+	Connections           int           // connections
+	ConnectionsPerAddress int           // connections_per_address
+	SubscriberQueue       int64         // subscriber_queue: bytes
+	Buffered              int64         // buffered: bytes in all; at least twice message_size
+}
+
+// The transports, policies and placement keys of a Pool.
+const (
+	ZeroMQ = "zeromq"
+	TCP    = "tcp"
+
+	Failover = "failover"
+	Lane     = "lane"
+	Spread   = "spread"
+
+	ByAddress = "address"
+	ByID      = "id"
+)
+
+// Pool is a pair of listening ports and the masters behind them.
+type Pool struct {
+	Name          string         // name
+	Listen        netip.Addr     // listen: "::" serves IPv4 too
+	PublishPort   uint16         // publish_port
+	RetPort       uint16         // ret_port
+	Transport     string         // transport
+	Policy        string         // policy
+	PlaceBy       string         // place_by: spread only
+	FailbackAfter time.Duration  // failback_after: failover only; 0 is "never"
+	MaxInFlight   int            // max_in_flight: per master; 0 is "auto"
+	SubscriberIDs bool           // subscriber_ids: learn a zeromq subscriber's id by the ZMTP 2.0 handshake
+	AllowCommands []string       // allow_commands: clear commands besides _auth and ping
+	AllowNetworks []netip.Prefix // allow_networks: empty allows all
+	ProxyProtocol []netip.Prefix // proxy_protocol_from: peers that must open with a PROXY header
+	TLS           *TLS           // tls: tcp only
+	Masters       []Master       // masters: most preferred first
+}
+
+// Master is one entry of a pool's masters: HOST, HOST:RET_PORT, or a map.
+type Master struct {
+	Host        string // address: an IP address, a name, or an SRV name (it starts with "_")
+	RetPort     uint16 // ret_port: the pool's unless given; an SRV record's port overrides it
+	PublishPort uint16 // publish_port: the pool's unless given
+	Weight      int    // weight: spread only; 1 unless given
+}
+
+// TLS is Salt's ssl setting, on both sides of a pool.
+type TLS struct {
+	Cert       string // cert: shown to minions
+	Key        string // key
+	ClientCA   string // client_ca: if set, minions must show a certificate that it signed
+	MasterCA   string // master_ca: verifies masters; required
+	MasterName string // master_name: expected in masters' certificates; by default a master's address or name
+	ClientCert string // client_cert: shown to masters
+	ClientKey  string // client_key
+	// VouchForAnyMinion (vouch_for_any_minion) allows client_cert without client_ca.
+	VouchForAnyMinion bool
+}
+
+// Default returns the settings that apply where nothing else is said. It has no pool.
+func Default() Config {
+	return Config{
+		Admin:           "127.0.0.1:4580",
+		StateDir:        "/var/lib/saltweir",
+		ShutdownTimeout: 10 * time.Second,
+		Log:             Log{Level: slog.LevelInfo, Format: "text"},
+		DNS:             DNS{MinTTL: time.Second, MaxTTL: 30 * time.Second},
+		Health: Health{
+			Interval:      500 * time.Millisecond,
+			Silence:       2 * time.Second,
+			WorkerSilence: 30 * time.Second,
+			Rise:          3,
+		},
+		Admission: Admission{QueueLength: 100_000, QueueSize: 512 << 20, Hold: time.Minute},
+		Limits: Limits{
+			MessageSize:           256 << 20,
+			Frames:                8,
+			Nesting:               64,
+			HandshakeTime:         30 * time.Second,
+			MessageTime:           5 * time.Minute,
+			Connections:           500_000,
+			ConnectionsPerAddress: 30_000,
+			SubscriberQueue:       64 << 20,
+			Buffered:              1 << 30,
+		},
+	}
+}
+
+// DefaultPool returns a pool's settings where nothing else is said. It has no master.
+func DefaultPool() Pool {
+	return Pool{
+		Name:          "default",
+		Listen:        netip.IPv4Unspecified(),
+		PublishPort:   4505,
+		RetPort:       4506,
+		Transport:     ZeroMQ,
+		Policy:        Failover,
+		PlaceBy:       ByAddress,
+		SubscriberIDs: true,
+	}
+}

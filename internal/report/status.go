@@ -1,0 +1,72 @@
+package report
+
+import "time"
+
+// Status is the proxy's state at one moment. Its JSON form is served at
+// /api/v1/status, so its field names are a promise.
+type Status struct {
+	Pools []PoolStatus `json:"pools"`
+	// Connections counts the peers of all pools, against ConnectionLimit: the
+	// lower of limits.connections and what the descriptor limit leaves.
+	Connections     int   `json:"connections"`
+	ConnectionLimit int   `json:"connection_limit"`
+	BufferedBytes   int64 `json:"buffered_bytes"`
+}
+
+// Ready reports whether every pool has a master to serve its minions.
+func (s Status) Ready() bool {
+	for _, pool := range s.Pools {
+		if !pool.Ready {
+			return false
+		}
+	}
+	return len(s.Pools) > 0
+}
+
+// PoolStatus is the state of one pool.
+type PoolStatus struct {
+	Name               string         `json:"name"`
+	Listen             string         `json:"listen"`
+	PublishPort        int            `json:"publish_port"`
+	RetPort            int            `json:"ret_port"`
+	Transport          string         `json:"transport"`
+	Policy             string         `json:"policy"`
+	Ready              bool           `json:"ready"`
+	RequestConnections int            `json:"request_connections"`
+	Subscribers        int            `json:"subscribers"`
+	PacedSubscribers   int            `json:"paced_subscribers"` // waiting for their turn at a publish
+	HeldRequests       int            `json:"held_requests"`     // waiting for any master to be live
+	Masters            []MasterStatus `json:"masters"`           // most preferred first
+	Names              []NameStatus   `json:"names"`
+	Certificates       []Certificate  `json:"certificates,omitempty"`
+}
+
+// MasterStatus is the state of one master, as one pool sees it.
+type MasterStatus struct {
+	Address     string    `json:"address"`
+	Name        string    `json:"name"` // as the config has it
+	State       State     `json:"state"`
+	Active      bool      `json:"active"` // new requests go to it
+	Reason      string    `json:"reason"`
+	Since       time.Time `json:"since"`
+	Draining    bool      `json:"draining"` // it has left DNS, and is dropped once idle
+	Subscribers int       `json:"subscribers"`
+	InFlight    int       `json:"in_flight"`
+	Queued      int       `json:"queued"`
+	Limit       int       `json:"limit"`
+	// WrongPublishPort is the sentence of the WrongPublishPort event, while it holds.
+	WrongPublishPort string `json:"wrong_publish_port,omitempty"`
+}
+
+// NameStatus is the state of a master's name in DNS.
+type NameStatus struct {
+	Name      string   `json:"name"`
+	Addresses []string `json:"addresses"`
+	Error     string   `json:"error,omitempty"` // of the last lookup; Addresses are then the last good answer
+}
+
+// Certificate is a TLS certificate in use.
+type Certificate struct {
+	File     string    `json:"file"`
+	NotAfter time.Time `json:"not_after"`
+}

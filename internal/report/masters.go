@@ -91,3 +91,21 @@ func (*Serving) event()          {}
 func (*Rekey) event()            {}
 func (*WrongPublishPort) event() {}
 func (*Lookup) event()           {}
+
+// Fitness is how well a standby would serve a pool's minions. The proxy is
+// told it, and prefers the fitter master when it must move.
+type Fitness int
+
+// The grades of Fitness, best first.
+const (
+	Fit       Fitness = iota - 1 // it accepts every known minion
+	Unchecked                    // nothing is known against it
+	Unfit                        // some minions would be left out
+	WrongKey                     // minions would refuse its key: never chosen automatically
+)
+
+// Memory is what the proxy is told of its last run.
+type Memory struct {
+	Serving   map[string]string           // by pool: the Master of its last Serving that named one
+	Addresses map[string][]netip.AddrPort // by name: the Addresses of its last good Lookup
+}

@@ -1,0 +1,62 @@
+version: "2"
+
+run:
+  tests: true
+  timeout: 10m
+  allow-parallel-runners: true
+
+linters:
+  default: standard
+  enable:
+    - copyloopvar
+    - depguard
+    - errorlint
+    - gocritic
+    - misspell
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+  settings:
+    depguard:
+      rules:
+        below-the-proxy:
+          list-mode: lax
+          files:
+            - "**/health/**"
+            - "**/discovery/**"
+            - "**/internal/zmtp/**"
+            - "**/internal/envelope/**"
+            - "**/internal/sock/**"
+          deny:
+            - pkg: github.com/saltweir/saltweir/proxy
+              desc: health, discovery and the wire packages know nothing of the proxy
+        data-path:
+          list-mode: lax
+          files:
+            - "${base-path}/proxy/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/saltweir/saltweir/telemetry
+              desc: &reader the proxy says what happened in package report's types, and imports none of their readers
+            - {pkg: github.com/saltweir/saltweir/internal/roster, desc: *reader}
+            - {pkg: github.com/saltweir/saltweir/internal/journal, desc: *reader}
+            - {pkg: github.com/saltweir/saltweir/internal/findings, desc: *reader}
+            - {pkg: github.com/saltweir/saltweir/internal/readiness, desc: *reader}
+            - {pkg: github.com/saltweir/saltweir/internal/store, desc: *reader}
+            - {pkg: github.com/saltweir/saltweir/internal/offenders, desc: *reader}
+            - {pkg: github.com/saltweir/saltweir/internal/admin, desc: *reader}
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    presets:
+      - std-error-handling
+
+formatters:
+  enable:
+    - gofmt
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -18,6 +18,10 @@ type Config struct {
 	Admission       Admission     // admission
 	Limits          Limits        // limits
 	Pools           []Pool        // pools
+
+	// AdminOrigin is where Admin was set, or would be: "saltweir.yaml:1",
+	// "saltweir.yaml" or "--admin". A message about that address begins with it.
+	AdminOrigin string
 }
 
 // Log says what is logged, and how.
@@ -92,6 +96,10 @@ type Pool struct {
 	ProxyProtocol []netip.Prefix // proxy_protocol_from: peers that must open with a PROXY header
 	TLS           *TLS           // tls: tcp only
 	Masters       []Master       // masters: most preferred first
+
+	// Origin is where Listen was set, or would be: "saltweir.yaml:7" or
+	// "--listen". A message about the pool's ports begins with it.
+	Origin string
 }
 
 // Master is one entry of a pool's masters: HOST, HOST:RET_PORT, or a map.

@@ -1,0 +1,122 @@
+package config
+
+// These tables are the whole schema. A test holds docs/configuration.md to them.
+
+func (r *reader) configKeys(c *Config) []key {
+	return []key{
+		scalar("admin", &c.Admin, parseAdmin),
+		scalar("state_dir", &c.StateDir, r.parsePath),
+		scalar("shutdown_timeout", &c.ShutdownTimeout, parseDuration),
+		section("log",
+			scalar("level", &c.Log.Level, parseLevel),
+			scalar("format", &c.Log.Format, oneOf("text", "json")),
+		),
+		section("dns",
+			list("servers", &c.DNS.Servers, parseDNSServer),
+			scalar("min_ttl", &c.DNS.MinTTL, parsePeriod),
+			scalar("max_ttl", &c.DNS.MaxTTL, parsePeriod),
+			scalar("ipv6", &c.DNS.IPv6, parseBool),
+		),
+		section("health",
+			scalar("interval", &c.Health.Interval, parsePeriod),
+			scalar("silence", &c.Health.Silence, parsePeriod),
+			scalar("worker_silence", &c.Health.WorkerSilence, parsePeriod),
+			scalar("rise", &c.Health.Rise, atLeast(1)),
+		),
+		section("admission",
+			scalar("queue_length", &c.Admission.QueueLength, atLeast(1)),
+			scalar("queue_size", &c.Admission.QueueSize, parseSize),
+			scalar("hold", &c.Admission.Hold, parsePeriod),
+		),
+		section("limits",
+			scalar("message_size", &c.Limits.MessageSize, parseSize),
+			scalar("frames", &c.Limits.Frames, atLeast(2)),
+			scalar("nesting", &c.Limits.Nesting, atLeast(4)),
+			scalar("handshake_time", &c.Limits.HandshakeTime, parsePeriod),
+			scalar("message_time", &c.Limits.MessageTime, parsePeriod),
+			scalar("connections", &c.Limits.Connections, atLeast(1)),
+			scalar("connections_per_address", &c.Limits.ConnectionsPerAddress, atLeast(1)),
+			scalar("subscriber_queue", &c.Limits.SubscriberQueue, parseSize),
+			scalar("buffered", &c.Limits.Buffered, parseSize),
+		),
+		records("pools", &c.Pools, r.poolKeys, r.readPool),
+	}
+}
+
+func (r *reader) poolKeys(p *Pool) []key {
+	return []key{
+		scalar("name", &p.Name, parsePoolName),
+		scalar("listen", &p.Listen, parseListen),
+		scalar("publish_port", &p.PublishPort, parsePort),
+		scalar("ret_port", &p.RetPort, parsePort),
+		scalar("transport", &p.Transport, parseTransport),
+		scalar("policy", &p.Policy, oneOf(Failover, Lane, Spread)),
+		scalar("place_by", &p.PlaceBy, oneOf(ByAddress, ByID)),
+		scalar("failback_after", &p.FailbackAfter, parseFailback),
+		scalar("max_in_flight", &p.MaxInFlight, parseInFlight),
+		scalar("subscriber_ids", &p.SubscriberIDs, parseBool),
+		list("allow_commands", &p.AllowCommands, parseCommand),
+		list("allow_networks", &p.AllowNetworks, parseNetwork),
+		list("proxy_protocol_from", &p.ProxyProtocol, parseNetwork),
+		optional("tls", &p.TLS, r.tlsKeys),
+		records("masters", &p.Masters, masterKeys, readMaster),
+	}
+}
+
+func masterKeys(m *Master) []key {
+	return []key{
+		scalar("address", &m.Host, verbatim),
+		scalar("ret_port", &m.RetPort, parsePort),
+		scalar("publish_port", &m.PublishPort, parsePort),
+		scalar("weight", &m.Weight, atLeast(1)),
+	}
+}
+
+func (r *reader) tlsKeys(t *TLS) []key {
+	return []key{
+		scalar("cert", &t.Cert, r.parsePath),
+		scalar("key", &t.Key, r.parsePath),
+		scalar("client_ca", &t.ClientCA, r.parsePath),
+		scalar("master_ca", &t.MasterCA, r.parsePath),
+		scalar("master_name", &t.MasterName, parseHost),
+		scalar("client_cert", &t.ClientCert, r.parsePath),
+		scalar("client_key", &t.ClientKey, r.parsePath),
+		scalar("vouch_for_any_minion", &t.VouchForAnyMinion, parseBool),
+	}
+}
+
+func (r *reader) readPool(v value, p *Pool) error {
+	*p = DefaultPool()
+	return v.readMap(r.poolKeys(p))
+}
+
+// readMaster leaves zero what the entry does not give: the pool's own ports
+// may come later in the file.
+func readMaster(v value, m *Master) error {
+	address := v
+	if v.isMap() {
+		if err := v.readMap(masterKeys(m)); err != nil {
+			return err
+		}
+		if m.Host == "" {
+			return v.errorf("this master has no address; add address: HOST")
+		}
+		address = v.r.given[&m.Host]
+	}
+	text, err := address.text()
+	if err != nil {
+		return err
+	}
+	host, port, err := parseMaster(text)
+	if err != nil {
+		return address.errorf("%w", err)
+	}
+	if port != 0 {
+		if m.RetPort != 0 && m.RetPort != port {
+			return address.errorf("%q names port %d, but ret_port is %d; give the port once", text, port, m.RetPort)
+		}
+		m.RetPort = port
+	}
+	m.Host = host
+	return nil
+}

@@ -1,0 +1,34 @@
+package sock
+
+import (
+	"fmt"
+
+	"github.com/saltweir/saltweir/internal/report"
+)
+
+// Foreign explains a stream that cannot be the expected transport's, from its
+// first byte.
+func Foreign(first byte, expected string) error {
+	const remedy = "; set the same transport on minions, masters and the pool"
+	cause, speaks := report.CauseTransport, ""
+	switch first {
+	case 0xff:
+		speaks = "Salt's zeromq transport, but this pool's is " + expected + remedy
+	case 0x82:
+		speaks = "Salt's tcp transport, but this pool's is " + expected + remedy
+	case 0x15, 0x16:
+		cause, speaks = report.CauseTLS, "TLS, but this pool does not; it needs transport: tcp and a tls section"
+	case 'G', 'H':
+		speaks = "HTTP; Salt's ws transport is not supported"
+	case 'P', '\r':
+		cause, speaks = report.CauseMalformed, "HTTP or the PROXY protocol; for the latter, list its network in proxy_protocol_from"
+	default:
+		cause, speaks = report.CauseMalformed, fmt.Sprintf("something other than Salt's %s transport (first byte %#02x)", expected, first)
+	}
+	return &report.Violation{Cause: cause, Detail: "the peer speaks " + speaks}
+}
+
+// Malformed is the violation of a peer that broke the protocol.
+func Malformed(format string, args ...any) error {
+	return &report.Violation{Cause: report.CauseMalformed, Detail: fmt.Sprintf(format, args...)}
+}

@@ -49,11 +49,11 @@ func (r *reader) load(data []byte) (Config, error) {
 
 // readFile's errors leave the path out, for the caller to place.
 func readFile(path string) ([]byte, error) {
-	f, err := os.Open(path) //nolint:gosec // The operator chooses the path.
+	f, err := os.Open(path)
 	if err != nil {
 		return nil, withoutPath(err)
 	}
-	defer func() { _ = f.Close() }()
+	defer f.Close()
 	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
 	if len(data) > maxFileSize {
 		return nil, fmt.Errorf("it is larger than %s", formatSize(maxFileSize))

@@ -92,6 +92,8 @@ func (r *reader) syntaxError(lines []string, err error) error {
 		return errorAt(origin, "this is not UTF-8 text; save the file as UTF-8")
 	case strings.Contains(line, "{%") || strings.Contains(line, "{{"):
 		return errorAt(origin, "this looks like a template; render it first")
+	case strings.HasPrefix(line, "```"):
+		return errorAt(origin, "this is a Markdown fence, not YAML; remove the lines of backticks")
 	case unquotedIPv6.MatchString(line):
 		return errorAt(origin, `not valid YAML: %s; put an IPv6 address in quotes, as in "::" or "[::1]:4506"`, cause)
 	case strings.HasPrefix(cause, "unknown anchor"):

@@ -125,8 +125,11 @@ func search(ctx context.Context, names []string, last result, find func(context.
 	for _, name := range names {
 		found, err := find(ctx, name)
 		switch {
-		case err == nil && (failure == nil || name == last.source || found.covers(last)):
+		case err == nil && (failure == nil || name == last.source):
 			found.source = name
+			return found, nil
+		case err == nil && found.covers(last):
+			found.source, found.ttl = name, 0 // The candidate that failed soon gets another try.
 			return found, nil
 		case err == nil || isWithdrawn(err):
 			return result{}, cmp.Or(failure, err)

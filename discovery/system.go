@@ -15,7 +15,7 @@ import (
 // system's resolver does. Any other failure, such as a want of descriptors,
 // fails the lookup: going on without the file could give a different answer.
 func readSystemFile(path string) (string, error) {
-	data, err := os.ReadFile(path) //nolint:gosec // The path is a constant outside tests.
+	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 		return "", nil
 	}

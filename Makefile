@@ -1,0 +1,83 @@
+# Tools and Salt are installed on first use, outside the tree.
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/saltweir
+
+GOLANGCI_VERSION := v2.15.0
+RUFF_VERSION     := 0.17.8
+MYPY_VERSION     := 2.5.0
+GOLANGCI         := $(CACHE)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+PYTHON_TOOLS     := $(CACHE)/ruff-$(RUFF_VERSION)-mypy-$(MYPY_VERSION)
+
+VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+LABS      ?= 3
+RUN       ?= .
+BENCH     ?= .
+BENCHTIME ?= 5x
+FUZZTIME  ?= 10s
+
+# A package runs real Salt if it is the lab, or if its tests import the lab.
+LAB           := github.com/saltweir/saltweir/test/lab
+IMPORTS       := go list -e -f '{{.ImportPath}} {{join .TestImports " "}} {{join .XTestImports " "}} ' ./...
+SALT_PACKAGES  = $(shell $(IMPORTS) | grep -F '$(LAB) ' | cut -d' ' -f1)
+UNIT_PACKAGES  = $(shell $(IMPORTS) | grep -vF '$(LAB) ' | cut -d' ' -f1)
+
+PYTHON_FILES  = $(shell find . -name '*.py' -not -path '*/.*' -not -path '*/build/*')
+PYTHON_SOURCE = $(foreach f,$(PYTHON_FILES),$(if $(filter test_% conftest.py,$(notdir $f)),,$f))
+RUFF_FLAGS   := --no-cache --line-length 100 --target-version py310
+# Salt's loader puts these names into each module that it loads.
+SALT_GLOBALS := builtins = ["__opts__", "__salt__", "__context__", "__grains__", "__pillar__", "__runners__"]
+
+.PHONY: build test test-unit test-salt lint lint-go lint-python bench fuzz clean
+.NOTPARALLEL:
+
+build:
+	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/saltweir ./cmd/saltweir
+
+test: test-unit test-salt
+
+test-unit:
+	go test -race -run '$(RUN)' $(UNIT_PACKAGES)
+
+# -count=1, because go test cannot see that these depend on the binary's source.
+# -p 1, because the packages would only wait for each other's lock.
+test-salt:
+	go test -count=1 -p 1 -parallel $(LABS) -timeout 60m -run '$(RUN)' $(SALT_PACKAGES)
+
+lint: lint-go lint-python
+
+lint-go: $(GOLANGCI)
+	go vet ./...
+	$(GOLANGCI) run ./...
+
+# mypy takes one file at a time, because Salt's modules of different kinds share names.
+lint-python: $(PYTHON_TOOLS)/installed
+	$(PYTHON_TOOLS)/bin/ruff check $(RUFF_FLAGS) --select E,F,W,B,I,UP --config '$(SALT_GLOBALS)' $(PYTHON_FILES)
+	$(PYTHON_TOOLS)/bin/ruff format $(RUFF_FLAGS) --diff $(PYTHON_FILES)
+	for file in $(PYTHON_SOURCE); do \
+		$(PYTHON_TOOLS)/bin/mypy --strict --ignore-missing-imports --cache-dir $(PYTHON_TOOLS)/cache $$file || exit; \
+	done
+
+# On real Salt a round takes seconds, so those benchmarks run a number of rounds.
+bench:
+	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchmem $(UNIT_PACKAGES)
+	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime $(BENCHTIME) -timeout 60m $(SALT_PACKAGES)
+
+# go test fuzzes only one target at a time.
+fuzz:
+	for package in $(UNIT_PACKAGES); do \
+		listing=$$(go test -list '^Fuzz' $$package) || exit; \
+		for target in $$(echo "$$listing" | grep '^Fuzz'); do \
+			echo "$$package $$target"; \
+			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $$package || exit; \
+		done; \
+	done
+
+clean:
+	rm -rf bin
+
+$(GOLANGCI):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+
+$(PYTHON_TOOLS)/installed:
+	python3 -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check ruff==$(RUFF_VERSION) mypy==$(MYPY_VERSION)
+	touch $@

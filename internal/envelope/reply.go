@@ -3,6 +3,7 @@ package envelope
 import (
 	"bytes"
 	"crypto/sha256"
+	"fmt"
 	"strconv"
 
 	"github.com/saltweir/saltweir/internal/pack"
@@ -58,6 +59,17 @@ func ReadReply(r *Request, body []byte) Reply {
 // only one of those that can be this long starts with "bad load".
 func isCiphertext(b []byte) bool {
 	return len(b) >= 64 && len(b)%16 == 0 && !bytes.HasPrefix(b, []byte(badLoad))
+}
+
+// Digests returns the fields of a report.Answer that describe a reply's signature.
+func Digests(body []byte) (signed, signature string) {
+	v, _ := pack.Parse(body, ReplyNesting)
+	load, hasLoad := v.Get("load").Bytes()
+	sig, hasSig := v.Get("sig").Bytes()
+	if !hasLoad || !hasSig {
+		return "", ""
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(load)), fmt.Sprintf("%x", sha256.Sum256(sig))
 }
 
 func readSignInReply(r *Request, v pack.Value) Reply {

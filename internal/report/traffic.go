@@ -90,6 +90,10 @@ type Answer struct {
 	Outcome     Outcome
 	MasterKey   MasterKey // if accepted
 	PublishPort int       // if accepted
+	// Digests (hex SHA-256) of the bytes that the master signed and of its
+	// signature; empty if the reply is not signed. Salt's signatures are
+	// deterministic, so two masters sign the same bytes alike only with one key.
+	SignedDigest, SignatureDigest string
 }
 
 // PublishOutcome is what became of a publish.

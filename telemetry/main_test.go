@@ -1,0 +1,254 @@
+package telemetry_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/telemetry"
+	"github.com/saltweir/saltweir/test/otlp"
+)
+
+func TestMain(m *testing.M) {
+	// The developer's own collector must get nothing from these tests.
+	for _, entry := range os.Environ() {
+		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "OTEL_") {
+			os.Unsetenv(name)
+		}
+	}
+	goleak.VerifyTestMain(m)
+}
+
+const (
+	master  = "192.0.2.12:4506"
+	standby = "192.0.2.13:4506"
+)
+
+// rig is a Telemetry with a JSON log and a status that the test sets.
+type rig struct {
+	*telemetry.Telemetry
+	t      testing.TB
+	log    lockedBuffer
+	status atomic.Pointer[report.Status]
+	stop   func() // returns when Run has
+}
+
+func newRig(t testing.TB, adjust ...func(*telemetry.Options)) *rig {
+	t.Helper()
+	r := &rig{t: t}
+	r.setMasters(master)
+	opts := telemetry.Options{
+		Version: "1.2.3", LogOutput: &r.log, LogLevel: slog.LevelInfo, LogJSON: true,
+		Status: func() report.Status { return *r.status.Load() },
+	}
+	for _, f := range adjust {
+		f(&opts)
+	}
+	var err error
+	if r.Telemetry, err = telemetry.New(opts); err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
+func (r *rig) run() *rig {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan error, 1)
+	go func() { done <- r.Run(ctx) }()
+	r.stop = sync.OnceFunc(func() {
+		cancel()
+		select {
+		case err := <-done:
+			if err != nil {
+				r.t.Error(err)
+			}
+		case <-time.After(time.Minute):
+			r.t.Fatal("Run did not return")
+		}
+	})
+	r.t.Cleanup(r.stop)
+	return r
+}
+
+// play reports events, and runs until they have all been flushed.
+func (r *rig) play(events ...report.Event) *rig {
+	for _, e := range events {
+		r.Report(e)
+	}
+	r.run().stop()
+	return r
+}
+
+func (r *rig) setMasters(addresses ...string) {
+	pool := report.PoolStatus{Name: "default"}
+	for _, address := range addresses {
+		pool.Masters = append(pool.Masters, report.MasterStatus{Address: address, State: report.Up})
+	}
+	r.status.Store(&report.Status{Pools: []report.PoolStatus{pool}})
+}
+
+func (r *rig) scrape() string { return r.scrapeAs("application/openmetrics-text; version=1.0.0") }
+
+func (r *rig) scrapeAs(format string) string {
+	request := httptest.NewRequest(http.MethodGet, "/metrics", nil)
+	request.Header.Set("Accept", format)
+	response := httptest.NewRecorder()
+	r.Metrics().ServeHTTP(response, request)
+	return response.Body.String()
+}
+
+// wantMetrics checks series, written as a scrape shows them.
+func (r *rig) wantMetrics(want map[string]float64) {
+	r.t.Helper()
+	got := map[string]float64{}
+	for line := range strings.Lines(r.scrape()) {
+		if fields := strings.Fields(line); len(fields) > 1 && fields[0] != "#" {
+			got[fields[0]], _ = strconv.ParseFloat(fields[1], 64)
+		}
+	}
+	for series, value := range want {
+		if have, ok := got[series]; !ok || have != value {
+			r.t.Errorf("%s = %v (present: %v), want %v", series, have, ok, value)
+		}
+	}
+}
+
+// lines returns the log lines whose message begins with prefix.
+func (r *rig) lines(prefix string) []map[string]any {
+	r.t.Helper()
+	var found []map[string]any
+	for text := range strings.Lines(r.log.String()) {
+		var line map[string]any
+		if err := json.Unmarshal([]byte(text), &line); err != nil {
+			r.t.Fatalf("log line %q: %v", text, err)
+		}
+		if strings.HasPrefix(line["msg"].(string), prefix) {
+			found = append(found, line)
+		}
+	}
+	return found
+}
+
+type lockedBuffer struct {
+	mu     sync.Mutex
+	buffer bytes.Buffer
+}
+
+func (b *lockedBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.buffer.Write(p)
+}
+
+func (b *lockedBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.buffer.String()
+}
+
+func eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	ticker := time.NewTicker(5 * time.Millisecond)
+	defer ticker.Stop()
+	for deadline := time.After(time.Minute); !holds(); {
+		select {
+		case <-ticker.C:
+		case <-deadline:
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+// collect points the exporter at a new receiver.
+func collect(t *testing.T, protocol string) *otlp.Receiver {
+	receiver := otlp.Start(t)
+	t.Setenv("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.HTTPEndpoint())
+	if protocol == "grpc" {
+		t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.GRPCEndpoint())
+	}
+	return receiver
+}
+
+// collectWith points the exporter at a handler.
+func collectWith(t testing.TB, handler http.HandlerFunc) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		handler(w, r)
+	}))
+	t.Cleanup(server.Close)
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", server.URL)
+}
+
+func eachProtocol(t *testing.T, test func(t *testing.T, protocol string)) {
+	for _, protocol := range []string{"http/protobuf", "grpc"} {
+		t.Run(protocol, func(t *testing.T) { test(t, protocol) })
+	}
+}
+
+func epoch() time.Time { return time.Unix(1_700_000_000, 0) }
+
+func request() *report.Request {
+	return &report.Request{
+		Pool: "default", Transport: "zeromq", Master: master, Peer: netip.MustParseAddrPort("198.51.100.7:40001"),
+		MinionID: "web1", Version: 3, Kind: report.KindEncrypted, Outcome: report.OK, Verified: true,
+		Received: epoch(), QueueTime: 250 * time.Millisecond, MasterTime: 2 * time.Second,
+		Sends: 1, RequestBytes: 700, ReplyBytes: 90,
+	}
+}
+
+func signIn(outcome report.Outcome) *report.Request {
+	r := request()
+	r.Kind, r.Command, r.Outcome, r.Verified = report.KindSignIn, "_auth", outcome, outcome == report.Accepted
+	r.Fingerprint = report.Fingerprint{Body: "aa:bb", PEM: "cc:dd"}
+	return r
+}
+
+func publish(outcome report.PublishOutcome) *report.Publish {
+	return &report.Publish{
+		Pool: "default", Transport: "zeromq", Master: master, Received: epoch(), Duration: time.Millisecond,
+		Bytes: 300, Subscribers: 5, Paced: 2, Outcome: outcome,
+	}
+}
+
+func move() *report.Move {
+	return &report.Move{Since: epoch(), Time: epoch().Add(2 * time.Second), Pool: "default", From: master, To: standby, Reason: "silent for 2s"}
+}
+
+func lookup(changed bool, failure string) *report.Lookup {
+	return &report.Lookup{
+		Start: epoch(), Duration: 3 * time.Millisecond, Pool: "default", Name: "salt.example.org", TTL: 30 * time.Second,
+		Addresses: []netip.AddrPort{netip.MustParseAddrPort("192.0.2.12:0"), netip.MustParseAddrPort("192.0.2.13:4606")},
+		Changed:   changed, Error: failure,
+	}
+}
+
+func refusal(peer string, cause report.Cause) *report.Refusal {
+	return &report.Refusal{
+		Pool: "default", Port: report.RequestPort, Peer: netip.AddrPortFrom(netip.MustParseAddr(peer), 40001),
+		Cause: cause, Detail: "too big; raise limits.message_size",
+	}
+}
+
+func repeat(n int, e report.Event) []report.Event {
+	events := make([]report.Event, n)
+	for i := range events {
+		events[i] = e
+	}
+	return events
+}

@@ -1,0 +1,93 @@
+// Package telemetry turns the data path's reports into spans, metrics and log
+// lines. docs/telemetry.md lists them all.
+package telemetry
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"net/http"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/telemetry/internal/logs"
+	"github.com/saltweir/saltweir/telemetry/internal/metrics"
+	"github.com/saltweir/saltweir/telemetry/internal/spans"
+)
+
+// Options are the settings that do not come from OTEL_* variables.
+type Options struct {
+	Version   string
+	LogOutput io.Writer
+	LogLevel  slog.Level
+	LogJSON   bool
+	// Status is called for each scrape, and now and then by Run. Neither New
+	// nor Report calls it, so its source may be built after the Telemetry.
+	Status func() report.Status
+}
+
+// Telemetry reads reports. Its methods may be called from any goroutine.
+type Telemetry struct {
+	output  *logs.Output
+	events  *logs.Events
+	tracer  *spans.Tracer
+	metrics *metrics.Metrics
+}
+
+// New reads the OTEL_* variables, and returns an error that is ready to print
+// if one is bad. Spans and log lines are queued until Run is called.
+func New(opts Options) (*Telemetry, error) {
+	output := logs.NewOutput(opts.LogOutput, opts.LogLevel, opts.LogJSON)
+	tracer, err := spans.New(opts.Version, output.Logger())
+	if err != nil {
+		return nil, err
+	}
+	return &Telemetry{
+		output: output,
+		events: logs.NewEvents(output.Logger()),
+		tracer: tracer,
+		metrics: metrics.New(metrics.Sources{
+			Version:         opts.Version,
+			Status:          opts.Status,
+			SpansExported:   tracer.Exported,
+			SpansDropped:    tracer.Dropped,
+			LogLinesDropped: output.Dropped,
+		}),
+	}, nil
+}
+
+// Report is a report.Sink. It waits for neither the collector nor the log.
+func (t *Telemetry) Report(e report.Event) {
+	t.metrics.Record(e, t.tracer.Record(e))
+	t.events.Record(e)
+}
+
+// Run exports spans and writes the log until ctx ends, then flushes both. It
+// gives up on a collector or a log that takes nothing for a second.
+func (t *Telemetry) Run(ctx context.Context) error {
+	// The log outlives the rest, which have last words for it.
+	logCtx, stopLog := context.WithCancel(context.WithoutCancel(ctx))
+	var log, rest sync.WaitGroup
+	log.Go(func() { t.output.Run(logCtx) })
+	rest.Go(func() { t.tracer.Run(ctx) })
+	rest.Go(func() { t.metrics.Run(ctx) })
+	rest.Go(func() { t.events.Run(ctx) })
+	rest.Wait()
+	stopLog()
+	log.Wait()
+	return nil
+}
+
+// Logger returns the process's logger. It drops a line rather than wait.
+func (t *Telemetry) Logger() *slog.Logger { return t.output.Logger() }
+
+// Metrics returns the handler for /metrics.
+func (t *Telemetry) Metrics() http.Handler { return t.metrics.Handler(t.Logger()) }
+
+// Register adds another package's metrics to those that Metrics serves.
+func (t *Telemetry) Register(c prometheus.Collector) error { return t.metrics.Register(c) }
+
+// SpansDropped counts the spans that were meant for the collector and did not reach it.
+func (t *Telemetry) SpansDropped() uint64 { return t.tracer.Dropped() }

@@ -1,0 +1,54 @@
+package admin
+
+import (
+	"encoding/json"
+	"net/http"
+
+	"github.com/saltweir/saltweir/internal/offenders"
+	"github.com/saltweir/saltweir/internal/report"
+)
+
+// Sources are what the routes show.
+type Sources struct {
+	Version   string
+	Status    func() report.Status
+	Metrics   http.Handler
+	Offenders func() offenders.Top
+}
+
+func routes(from Sources) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("/metrics", from.Metrics)
+	addProbes(mux, from)
+	addStatus(mux, from)
+	addOffenders(mux, from)
+	return readOnly(mux)
+}
+
+// readOnly stands before every route, so that a new one cannot forget it.
+func readOnly(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cache-Control", "no-store")
+		if r.Method != http.MethodGet && r.Method != http.MethodHead {
+			w.Header().Set("Allow", "GET, HEAD")
+			http.Error(w, "the admin port is read-only; use GET or HEAD", http.StatusMethodNotAllowed)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// writeJSON indents its output, since people read it with curl.
+func writeJSON(w http.ResponseWriter, value any) {
+	body, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = w.Write(append(body, '\n')) // a client that has left needs no answer
+}
+
+// list returns a copy of items that is not nil, which JSON would show as null.
+func list[T any](items []T) []T { return append([]T{}, items...) }

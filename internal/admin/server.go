@@ -1,0 +1,84 @@
+// Package admin serves the admin port. Nothing there changes anything, and its
+// routes and JSON fields are promises.
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"syscall"
+	"time"
+
+	"golang.org/x/net/netutil"
+)
+
+const (
+	// maxConnections keeps the admin port from using up the minions' descriptors.
+	maxConnections = 64
+	// stopPatience is how long a response under way may delay shutdown.
+	stopPatience = 500 * time.Millisecond
+)
+
+// Server is a bound admin port.
+type Server struct{ listener net.Listener }
+
+// Listen binds address. Its errors are ready to print, and begin with origin,
+// which says where the address was set.
+func Listen(address, origin string) (*Server, error) {
+	listener, err := net.Listen("tcp", address)
+	if err == nil {
+		return &Server{listener: listener}, nil
+	}
+	const setting = "with --admin or the admin key"
+	switch {
+	case errors.Is(err, syscall.EADDRINUSE):
+		err = fmt.Errorf("admin address %s is already in use; stop what listens there (another saltweir?), or choose another port %s", address, setting)
+	case errors.Is(err, syscall.EADDRNOTAVAIL):
+		err = fmt.Errorf("admin address %s is not an address of this host; choose one that is, such as 127.0.0.1, %s", address, setting)
+	case errors.Is(err, syscall.EACCES):
+		err = fmt.Errorf("admin address %s needs privileges; choose a port above 1023 %s", address, setting)
+	default:
+		err = fmt.Errorf("admin address %s cannot be used (%w); choose another %s", address, err, setting)
+	}
+	if origin != "" {
+		err = fmt.Errorf("%s: %w", origin, err)
+	}
+	return nil, err
+}
+
+// Addr returns the bound address.
+func (s *Server) Addr() net.Addr { return s.listener.Addr() }
+
+// Close frees the port of a Server that will not be run.
+func (s *Server) Close() error { return s.listener.Close() }
+
+// Run serves the routes until ctx ends, and frees the port.
+func (s *Server) Run(ctx context.Context, from Sources, log *slog.Logger) error {
+	server := &http.Server{
+		Handler:        routes(from),
+		ReadTimeout:    5 * time.Second,
+		WriteTimeout:   30 * time.Second,
+		IdleTimeout:    20 * time.Second,
+		MaxHeaderBytes: 32 << 10,
+		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+	defer server.Close()
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(netutil.LimitListener(s.listener, maxConnections)) }()
+
+	select {
+	case err := <-served:
+		return fmt.Errorf("admin address %s: %w", s.Addr(), err)
+	case <-ctx.Done():
+	}
+	patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopPatience)
+	defer cancel()
+	_ = server.Shutdown(patience) // Close cuts off whoever is left
+	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
+		return fmt.Errorf("admin address %s: %w", s.Addr(), err)
+	}
+	return nil
+}

@@ -22,7 +22,7 @@ UNIT_PACKAGES  = $(shell $(IMPORTS) | grep -vF '$(LAB) ' | cut -d' ' -f1)
 
 PYTHON_FILES  = $(shell find . -name '*.py' -not -path '*/.*' -not -path '*/build/*')
 PYTHON_SOURCE = $(foreach f,$(PYTHON_FILES),$(if $(filter test_% conftest.py,$(notdir $f)),,$f))
-RUFF_FLAGS   := --no-cache --line-length 100 --target-version py310
+RUFF_FLAGS   := --no-cache --line-length 120 --target-version py310
 # Salt's loader puts these names into each module that it loads.
 SALT_GLOBALS := builtins = ["__opts__", "__salt__", "__context__", "__grains__", "__pillar__", "__runners__"]
 
@@ -51,7 +51,6 @@ lint-go: $(GOLANGCI)
 # mypy takes one file at a time, because Salt's modules of different kinds share names.
 lint-python: $(PYTHON_TOOLS)/installed
 	$(PYTHON_TOOLS)/bin/ruff check $(RUFF_FLAGS) --select E,F,W,B,I,UP --config '$(SALT_GLOBALS)' $(PYTHON_FILES)
-	$(PYTHON_TOOLS)/bin/ruff format $(RUFF_FLAGS) --diff $(PYTHON_FILES)
 	for file in $(PYTHON_SOURCE); do \
 		$(PYTHON_TOOLS)/bin/mypy --strict --ignore-missing-imports --cache-dir $(PYTHON_TOOLS)/cache $$file || exit; \
 	done

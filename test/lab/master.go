@@ -137,8 +137,7 @@ func (m *Master) File(name, content string) {
 	m.lab.write(filepath.Join(m.Dir, "files", name), content)
 }
 
-// Pillar is Lab.Pillar for this master alone. Salt merges pillar roots in no
-// dependable order, so do not give a shared file the same name.
+// Pillar is Lab.Pillar for this master alone. It hides a shared file of that name.
 func (m *Master) Pillar(name, content string) {
 	m.lab.t.Helper()
 	m.lab.write(filepath.Join(m.Dir, "pillar", name), content)

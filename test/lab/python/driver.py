@@ -49,8 +49,8 @@ def await_worker(opts: Opts) -> None:
 
 
 def publish(opts: Opts, out: TextIO) -> None:
-    await_worker(opts)
     client = salt.client.LocalClient(mopts=opts)
+    await_worker(opts)
     send(out, {"jid": "ready"})
     for line in sys.stdin:
         job = json.loads(line)

@@ -1,0 +1,97 @@
+package scenarios
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/saltweir/saltweir/test/lab"
+)
+
+// BenchmarkRecovery measures the time from a fault until all of five minions
+// have answered a ping. Every round has a new lab, since saltweir is slower to
+// trust a master that has failed before. Run it with -benchtime 5x.
+func BenchmarkRecovery(b *testing.B) {
+	for _, fault := range []struct {
+		name  string
+		goal  time.Duration
+		round func(*site) time.Duration
+	}{
+		{"kill", 500 * time.Millisecond, afterLoss((*lab.Master).Kill)},
+		{"freeze", 3 * time.Second, afterLoss((*lab.Master).Freeze)},
+		{"dns-move", 4 * time.Second, afterDNSMove},
+		{"return", 2 * time.Second, afterReturn},
+	} {
+		for _, salt := range salts {
+			b.Run(fault.name+"/"+salt.String(), func(b *testing.B) {
+				var times []time.Duration
+				for b.Loop() {
+					s := newSite(lab.New(b, salt), 2, 5)
+					times = append(times, fault.round(s))
+					s.kill()
+				}
+				slices.Sort(times)
+				b.ReportMetric(0, "ns/op") // it would be mostly Salt's start-up
+				b.ReportMetric(times[len(times)/2].Seconds(), "median-s")
+				b.ReportMetric(times[len(times)-1].Seconds(), "worst-s")
+				b.ReportMetric(fault.goal.Seconds(), "goal-s")
+			})
+		}
+	}
+}
+
+// afterLoss publishes once, on the standby, without waiting for the failover.
+func afterLoss(lose func(*lab.Master)) func(*site) time.Duration {
+	return func(s *site) time.Duration {
+		s.settle()
+		began := time.Now()
+		lose(s.masters[0])
+		return s.masters[1].Ping(s.minions...).Sub(began)
+	}
+}
+
+func afterDNSMove(s *site) time.Duration {
+	old, moved := s.masters[0], s.masters[1]
+	s.nameFirstMaster()
+	s.settle()
+	began := time.Now()
+	s.lab.DNS().Set(masterName, longTTL, moved.Addr)
+	old.Kill()
+	s.proxy.AwaitActive(moved)
+	return moved.Ping(s.minions...).Sub(began)
+}
+
+// afterReturn counts from when the only master's ports take connections, so
+// its figure includes the start of that master's workers.
+func afterReturn(s *site) time.Duration {
+	only := s.masters[0]
+	s.masters, s.proxy.Masters = s.masters[:1], s.proxy.Masters[:1]
+	s.settle()
+	only.Kill()
+	only.Launch()
+	only.AwaitListening()
+	began := time.Now()
+	only.AwaitReady()
+	s.proxy.AwaitActive(only)
+	return only.Ping(s.minions...).Sub(began)
+}
+
+// settle starts the site and waits out the job that each minion schedules for
+// just after its start, which would compete for the processor.
+func (s *site) settle() {
+	s.start()
+	for _, minion := range s.minions {
+		minion.AwaitLog("Running scheduled job: __mine_interval")
+	}
+	s.masters[0].Ping(s.minions...)
+}
+
+func (s *site) kill() {
+	for _, minion := range s.minions {
+		minion.Kill()
+	}
+	s.proxy.Kill()
+	for _, master := range s.masters {
+		master.Kill()
+	}
+}

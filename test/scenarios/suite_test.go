@@ -1,0 +1,97 @@
+package scenarios
+
+import (
+	_ "embed"
+	"fmt"
+	"testing"
+
+	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/test/lab"
+)
+
+// salts is the table that every scenario runs over.
+var salts = []lab.Salt{
+	{Version: lab.V3008, Transport: lab.ZeroMQ},
+	{Version: lab.V3006, Transport: lab.ZeroMQ},
+}
+
+// onEverySalt runs a scenario on each row of salts, in a lab of its own.
+func onEverySalt(t *testing.T, scenario func(t *testing.T, l *lab.Lab)) {
+	t.Parallel()
+	for _, salt := range salts {
+		t.Run(salt.String(), func(t *testing.T) {
+			t.Parallel()
+			scenario(t, lab.New(t, salt))
+		})
+	}
+}
+
+// site is a saltweir with its masters and minions.
+type site struct {
+	lab     *lab.Lab
+	masters []*lab.Master // most preferred first
+	proxy   *lab.Proxy
+	minions []*lab.Minion
+}
+
+// newSite describes masters "a", "b", ... and minions "web1", "web2", ... that
+// name only saltweir. Nothing runs until start.
+func newSite(l *lab.Lab, masters, minions int) *site {
+	s := &site{lab: l, proxy: l.Proxy()}
+	for i := range masters {
+		master := l.Master(string(rune('a' + i)))
+		s.masters = append(s.masters, master)
+		s.proxy.Masters = append(s.proxy.Masters, master.Addr)
+	}
+	for i := range minions {
+		s.minions = append(s.minions, l.Minion(fmt.Sprint("web", i+1), s.proxy.Addr))
+	}
+	return s
+}
+
+// start returns once saltweir finds all the masters that it lists up, and the
+// minions have answered the first.
+func (s *site) start() {
+	start(s.lab, s.masters)
+	s.lab.Start(s.proxy)
+	s.proxy.AwaitActive(s.masters[0])
+	start(s.lab, s.minions)
+	s.masters[0].Reach(s.minions...)
+	s.lab.Eventually("saltweir to find every master up", func() bool {
+		for _, master := range s.proxy.Status().Pools[0].Masters {
+			if master.State != report.Up {
+				return false
+			}
+		}
+		return true
+	})
+}
+
+func start[D lab.Daemon](l *lab.Lab, daemons []D) {
+	all := make([]lab.Daemon, len(daemons))
+	for i, daemon := range daemons {
+		all[i] = daemon
+	}
+	l.Start(all...)
+}
+
+// checkUndisturbed fails if a minion has had to start over, or was sent a
+// publish that it could not decrypt or that came twice or out of order.
+func (s *site) checkUndisturbed(t *testing.T) {
+	t.Helper()
+	for _, minion := range s.minions {
+		if starts := minion.Logged("Starting up the Salt Minion"); len(starts) != 1 {
+			t.Errorf("%s has started %d times, want once", minion.ID, len(starts))
+		}
+		for _, trouble := range []string{"Traceback", " CRITICAL "} {
+			if found := minion.Logged(trouble); len(found) > 0 {
+				t.Errorf("%s logged: %s", minion.ID, found[0])
+			}
+		}
+	}
+}
+
+// errands is an execution module, for Lab.Module.
+//
+//go:embed testdata/errands.py
+var errands string

@@ -29,8 +29,8 @@ type reader struct {
 	deadline  bool          // a read deadline is set
 	charged   int
 
-	// OnRead, if set, is called whenever bytes arrive.
-	OnRead func()
+	// OnProgress, if set, is called whenever more of a long message arrives.
+	OnProgress func()
 }
 
 // Unread puts bytes back that were read from the connection before New.
@@ -70,8 +70,8 @@ func (c *Conn) Peek() ([]byte, error) {
 		if err := c.fill(); err != nil {
 			return nil, c.explain(err)
 		}
-		if c.OnRead != nil {
-			c.OnRead()
+		if c.inMessage && c.OnProgress != nil {
+			c.OnProgress()
 		}
 	}
 	return c.unread, nil

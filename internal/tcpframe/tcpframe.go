@@ -8,8 +8,9 @@ import (
 )
 
 const (
-	mapOfTwo = 0x82
-	maxHead  = 1 << 10 // Salt's holds one UUID
+	// FirstByte starts every frame: it is msgpack for a map of two.
+	FirstByte = 0x82
+	maxHead   = 1 << 10 // Salt's holds one UUID
 )
 
 // Limits bounds one frame.
@@ -37,7 +38,7 @@ func Read(c *sock.Conn, limits Limits) (Frame, error) {
 		if err != nil {
 			return Frame{}, err
 		}
-		if wire == nil && arrived[0] != mapOfTwo {
+		if wire == nil && arrived[0] != FirstByte {
 			return Frame{}, sock.Foreign(arrived[0], "tcp")
 		}
 		n, done, err := scanner.Scan(arrived)

@@ -1,0 +1,199 @@
+package health
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/saltweir/saltweir/internal/report"
+)
+
+const (
+	// A master that went down several times within flapMemory must prove
+	// itself twice as long each time, up to 1<<maxFlapShift times Config.Rise.
+	flapMemory   = 10 * time.Minute
+	maxFlapShift = 5
+)
+
+// machine turns signs of life into verdicts. It does no I/O and reads no clock.
+type machine struct {
+	config    Config
+	request   port
+	publish   port
+	echoes    echoes
+	lastReply time.Time // from a worker, to anything
+	verdict   Verdict
+
+	fault     string    // the reason it was last found down
+	faultTime time.Time // when that last held
+	good      int       // good probes since then
+	lastGood  time.Time // when the last of them was sent
+	falls     []time.Time
+}
+
+// port is what is known of the connection to one of a master's ports.
+type port struct {
+	name      report.Port
+	connected bool
+	pongs     bool      // it is known to answer PINGs, so its silence means something
+	heard     time.Time // its last sign of life
+	expected  time.Time // since when one has been due
+	err       error     // why the last dial failed
+}
+
+func newMachine(config Config, now time.Time) *machine {
+	return &machine{
+		config:    config,
+		request:   port{name: report.RequestPort, expected: now},
+		publish:   port{name: report.PublishPort, expected: now},
+		lastReply: now,
+		verdict:   Verdict{State: report.Unknown, Reason: "no verdict yet"},
+	}
+}
+
+func (m *machine) port(name report.Port) *port {
+	if name == report.RequestPort {
+		return &m.request
+	}
+	return &m.publish
+}
+
+func (m *machine) connected(name report.Port, pongs bool, now time.Time) {
+	p := m.port(name)
+	*p = port{name: name, connected: true, pongs: pongs, heard: now, expected: now}
+	if name == report.RequestPort {
+		m.echoes = echoes{} // their replies went with the last connection
+		if m.verdict.State == report.Down {
+			m.lastReply = now
+		}
+	}
+}
+
+// closed is no fault yet: a middlebox may have cut the connection, and the
+// redial tells.
+func (m *machine) closed(name report.Port, now time.Time) {
+	p := m.port(name)
+	if !p.pongs {
+		p.heard, p.expected = now, now
+	}
+	p.connected = false
+}
+
+func (m *machine) dialFailed(name report.Port, err error) { m.port(name).err = err }
+
+func (m *machine) heard(name report.Port, at time.Time) {
+	if p := m.port(name); at.After(p.heard) {
+		p.heard, p.expected = at, later(p.expected, at)
+	}
+}
+
+// ponged ignores the answer to an old PING, as from a master that has thawed.
+func (m *machine) ponged(name report.Port, sent, now time.Time) {
+	m.port(name).pongs = true
+	if now.Sub(sent) <= m.config.Silence {
+		m.heard(name, now)
+	}
+}
+
+// replied takes a worker's reply to any request. Busy is not dead.
+func (m *machine) replied(at time.Time) {
+	m.lastReply = later(m.lastReply, at)
+	m.heard(report.RequestPort, at)
+}
+
+func (m *machine) echoed(sent, now time.Time) {
+	m.replied(now)
+	m.echoes.answered(sent)
+	if sent.After(m.faultTime) && sent.Sub(m.lastGood) >= m.config.Interval/2 {
+		m.good, m.lastGood = m.good+1, sent
+	}
+}
+
+// stalled says that saltweir itself did not run for so long, which counts
+// against no one.
+func (m *machine) stalled(d time.Duration, now time.Time) {
+	for _, t := range []*time.Time{&m.request.expected, &m.publish.expected, &m.lastReply} {
+		if *t = t.Add(d); t.After(now) {
+			*t = now
+		}
+	}
+	m.echoes = echoes{}
+}
+
+// judge returns the verdict as of now. If the master is needed, because
+// nothing else can serve its minions, one good probe brings it back.
+func (m *machine) judge(now time.Time, needed bool) Verdict {
+	if down, found := m.findFault(now); found {
+		if m.verdict.State.Live() {
+			m.falls = append(m.falls, now)
+		}
+		m.fault, m.faultTime, m.good = down.Reason, now, 0
+		m.verdict = down
+		return down
+	}
+	if !m.verdict.State.Live() {
+		want := m.probesToRise(now, needed)
+		if m.good < want || !m.request.connected || !m.publish.connected {
+			if m.verdict.State == report.Down {
+				m.verdict.PublisherOnly = false
+				m.verdict.Reason = fmt.Sprintf("%d of %d good probes since this: %s", min(m.good, want), want, m.fault)
+			}
+			return m.verdict
+		}
+	}
+	m.verdict = Verdict{State: report.Up, Reason: "both ports and the workers answer"}
+	if lost, of := m.echoes.lost(now, m.config.WorkerSilence/3); lost > 0 {
+		m.verdict = Verdict{State: report.Degraded, Reason: fmt.Sprintf(
+			"%d of its last %d echoes are unanswered while later ones came back: some workers are stuck", lost, of)}
+	}
+	return m.verdict
+}
+
+func (m *machine) probesToRise(now time.Time, needed bool) int {
+	m.falls = slices.DeleteFunc(m.falls, func(t time.Time) bool { return now.Sub(t) > flapMemory })
+	if needed || m.verdict.State == report.Unknown {
+		return 1
+	}
+	return m.config.Rise << min(max(len(m.falls)-1, 0), maxFlapShift)
+}
+
+func (m *machine) findFault(now time.Time) (down Verdict, found bool) {
+	down.State = report.Down
+	for _, p := range []*port{&m.request, &m.publish} {
+		if down.Reason = p.fault(now, m.config.Silence); down.Reason == "" {
+			continue
+		}
+		var violation *report.Violation
+		down.LastSign, down.Misconfigured = p.heard, errors.As(p.err, &violation)
+		// A dying master also closes one port first, but soon the other too.
+		if p.err != nil && p == &m.publish && m.request.connected && m.lastReply.Sub(p.expected) > m.config.Silence {
+			down.PublisherOnly = true
+			down.Reason += ", yet its workers answer; check that its publish_port is the pool's"
+		}
+		return down, true
+	}
+	if now.Sub(m.lastReply) > m.config.WorkerSilence {
+		down.LastSign = m.lastReply
+		down.Reason = fmt.Sprintf("its ports are open, but no worker has answered anything for %s", m.config.WorkerSilence)
+		return down, true
+	}
+	return Verdict{}, false
+}
+
+func (p *port) fault(now time.Time, silence time.Duration) string {
+	switch {
+	case p.err != nil:
+		return fmt.Sprintf("its %s port %s", p.name, explain(p.err))
+	case (p.pongs || !p.connected) && now.Sub(p.expected) > silence:
+		return fmt.Sprintf("its %s port has been silent for %s: the master is frozen or cut off", p.name, silence)
+	}
+	return ""
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

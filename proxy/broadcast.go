@@ -1,0 +1,190 @@
+package proxy
+
+import (
+	"context"
+	"time"
+
+	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/sock"
+	"github.com/saltweir/saltweir/proxy/internal/fanout"
+	"github.com/saltweir/saltweir/proxy/internal/gate"
+	"github.com/saltweir/saltweir/proxy/internal/zeromq"
+)
+
+// resubscribeTime is how long zeromq minions take to find saltweir after its restart.
+const resubscribeTime = 15 * time.Second
+
+// broadcast is the publisher of a zeromq pool. One subscription to each master
+// feeds all minions, whose connections stay open when their master changes.
+type broadcast struct {
+	*pool
+	zeromq    *zeromq.Transport
+	hub       *fanout.Hub
+	joined    map[*subscriber]*fanout.Subscriber
+	coldUntil time.Time // newcomers may hold another master's key
+	dirty     chan struct{}
+}
+
+func newBroadcast(pl *pool, t *zeromq.Transport) *broadcast {
+	return &broadcast{
+		pool: pl, zeromq: t, hub: fanout.New(pl.config.Limits.SubscriberQueue),
+		joined: map[*subscriber]*fanout.Subscriber{}, dirty: make(chan struct{}, 1),
+	}
+}
+
+func (b *broadcast) bound() {}
+
+func (b *broadcast) serve(_ context.Context, peer *gate.Peer) (err error) {
+	if peer.MinionID, err = b.zeromq.GreetSubscriber(peer.Conn, b.settings.SubscriberIDs); err != nil {
+		return err
+	}
+	peer.Prove()
+	b.mu.Lock()
+	now := time.Now()
+	s := b.join(peer, now)
+	outlet := b.hub.Join(peer.Conn, s.id, s.master.String(), now.Before(b.coldUntil))
+	b.joined[s] = outlet
+	b.unlock()
+
+	for err == nil {
+		var topic string
+		var on bool
+		if topic, on, err = zeromq.ReadSubscription(peer.Conn); err == nil {
+			err = b.subscribe(outlet, topic, on)
+		}
+	}
+	b.mu.Lock()
+	defer b.unlock()
+	b.hub.Leave(outlet)
+	delete(b.joined, s)
+	b.leave(s)
+	return err
+}
+
+func (b *broadcast) subscribe(s *fanout.Subscriber, topic string, on bool) error {
+	b.mu.Lock()
+	defer b.unlock()
+	if on {
+		return b.hub.Subscribe(s, topic)
+	}
+	b.hub.Cancel(s, topic)
+	return nil
+}
+
+// run does the writing, so that reading from a master never waits for it.
+// Publishes that arrive during one round share a write in the next.
+func (b *broadcast) run(ctx context.Context) {
+	pings := time.NewTicker(zeromq.PingEvery)
+	defer pings.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			b.flush()
+			return
+		case <-b.dirty:
+			b.flush()
+		case <-pings.C:
+			b.ping()
+		}
+	}
+}
+
+func (b *broadcast) flush() {
+	b.mu.Lock()
+	dirty := b.hub.TakeDirty()
+	b.unlock()
+	for _, s := range dirty {
+		s.Outlet.Flush()
+	}
+}
+
+func (b *broadcast) ping() {
+	b.mu.Lock()
+	conns := make([]*sock.Conn, 0, len(b.joined))
+	for s := range b.joined {
+		conns = append(conns, s.peer.Conn)
+	}
+	b.unlock()
+	for _, c := range conns {
+		select {
+		case <-b.dirty:
+			b.flush() // jobs first
+		default:
+		}
+		if c.Queued() == 0 {
+			c.Send(zeromq.Ping)
+		}
+	}
+}
+
+func (b *broadcast) wake() {
+	if b.hub.Dirty() {
+		select {
+		case b.dirty <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (b *broadcast) published(m *master, topic, wire []byte, now time.Time) {
+	if b.settings.Policy == config.Lane && !b.ownsLane(m) {
+		return
+	}
+	delivery := b.hub.Publish(m.name, &fanout.Publish{Topic: topic, Wire: wire, Received: now})
+	outcome := report.Delivered
+	if b.placed[m] == 0 {
+		outcome = report.NoMinions
+	}
+	b.reportPublish(m, delivery, outcome)
+	b.wake()
+}
+
+func (b *broadcast) reportPublish(m *master, d fanout.Delivery, outcome report.PublishOutcome) {
+	b.report(&report.Publish{
+		Pool: b.settings.Name, Transport: b.settings.Transport, Master: m.name,
+		Received: d.Received, Duration: time.Since(d.Received), Bytes: len(d.Wire),
+		Subscribers: d.Subscribers, Paced: d.Paced, Outcome: outcome,
+	})
+}
+
+func (b *broadcast) firstChoice(now time.Time) {
+	if last := b.memory.Serving[b.settings.Name]; last != "" && last != b.serving[0].name {
+		b.coldUntil = now.Add(resubscribeTime)
+	}
+}
+
+func (b *broadcast) move(subscribers []*subscriber, to *master, since, now time.Time) {
+	outlets := make([]*fanout.Subscriber, len(subscribers))
+	for i, s := range subscribers {
+		outlets[i] = b.joined[s]
+	}
+	for _, delivery := range b.hub.Move(outlets, to.String(), since, now) {
+		b.reportPublish(to, delivery, report.Replayed)
+	}
+	b.wake()
+}
+
+func (b *broadcast) rekey(m *master) { b.hub.Rekey(m.name) }
+
+func (b *broadcast) signedIn(m *master, r *request, accepted bool, now time.Time) {
+	b.hub.SignedIn(m.name, r.MinionID, accepted, now)
+	b.wake()
+}
+
+func (b *broadcast) tick(now time.Time) {
+	b.hub.Tick(now, func(master string) int {
+		backlog := b.held.SignIns()
+		if mb := findMember(b.members, master); mb != nil {
+			backlog += mb.queue.SignIns()
+		}
+		return backlog
+	})
+	b.wake()
+}
+
+func (b *broadcast) activity(m *master) (pacing bool, lastPublish time.Time) {
+	return b.hub.Pacing(m.name), b.hub.LastPublish(m.name)
+}
+
+func (b *broadcast) paced() int { return b.hub.Paced() }

@@ -1,0 +1,102 @@
+package proxy
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/saltweir/saltweir/internal/envelope"
+	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/proxy/internal/gate"
+)
+
+const (
+	// maxPending is far above what a minion or a syndic has under way on one connection.
+	maxPending = 1024
+	// No minion repeats a request sooner.
+	retryAge = time.Second
+)
+
+// client is a minion's request connection.
+type client struct {
+	peer    *gate.Peer
+	pending []*request
+	// pinned has this connection's encrypted requests through a planned move,
+	// so that a download is not spliced from two masters.
+	pinned      *master
+	pinnedFalls int
+}
+
+// serveRequests is the one place where a request is read.
+func (pl *pool) serveRequests(peer *gate.Peer) error {
+	if err := pl.transport.Greet(peer.Conn); err != nil {
+		return err
+	}
+	c := &client{peer: peer}
+	pl.mu.Lock()
+	pl.clients[c] = struct{}{}
+	pl.unlock()
+	defer pl.hangUp(c)
+
+	for first := true; ; first = false {
+		route, body, err := pl.transport.ReadRequest(peer.Conn)
+		if err != nil {
+			return err
+		}
+		r := &request{pool: pl, client: c, route: route, body: body, received: time.Now()}
+		if r.Request, err = envelope.ReadRequest(body, pl.config.Limits.Nesting); err != nil {
+			return err
+		}
+		if r.MinionID != "" {
+			peer.MinionID = r.MinionID
+		}
+		if first {
+			peer.Prove()
+		}
+		pl.take(r)
+	}
+}
+
+func (pl *pool) take(r *request) {
+	pl.mu.Lock()
+	defer pl.unlock()
+	now := r.received
+	if r.Kind == report.KindClear && !slices.Contains(pl.settings.AllowCommands, r.Command) {
+		why := fmt.Sprintf("the clear command %q is not one that minions send; run salt on a master, or list it in the pool's allow_commands", r.Command)
+		r.turnAway(&report.Violation{Cause: report.CauseCommand, Detail: why})
+		r.refuse(why, now)
+		return
+	}
+	r.client.dropRetried(r, now)
+	if err := r.open(); err != nil {
+		r.shed(err, now)
+		return
+	}
+	pl.route(r, now)
+}
+
+// dropRetried drops an unsent request of which r is the next try. A tcp minion
+// that gives up on one keeps its connection open, so nothing else shows it.
+// Were the guess wrong, the minion would only have to try again.
+func (c *client) dropRetried(r *request, now time.Time) {
+	for _, old := range c.pending {
+		if old.ticket.Waiting() && old.Kind == r.Kind && old.MinionID == r.MinionID &&
+			len(old.body) == len(r.body) && now.Sub(old.received) >= retryAge {
+			old.drop(report.Abandoned, "the minion has sent it again", now)
+			return
+		}
+	}
+}
+
+func (pl *pool) hangUp(c *client) {
+	pl.mu.Lock()
+	defer pl.unlock()
+	why := "the minion closed its connection"
+	if pl.spawn == nil {
+		why = "saltweir stopped"
+	}
+	for now := time.Now(); len(c.pending) > 0; {
+		c.pending[len(c.pending)-1].drop(report.Abandoned, why, now)
+	}
+	delete(pl.clients, c)
+}

@@ -1,0 +1,146 @@
+package proxy
+
+import (
+	"errors"
+	"time"
+
+	"github.com/saltweir/saltweir/internal/envelope"
+	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/sock"
+	"github.com/saltweir/saltweir/proxy/internal/transport"
+)
+
+// maxSends stops a sign-in that kills each connection it is sent over.
+const maxSends = 5
+
+// dispatch sends as many queued requests as admission allows.
+func (m *master) dispatch(now time.Time) {
+	for m.live() {
+		t := m.queue.Peek()
+		if t == nil || !m.send(t.Request, min(m.queue.Waiting(), m.queue.Limit()-m.queue.InFlight()), now) {
+			return
+		}
+	}
+}
+
+// send reports whether a connection was free for r. If not, Dialled follows.
+func (m *master) send(r *request, sendable int, now time.Time) bool {
+	m.proxy.serial++
+	id := m.proxy.serial
+	r.link = m.upstream.Queue(transport.Request{ID: id, Body: r.body, SignIn: r.Kind == report.KindSignIn}, sendable)
+	if r.link == nil {
+		return false
+	}
+	m.proxy.flushLater(r.link)
+	m.queue.Send(&r.ticket, now)
+	m.sent[id], m.lastSent = r, now
+	r.sentTo, r.sentAt = m.name, now
+	r.sends++
+	return true
+}
+
+// Dialled implements transport.Handler.
+func (m *master) Dialled() {
+	m.proxy.mu.Lock()
+	defer m.proxy.unlock()
+	m.dispatch(time.Now())
+}
+
+// Echoed implements health.Watcher.
+func (m *master) Echoed(sent, now time.Time) {
+	m.proxy.mu.Lock()
+	defer m.proxy.unlock()
+	m.queue.Echoed(sent, now)
+	m.dispatch(now)
+}
+
+// Replied implements transport.Handler.
+func (m *master) Replied(id uint64, body []byte) {
+	m.proxy.mu.Lock()
+	defer m.proxy.unlock()
+	now := time.Now()
+	m.monitor.Replied(now)
+	r := m.sent[id]
+	if r == nil {
+		return
+	}
+	delete(m.sent, id)
+	m.queue.Answered(&r.ticket, now)
+
+	reply := envelope.ReadReply(&r.Request, body)
+	if reply.Outcome == report.Accepted {
+		m.noteKey(reply.KeyMark, now)
+		r.pool.checkPublishPort(m, reply.PublishPort, now)
+	}
+	if r.answer != nil {
+		reply.SignedDigest, reply.SignatureDigest = envelope.Digests(body)
+		r.answer <- answer{Answer: reply.Answer}
+	} else {
+		if r.Kind == report.KindSignIn {
+			r.pool.publisher.signedIn(m, r, reply.Outcome == report.Accepted && !r.ended, now)
+		}
+		r.reply(body, reply, now)
+	}
+	m.dispatch(now)
+}
+
+// Closed implements transport.Handler.
+func (m *master) Closed(link *sock.Conn, err error) {
+	m.proxy.mu.Lock()
+	defer m.proxy.unlock()
+	now := time.Now()
+	m.reportViolation(report.RequestPort, err)
+	for id, r := range m.sent {
+		if r.link == link {
+			delete(m.sent, id)
+			m.queue.Remove(&r.ticket)
+			r.rescue(err, now)
+		}
+	}
+	m.dispatch(now)
+}
+
+// reportViolation reports a message of the master's own that broke a limit.
+func (m *master) reportViolation(port report.Port, err error) {
+	var v *report.Violation
+	if errors.As(err, &v) && len(m.pools) > 0 {
+		m.proxy.report(&report.Refusal{
+			Pool: m.pools[0].settings.Name, Port: port, Peer: m.key.request, Cause: v.Cause, Detail: "from a master: " + v.Detail,
+		})
+	}
+}
+
+// rescue deals with a request whose reply will never come.
+func (r *request) rescue(cause error, now time.Time) {
+	r.link = nil
+	switch {
+	case r.answer != nil:
+		r.answer <- answer{err: cause}
+	case r.ended:
+	case r.pool.spawn == nil:
+		r.drop(report.Abandoned, "saltweir stopped", now)
+	case r.Kind == report.KindEncrypted:
+		// No other master can read it. Told so, the minion signs in and resends.
+		r.reply(envelope.BadLoad, envelope.Reply{Answer: report.Answer{Outcome: report.MasterLost}}, now)
+	case r.Kind == report.KindClear:
+		// It may have published a job, so only its sender can decide to repeat it.
+		r.refuse("the master was lost before it answered", now)
+	case r.sends >= maxSends:
+		r.drop(report.Error, "it lost its connection to a master each time it was sent", now)
+	default:
+		r.pool.route(r, now)
+	}
+}
+
+// sweep forgets the requests that nobody waits for, once they hold no slot.
+func (m *master) sweep() {
+	for id, r := range m.sent {
+		if r.ended && !r.ticket.InSlot() {
+			delete(m.sent, id)
+			m.upstream.Forget(r.link)
+		}
+	}
+	if m.live() {
+		m.upstream.Warm()
+	}
+}

@@ -1,0 +1,182 @@
+// Package gate is one listening port of a pool. It decides who may connect,
+// and takes off what comes before Salt's protocol: a PROXY header, and TLS.
+package gate
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/sock"
+)
+
+const retryTime = 50 * time.Millisecond
+
+// Settings describe a Gate.
+type Settings struct {
+	Pool          string
+	Port          report.Port
+	Address       netip.AddrPort
+	Allow         []netip.Prefix // empty allows all
+	ProxyProtocol []netip.Prefix
+	TLS           func() *tls.Config // nil without TLS
+	HandshakeTime time.Duration
+	Limits        *sock.Limits
+	Descriptors   int // that each connection comes to cost
+	Crowd         *Crowd
+	Report        report.Sink
+}
+
+// Gate accepts connections.
+type Gate struct {
+	Settings
+
+	mu       sync.Mutex // guards the fields below
+	listener *net.TCPListener
+	reopen   time.Time // of a paused gate
+	shut     bool
+}
+
+// Listen binds the port.
+func Listen(settings Settings) (*Gate, error) {
+	g := &Gate{Settings: settings}
+	return g, g.listen()
+}
+
+func (g *Gate) listen() error {
+	network := "tcp"
+	if g.Address.Addr().Is4() {
+		network = "tcp4" // or Go would take 0.0.0.0 to mean IPv6 as well
+	}
+	config := net.ListenConfig{KeepAliveConfig: sock.KeepAlive}
+	config.SetMultipathTCP(false) // which ignores some of the TCP options that we rely on
+	listener, err := config.Listen(context.Background(), network, g.Address.String())
+	if err == nil {
+		g.listener = listener.(*net.TCPListener)
+	}
+	return err
+}
+
+// Pause makes the port refuse connections, from now and for d.
+func (g *Gate) Pause(d time.Duration) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.reopen = time.Now().Add(d)
+	g.closeListener()
+}
+
+// Shut stops accepting for good. Open connections stay.
+func (g *Gate) Shut() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.shut = true
+	g.closeListener()
+}
+
+// Open reports whether the port accepts connections now.
+func (g *Gate) Open() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.listener != nil
+}
+
+func (g *Gate) closeListener() {
+	if g.listener != nil {
+		_ = g.listener.Close()
+		g.listener = nil
+	}
+}
+
+// current returns the listener, which is nil during a pause.
+func (g *Gate) current() (listener *net.TCPListener, shut bool, err error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.listener == nil && !g.shut && !time.Now().Before(g.reopen) {
+		err = g.listen()
+	}
+	return g.listener, g.shut, err
+}
+
+// Run hands each connection to serve, until Shut. The connections end with
+// ctx, and Run returns when they have. A *report.Violation from serve is reported.
+func (g *Gate) Run(ctx context.Context, serve func(*Peer) error) {
+	var peers sync.WaitGroup
+	defer peers.Wait()
+	for {
+		listener, shut, err := g.current()
+		if shut {
+			return
+		}
+		if listener != nil {
+			var conn *net.TCPConn
+			if conn, err = listener.AcceptTCP(); err == nil {
+				if p := g.enter(conn); p != nil {
+					peers.Go(func() { g.handle(ctx, p, serve) })
+				}
+				continue
+			}
+		}
+		if err != nil && !errors.Is(err, net.ErrClosed) {
+			g.refuse(&Peer{}, g.explainAccept(err))
+		}
+		time.Sleep(retryTime)
+	}
+}
+
+func (g *Gate) explainAccept(err error) error {
+	if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+		return g.Crowd.outOfDescriptors()
+	}
+	return &report.Violation{Cause: report.CauseConnections, Detail: fmt.Sprintf("cannot accept connections, and will keep trying: %v", err)}
+}
+
+func (g *Gate) enter(conn *net.TCPConn) *Peer {
+	p := &Peer{Address: addrPort(conn.RemoteAddr()), crowd: g.Crowd, place: place{
+		conn: conn, cost: g.Descriptors, subscriber: g.Port == report.PublishPort, since: time.Now(),
+	}}
+	// Checked first, so that a stranger cannot take the place of anyone.
+	err := g.allow(p.Address.Addr())
+	if contains(g.ProxyProtocol, p.Address.Addr()) {
+		err = nil // the header will say who it is
+	}
+	if err == nil {
+		err = g.Crowd.enter(&p.place)
+	}
+	if err != nil {
+		_ = conn.Close()
+		g.refuse(p, err)
+		return nil
+	}
+	return p
+}
+
+func (g *Gate) handle(ctx context.Context, p *Peer, serve func(*Peer) error) {
+	stop := context.AfterFunc(ctx, func() { _ = p.place.conn.Close() })
+	err := g.open(p)
+	if err == nil {
+		g.Report(&report.Connection{Pool: g.Pool, Port: g.Port, Peer: p.Address, Open: true})
+		err = serve(p)
+		p.Conn.Close()
+		g.Report(&report.Connection{Pool: g.Pool, Port: g.Port, Peer: p.Address})
+	}
+	stop()
+	_ = p.place.conn.Close()
+	if evicted := g.Crowd.leave(&p.place); evicted != nil {
+		err = evicted
+	}
+	g.refuse(p, err)
+}
+
+func (g *Gate) refuse(p *Peer, err error) {
+	var v *report.Violation
+	if errors.As(err, &v) {
+		g.Report(&report.Refusal{Pool: g.Pool, Port: g.Port, Peer: p.Address, MinionID: p.MinionID, Cause: v.Cause, Detail: v.Detail})
+	}
+}

@@ -1,0 +1,151 @@
+// Package placement decides which masters serve a pool, and which of them gets
+// a given minion. It does no I/O, reads no clock and takes no lock.
+package placement
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/internal/report"
+)
+
+// Candidate is a master as a pool sees it. A name whose first lookup is under
+// way is a Candidate with no Master, in the state Unknown.
+type Candidate struct {
+	Master    string
+	Entry     int // its place in the pool's list; a name's addresses share one
+	State     report.State
+	LiveSince time.Time
+	Draining  bool // it has left DNS
+	Fitness   report.Fitness
+}
+
+// Plan says which masters should serve.
+type Plan struct {
+	Masters []string
+	// Patience is how long a planned move may wait for a quiet moment; it is 0
+	// if the move must be made at once.
+	Patience time.Duration
+	Reason   string // of a planned move from one master to another
+}
+
+const (
+	drainPatience    = 2 * time.Second
+	returnPatience   = 10 * time.Second
+	failbackPatience = 30 * time.Second
+)
+
+// Policy places one pool.
+type Policy struct {
+	name          string
+	failbackAfter time.Duration
+	last          string // the master that served last, in this run or the one before
+	started       bool
+}
+
+// New returns the policy of pool. Its last run ended on the master remembered, if any.
+func New(pool config.Pool, remembered string) *Policy {
+	p := &Policy{name: pool.Policy, failbackAfter: pool.FailbackAfter}
+	if pool.Policy == config.Failover {
+		p.last = remembered
+	}
+	return p
+}
+
+// Commit notes that these masters now serve.
+func (p *Policy) Commit(masters []string) {
+	if len(masters) > 0 {
+		p.last, p.started = masters[0], true
+	}
+}
+
+// Plan chooses among candidates, which are in order of preference.
+func (p *Policy) Plan(candidates []Candidate, now time.Time) Plan {
+	best := p.rank(candidates)
+	if len(best) == 0 || !p.started && p.undecided(candidates, best[0]) {
+		return Plan{}
+	}
+	if p.name == config.Spread {
+		return spread(best)
+	}
+	current := slices.IndexFunc(best, func(c Candidate) bool { return c.Master == p.last })
+	if current < 0 {
+		return Plan{Masters: []string{best[0].Master}}
+	}
+	return p.reconsider(best, best[current], now)
+}
+
+// rank returns the candidates that could serve, best first.
+func (p *Policy) rank(candidates []Candidate) []Candidate {
+	usable := slices.DeleteFunc(slices.Clone(candidates), func(c Candidate) bool {
+		return !c.State.Live() || c.Fitness == report.WrongKey && c.Master != p.last && !p.owns(c)
+	})
+	slices.SortStableFunc(usable, func(a, b Candidate) int { return slices.Compare(p.grade(a), p.grade(b)) })
+	return usable
+}
+
+func (p *Policy) grade(c Candidate) []int {
+	return []int{flag(c.Draining), flag(!p.owns(c)), int(c.Fitness), flag(c.State == report.Degraded)}
+}
+
+func (p *Policy) owns(c Candidate) bool { return p.name == config.Lane && c.Entry == 0 }
+
+// undecided reports whether a master that would be chosen over best has no
+// verdict yet. Without that wait, the fleet lands on whichever answers first.
+func (p *Policy) undecided(candidates []Candidate, best Candidate) bool {
+	preferred := true
+	for _, c := range candidates {
+		if c.Master == p.last && c.State.Live() && p.last != "" {
+			return false
+		}
+	}
+	for _, c := range candidates {
+		if c.Master == best.Master && p.name != config.Spread {
+			preferred = false
+		}
+		mayBeLast := p.last != "" && (c.Master == p.last || c.Master == "")
+		if c.State == report.Unknown && (preferred || mayBeLast) {
+			return true
+		}
+	}
+	return false
+}
+
+// reconsider stays with a current master that is live, unless there is a reason to move.
+func (p *Policy) reconsider(best []Candidate, current Candidate, now time.Time) Plan {
+	switch first := best[0]; {
+	case current.Draining && !first.Draining:
+		return Plan{[]string{first.Master}, drainPatience, fmt.Sprintf("%s has left DNS", current.Master)}
+	case p.owns(first) && !p.owns(current) && !first.Draining:
+		// Its jobs provoke sign-ins that only it can answer, so there is no waiting.
+		return Plan{[]string{first.Master}, 0, fmt.Sprintf("the lane's own master %s is back", first.Master)}
+	}
+	for _, c := range best {
+		if p.failbackAfter > 0 && c.Entry < current.Entry && now.Sub(c.LiveSince) >= p.failbackAfter &&
+			c.State == report.Up && !c.Draining && c.Fitness < report.Unfit {
+			return Plan{[]string{c.Master}, failbackPatience, fmt.Sprintf(
+				"the preferred master %s has been healthy for %s (failback_after)", c.Master, p.failbackAfter)}
+		}
+	}
+	return Plan{Masters: []string{current.Master}}
+}
+
+func spread(best []Candidate) Plan {
+	plan := Plan{Patience: returnPatience}
+	for _, c := range best {
+		if c.Draining == best[0].Draining {
+			plan.Masters = append(plan.Masters, c.Master)
+		}
+	}
+	slices.Sort(plan.Masters)
+	return plan
+}
+
+func flag(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}

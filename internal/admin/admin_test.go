@@ -82,10 +82,14 @@ func TestNotReadySaysWhyAndStaysHealthy(t *testing.T) {
 		Name:    "west",
 		Masters: []report.MasterStatus{{Address: "192.0.2.12:4506", State: report.Down, Reason: "connection refused"}},
 		Names:   []report.NameStatus{{Name: "salt.example.org", Error: "no such name"}},
+	}, {
+		Name: "north", Masters: []report.MasterStatus{{Address: "192.0.2.13:4506", State: report.Up}},
 	}}}))
 	want := `pool "west" has no live master
   master 192.0.2.12:4506 is down: connection refused
   name salt.example.org does not resolve: no such name
+pool "north" is not serving
+  master 192.0.2.13:4506 is up
 `
 	if response, body := call(t, "GET", address, "/readyz"); response.StatusCode != 503 || body != want {
 		t.Errorf("/readyz: %s\n%s", response.Status, body)

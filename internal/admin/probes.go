@@ -3,6 +3,7 @@ package admin
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/saltweir/saltweir/internal/report"
@@ -34,7 +35,11 @@ func whyNotReady(status report.Status) string {
 		if pool.Ready {
 			continue
 		}
-		lines = append(lines, fmt.Sprintf("pool %q has no live master", pool.Name))
+		trouble := "has no live master"
+		if slices.ContainsFunc(pool.Masters, func(m report.MasterStatus) bool { return m.State.Live() }) {
+			trouble = "is not serving" // it is starting or stopping
+		}
+		lines = append(lines, fmt.Sprintf("pool %q %s", pool.Name, trouble))
 		for _, master := range pool.Masters {
 			line := fmt.Sprintf("  master %s is %s", master.Address, master.State)
 			if master.Reason != "" {

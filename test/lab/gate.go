@@ -11,7 +11,7 @@ import (
 // Gate holds Salt at a known point until the test lets it go on. Two functions
 // of python/modules/lab.py, which every daemon has, take its Path:
 //
-//	lab.hold PATH                   waits, and returns the daemon's id
+//	lab.hold PATH                   waits for the gate to open
 //	lab.download PATH SOURCE DEST   cp.get_file, waiting after the first chunk
 //
 // As a job, lab.hold keeps the job running. In a pillar file (see Jinja) it
@@ -40,7 +40,8 @@ func (g *Gate) Open() {
 	g.lab.write(filepath.Join(g.Path, "open"), "")
 }
 
-// Arrivals returns a daemon's id for each time that it has reached the gate.
+// Arrivals has an entry for each time that the gate was reached. A job's entry
+// is its minion's id.
 func (g *Gate) Arrivals() []string {
 	g.lab.t.Helper()
 	text, err := os.ReadFile(filepath.Join(g.Path, "arrivals"))

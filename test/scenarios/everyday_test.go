@@ -38,6 +38,7 @@ func TestEverydayWorkPassesThroughAndIsTraced(t *testing.T) {
 		s.proxy.Env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.HTTPEndpoint()}
 		newcomer := l.UnknownMinion("newcomer", s.proxy.Addr)
 		l.Pillar("lab.sls", "password: "+pillarSecret+"\n")
+		l.File("note", fileSecret)
 		l.File("motd.sls", motdState)
 		l.File("motd.jinja", fileSecret+" {{ pillar['password'] }}\n")
 		s.start()
@@ -64,9 +65,9 @@ func TestEverydayWorkPassesThroughAndIsTraced(t *testing.T) {
 
 		l.Step("salt-call works beside the running minion", func(t *testing.T) {
 			var got struct{ Local string }
-			web.Call("pillar.get", "password").Decode(&got)
-			if got.Local != pillarSecret {
-				t.Errorf("salt-call printed %q, want %q", got.Local, pillarSecret)
+			web.Call("cp.get_file_str", "salt://note").Decode(&got)
+			if got.Local != fileSecret {
+				t.Errorf("salt-call printed %q, want %q", got.Local, fileSecret)
 			}
 			if echo := master.Run(web, "test.echo", argumentSecret); echo != argumentSecret {
 				t.Errorf("the running minion then echoed %v", echo)

@@ -30,13 +30,14 @@ func loseActiveMaster(t *testing.T, l *lab.Lab, lose, restore func(*lab.Master))
 	s := newSite(l, 2, 2)
 	a, b := s.masters[0], s.masters[1]
 	worker, asker := s.minions[0], s.minions[1]
-	b.Pillar("lab.sls", "served_by: b\n")
+	// The key tells the masters apart, because 3008 masks a pillar's values.
+	b.Pillar("lab.sls", "from_b: 1\n")
 	s.start()
 
 	working, rendering := l.Gate(), l.Gate()
 	running := a.Publish(worker.ID, "lab.hold", working.Path)
 	working.Await(1)
-	a.Pillar("lab.sls", rendering.Jinja()+"served_by: a\n")
+	a.Pillar("lab.sls", rendering.Jinja()+"from_a: 1\n")
 	asking := a.Publish(asker.ID, "pillar.items")
 	rendering.Await(1)
 
@@ -52,12 +53,12 @@ func loseActiveMaster(t *testing.T, l *lab.Lab, lose, restore func(*lab.Master))
 
 	l.Step("a pillar request in flight completes", func(t *testing.T) {
 		pillar, _ := b.Await(asking, asker)[0].Value.(map[string]any)
-		if pillar["served_by"] != "b" {
+		if pillar["from_b"] == nil {
 			t.Errorf("the pillar is %v, want the standby's", pillar)
 		}
-		// The minion would get there by itself too, after a minute.
-		if timeouts := asker.Logged("timed out"); len(timeouts) > 0 {
-			t.Errorf("the minion was left to time out: %s", timeouts[0])
+		// Left unanswered, the minion would get there too, but a minute later.
+		if s.proxy.Metric("saltweir_requests_total", `outcome="master_lost"`) == 0 {
+			t.Error("saltweir did not answer the request that its master took with it")
 		}
 	})
 

@@ -20,7 +20,7 @@ func TestSIGTERMLetsARequestInFlightFinish(t *testing.T) {
 		s.start()
 
 		rendering, saved := l.Gate(), filepath.Join(web.Dir, "pillar.json")
-		l.Pillar("lab.sls", rendering.Jinja()+"answer: whole\n")
+		l.Pillar("lab.sls", rendering.Jinja()+"rendered: 1\n")
 		master.Publish(web.ID, "errands.save_pillar", saved)
 		rendering.Await(1)
 
@@ -40,12 +40,12 @@ func TestSIGTERMLetsARequestInFlightFinish(t *testing.T) {
 			t.Errorf("saltweir exited with %d", code)
 		}
 
-		var pillar struct{ Answer string }
+		var pillar map[string]any
 		l.Eventually("the minion to save its pillar", func() bool {
 			text, err := os.ReadFile(saved)
 			return err == nil && json.Unmarshal(text, &pillar) == nil
 		})
-		if pillar.Answer != "whole" {
+		if pillar["rendered"] == nil {
 			t.Errorf("the minion got the pillar %+v", pillar)
 		}
 	})

@@ -1,0 +1,226 @@
+package store
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"iter"
+	"os"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+)
+
+// Format 1: the key "format" of the bucket "meta" holds the format's number in
+// decimal. In every other bucket a value is a big-endian CRC-32 (IEEE) of the
+// key and the JSON, then the JSON. bbolt has no checksums for its data.
+const (
+	format     = 1
+	metaBucket = "meta"
+	formatKey  = "format"
+)
+
+// Bucket is one kind of record. The package that writes a kind defines its JSON.
+type Bucket string
+
+// The buckets of format 1.
+const (
+	Roster     Bucket = "roster"      // by minion id
+	Journal    Bucket = "journal"     // by event number
+	Serving    Bucket = "serving"     // by pool
+	Addresses  Bucket = "addresses"   // by DNS name
+	MasterKeys Bucket = "master_keys" // by pool; digests only
+)
+
+func buckets() []Bucket { return []Bucket{Roster, Journal, Serving, Addresses, MasterKeys} }
+
+var errDamaged = errors.New("the state file is damaged")
+
+// Contents is what a state file held. It may be nil.
+type Contents map[Bucket][]record
+
+type record struct {
+	key  string
+	json []byte
+}
+
+// Records yields a bucket's keys and values, in the order of the keys.
+func Records[T any](c Contents, bucket Bucket) iter.Seq2[string, T] {
+	return func(yield func(string, T) bool) {
+		for _, r := range c[bucket] {
+			var value T
+			// Its checksum was right, so only a bug can have made it unreadable.
+			// One record is not worth refusing to start.
+			if json.Unmarshal(r.json, &value) == nil && !yield(r.key, value) {
+				return
+			}
+		}
+	}
+}
+
+// Batch is a set of changes that are written together.
+type Batch struct {
+	// Whole says that the batch replaces everything, so that each owner must
+	// put all that it has.
+	Whole   bool
+	changes []change
+}
+
+type change struct {
+	bucket Bucket
+	key    string
+	value  any // nil deletes
+}
+
+// Put stores value as JSON. It is encoded later, so it must not change.
+func (b *Batch) Put(bucket Bucket, key string, value any) {
+	b.changes = append(b.changes, change{bucket, key, value})
+}
+
+// Delete removes a record, if there is one.
+func (b *Batch) Delete(bucket Bucket, key string) { b.Put(bucket, key, nil) }
+
+// Empty reports whether writing the batch would change nothing.
+func (b *Batch) Empty() bool { return !b.Whole && len(b.changes) == 0 }
+
+func (b *Batch) apply(tx *bolt.Tx) error {
+	if b.Whole {
+		for _, bucket := range buckets() {
+			if err := tx.DeleteBucket([]byte(bucket)); err != nil && !errors.Is(err, bolterrors.ErrBucketNotFound) {
+				return err
+			}
+		}
+	}
+	// bbolt splits a page only at the commit, so many keys out of order take quadratic time.
+	slices.SortStableFunc(b.changes, func(x, y change) int { return strings.Compare(x.key, y.key) })
+	for _, c := range b.changes {
+		if err := c.apply(tx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c change) apply(tx *bolt.Tx) error {
+	bucket, err := tx.CreateBucketIfNotExists([]byte(c.bucket))
+	if err != nil {
+		return err
+	}
+	key := []byte(c.key)
+	if c.value == nil {
+		return bucket.Delete(key)
+	}
+	body, err := json.Marshal(c.value)
+	if err != nil {
+		return err
+	}
+	return bucket.Put(key, append(binary.BigEndian.AppendUint32(nil, checksum(key, body)), body...))
+}
+
+func checksum(key, body []byte) uint32 {
+	return crc32.Update(crc32.ChecksumIEEE(key), crc32.IEEETable, body)
+}
+
+func writeFormat(tx *bolt.Tx) error {
+	meta, err := tx.CreateBucket([]byte(metaBucket))
+	if err != nil {
+		return err
+	}
+	return meta.Put([]byte(formatKey), []byte(strconv.Itoa(format)))
+}
+
+// read opens the file read-only, so that one which is refused stays untouched.
+func read(path string) (Contents, error) {
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	// bbolt closes the file too, unless it panics. Its mapping then keeps the lock alive.
+	defer func() {
+		_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
+		_ = file.Close()
+	}()
+
+	contents := Contents{}
+	err = guard(func() error {
+		db, err := bolt.Open(path, 0, &bolt.Options{
+			ReadOnly: true, PreLoadFreelist: true, Timeout: time.Second,
+			OpenFile: func(string, int, os.FileMode) (*os.File, error) { return file, nil },
+		})
+		if err != nil {
+			return err
+		}
+		return errors.Join(db.View(contents.load), db.Close())
+	})
+	switch {
+	case err == nil:
+		return contents, nil
+	case errors.Is(err, bolterrors.ErrTimeout):
+		return nil, ErrInUse
+	case errors.Is(err, ErrNewerFormat), errors.Is(err, syscall.ENOMEM):
+		return nil, err
+	default:
+		return nil, errors.Join(errDamaged, err)
+	}
+}
+
+func (c Contents) load(tx *bolt.Tx) error {
+	meta := tx.Bucket([]byte(metaBucket))
+	if meta == nil {
+		return errDamaged
+	}
+	found, err := strconv.Atoi(string(meta.Get([]byte(formatKey))))
+	if err != nil || found < 1 {
+		return errDamaged
+	}
+	if found > format {
+		return fmt.Errorf("its format is %d and this release reads up to %d: %w", found, format, ErrNewerFormat)
+	}
+	for _, name := range buckets() {
+		if bucket := tx.Bucket([]byte(name)); bucket != nil {
+			if c[name], err = loadBucket(bucket); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func loadBucket(bucket *bolt.Bucket) ([]record, error) {
+	var records []record
+	err := bucket.ForEach(func(key, value []byte) error {
+		if len(value) < crc32.Size || binary.BigEndian.Uint32(value) != checksum(key, value[crc32.Size:]) {
+			return errDamaged
+		}
+		// Pages that point at each other would be walked for ever.
+		if n := len(records); n > 0 && records[n-1].key >= string(key) {
+			return errDamaged
+		}
+		records = append(records, record{string(key), slices.Clone(value[crc32.Size:])})
+		return nil
+	})
+	return records, err
+}
+
+// guard turns the ways in which bbolt meets a damaged file, a panic or a fault
+// in its mapping, into an error.
+func guard(use func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%w: %v", errDamaged, cause)
+		}
+	}()
+	return use()
+}

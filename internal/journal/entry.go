@@ -1,0 +1,87 @@
+package journal
+
+import (
+	"strings"
+	"time"
+)
+
+// Entry is one event. Its JSON form is served and stored, so its field names
+// are a promise. A peer's text in it has been through report.Text.
+type Entry struct {
+	Seq     uint64    `json:"seq"`
+	Time    time.Time `json:"time"`
+	Type    Type      `json:"type"`
+	Message string    `json:"message"` // the event as a sentence; its wording may change
+	Pool    string    `json:"pool,omitempty"`
+	Master  string    `json:"master,omitempty"`
+
+	ID             string `json:"id,omitempty"`
+	Address        string `json:"address,omitempty"`
+	Fingerprint    string `json:"fingerprint,omitempty"`
+	FingerprintPEM string `json:"fingerprint_pem,omitempty"`
+	Omitted        int    `json:"omitted,omitempty"` // refused sign-ins before this one that came too fast to record
+
+	From     string `json:"from,omitempty"`
+	To       string `json:"to,omitempty"`
+	Planned  bool   `json:"planned,omitempty"`
+	State    string `json:"state,omitempty"`
+	Previous string `json:"previous,omitempty"`
+	Reason   string `json:"reason,omitempty"`
+
+	Name      string   `json:"name,omitempty"`
+	Addresses []string `json:"addresses,omitempty"`
+
+	Code     string `json:"code,omitempty"`
+	Severity string `json:"severity,omitempty"`
+	User     string `json:"user,omitempty"`
+}
+
+// Type says what an Entry is about.
+type Type string
+
+// The types of Entry.
+const (
+	Started         Type = "saltweir.started"
+	MasterChanged   Type = "master.changed"
+	MasterHealth    Type = "master.health"
+	DNSChanged      Type = "dns.changed"
+	DNSFailed       Type = "dns.failed"
+	MinionNew       Type = "minion.new"
+	MinionLost      Type = "minion.lost"
+	MinionForgotten Type = "minion.forgotten"
+	AuthPending     Type = "auth.pending"
+	AuthRejected    Type = "auth.rejected"
+	AuthFull        Type = "auth.full"
+	FindingRaised   Type = "finding.raised"
+	FindingCleared  Type = "finding.cleared"
+	OperatorForget  Type = "operator.forget"
+)
+
+// class is a set of types that share a quota, so that no flood of one kind can
+// push out another.
+type class int
+
+const (
+	decisions class = iota // changes of master, and what operators did
+	conditions
+	presence
+	signIns
+	findings
+	classes
+)
+
+func (t Type) class() class {
+	subject, _, _ := strings.Cut(string(t), ".")
+	switch {
+	case t == MasterChanged, subject == "operator":
+		return decisions
+	case subject == "minion":
+		return presence
+	case subject == "auth":
+		return signIns
+	case subject == "finding":
+		return findings
+	default:
+		return conditions
+	}
+}

@@ -1,0 +1,63 @@
+package control
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"path/filepath"
+	"syscall"
+)
+
+// Send gives the command to the saltweir whose state folder is dir.
+func (c Command[Request, Reply]) Send(ctx context.Context, dir string, request Request) (Reply, error) {
+	var reply Reply
+	body, err := json.Marshal(request)
+	if err != nil {
+		return reply, err
+	}
+	post, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://saltweir"+c.path(), bytes.NewReader(body))
+	if err != nil {
+		return reply, err
+	}
+	transport := &http.Transport{
+		DisableKeepAlives: true,
+		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, dir) },
+	}
+	response, err := transport.RoundTrip(post)
+	if err != nil {
+		return reply, explain(filepath.Join(dir, socketName), err)
+	}
+	defer response.Body.Close()
+	if response.StatusCode == http.StatusOK {
+		return reply, json.NewDecoder(response.Body).Decode(&reply)
+	}
+	var refusal failure
+	if json.NewDecoder(response.Body).Decode(&refusal) != nil {
+		return reply, fmt.Errorf("the running saltweir has no command %q; restart it, so that it is this release", string(c))
+	}
+	return reply, errors.New(refusal.Error)
+}
+
+func dial(ctx context.Context, dir string) (conn net.Conn, err error) {
+	err = withAddress(dir, func(address string) error {
+		conn, err = new(net.Dialer).DialContext(ctx, "unix", address)
+		return err
+	})
+	return conn, err
+}
+
+func explain(socket string, err error) error {
+	switch {
+	case errors.Is(err, fs.ErrPermission):
+		return fmt.Errorf("no permission to use %s; run this as root, or as the user that saltweir runs as", socket)
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
+		return fmt.Errorf("no saltweir is listening on %s; start it, or name its state folder with --state-dir or --config", socket)
+	default:
+		return fmt.Errorf("saltweir did not answer on %s: %w", socket, err)
+	}
+}

@@ -1,0 +1,122 @@
+// Package findings says what is wrong: each problem is a value with a code, a
+// severity, a sentence and a remedy, and is gone when the problem is.
+package findings
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Finding is one problem. Its JSON form is served in /api/v1/status, so its
+// field names are a promise; the wording of its sentences is not.
+type Finding struct {
+	Code     Code      `json:"code"`
+	Severity Severity  `json:"severity"`
+	Message  string    `json:"message"`
+	Remedy   string    `json:"remedy"`
+	Since    time.Time `json:"since"`
+	Pool     string    `json:"pool,omitempty"`
+	Master   string    `json:"master,omitempty"`
+	Subject  string    `json:"subject,omitempty"` // the name, file, address or id that it is about
+	Minions  []string  `json:"minions,omitempty"` // the first maxMinions of those concerned
+	Count    int       `json:"count,omitempty"`   // of minions concerned
+}
+
+// Severity is how soon someone should act.
+type Severity string
+
+// The severities.
+const (
+	Critical Severity = "critical" // minions are cut off, or would be by a failover
+	Warning  Severity = "warning"
+	Info     Severity = "info"
+)
+
+// Code names a kind of problem, for good.
+type Code string
+
+// The codes of findings.
+const (
+	NoLiveMaster         Code = "no_live_master"
+	WrongPublishPort     Code = "wrong_publish_port"
+	StandbyWrongKey      Code = "standby_wrong_key"
+	StandbyRejects       Code = "standby_rejects_minions"
+	NoStandby            Code = "no_standby"
+	StandbyNotReady      Code = "standby_not_ready"
+	MasterDown           Code = "master_down"
+	MasterFlapping       Code = "master_flapping"
+	MasterDegraded       Code = "master_degraded"
+	StaleDNS             Code = "stale_dns"
+	JobUnheard           Code = "job_unheard"
+	IDWithTwoKeys        Code = "id_with_two_keys"
+	IDAtTwoAddresses     Code = "id_at_two_addresses"
+	KeysRejected         Code = "keys_rejected"
+	KeysPending          Code = "keys_pending"
+	NoisyPeer            Code = "noisy_peer"
+	DescriptorsLow       Code = "descriptors_low"
+	CertificateExpiring  Code = "certificate_expiring"
+	StateNotSaved        Code = "state_not_saved"
+	StateSetAside        Code = "state_set_aside"
+	RosterFull           Code = "roster_full"
+	SpansDropped         Code = "spans_dropped"
+	StandbyUnchecked     Code = "standby_unchecked"
+	NotOnPreferredMaster Code = "not_on_preferred_master"
+)
+
+// Codes lists every Code, most urgent first.
+func Codes() []Code {
+	return []Code{
+		NoLiveMaster, WrongPublishPort, StandbyWrongKey, StandbyRejects,
+		NoStandby, StandbyNotReady, MasterDown, MasterFlapping, MasterDegraded, StaleDNS, JobUnheard,
+		IDWithTwoKeys, IDAtTwoAddresses, KeysRejected, KeysPending, NoisyPeer, DescriptorsLow,
+		CertificateExpiring, StateNotSaved, StateSetAside, RosterFull, SpansDropped,
+		StandbyUnchecked, NotOnPreferredMaster,
+	}
+}
+
+// Severity returns the severity of every finding with this code.
+func (c Code) Severity() Severity {
+	switch c {
+	case NoLiveMaster, WrongPublishPort, StandbyWrongKey, StandbyRejects:
+		return Critical
+	case StandbyUnchecked, NotOnPreferredMaster:
+		return Info
+	default:
+		return Warning
+	}
+}
+
+// identity is what makes two findings the same problem.
+type identity struct {
+	code                  Code
+	pool, master, subject string
+}
+
+func (f Finding) identity() identity { return identity{f.Code, f.Pool, f.Master, f.Subject} }
+
+const (
+	maxMinions = 20
+	maxNamed   = 3 // in a sentence
+)
+
+// about notes the minions that f concerns.
+func (f Finding) about(ids []string) Finding {
+	f.Minions, f.Count = ids[:min(len(ids), maxMinions)], len(ids)
+	return f
+}
+
+// some lists the first few items for a sentence.
+func some(items []string) string {
+	if len(items) <= maxNamed {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:maxNamed], ", "), len(items)-maxNamed)
+}
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

@@ -1,0 +1,184 @@
+package findings
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/saltweir/saltweir/internal/journal"
+	"github.com/saltweir/saltweir/internal/offenders"
+	"github.com/saltweir/saltweir/internal/readiness"
+	"github.com/saltweir/saltweir/internal/recorder"
+	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/roster"
+)
+
+// Facts is the state of everything that findings are drawn from, at one moment.
+type Facts struct {
+	Status       report.Status
+	Standbys     []readiness.Standby
+	State        recorder.Trouble
+	Offenders    offenders.Top
+	SpansDropped uint64 // since the start
+}
+
+// Watcher keeps the current findings. It is safe for concurrent use.
+type Watcher struct {
+	roster  *roster.Roster
+	history *history
+	current atomic.Pointer[[]Finding]
+
+	// Only Run uses these.
+	spansDropped uint64
+	droppedAt    time.Time
+}
+
+// New returns a Watcher with no findings.
+func New(minions *roster.Roster) *Watcher {
+	w := &Watcher{roster: minions, history: newHistory()}
+	w.current.Store(&[]Finding{})
+	return w
+}
+
+// Report is the watcher's report.Sink.
+func (w *Watcher) Report(e report.Event) { w.history.report(e, w.roster.Fingerprint) }
+
+// Current returns the findings, most urgent first. The caller must not change them.
+func (w *Watcher) Current() []Finding { return *w.current.Load() }
+
+const lookEvery = 500 * time.Millisecond
+
+// Run keeps the findings current until ctx ends. It logs and records each one
+// when it is raised and when it clears.
+func (w *Watcher) Run(ctx context.Context, facts func() Facts, record func(...journal.Entry), log *slog.Logger) error {
+	ticker := time.NewTicker(lookEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		}
+		seen := facts()
+		// A proxy that is stopping has lost its masters, and that is no problem.
+		if ctx.Err() != nil {
+			return nil
+		}
+		raised, cleared := w.update(seen, time.Now())
+		for _, f := range cleared {
+			record(f.entry(journal.FindingCleared, "no longer: "+f.Message))
+			log.Info("finding cleared", "code", string(f.Code), "was", f.Message)
+		}
+		for _, f := range raised {
+			record(f.entry(journal.FindingRaised, f.Message))
+			log.Log(ctx, f.Severity.level(), "finding raised", "code", string(f.Code), "problem", f.Message, "remedy", f.Remedy)
+		}
+	}
+}
+
+func (s Severity) level() slog.Level {
+	switch s {
+	case Critical:
+		return slog.LevelError
+	case Warning:
+		return slog.LevelWarn
+	default:
+		return slog.LevelInfo
+	}
+}
+
+func (f Finding) entry(t journal.Type, message string) journal.Entry {
+	return journal.Entry{Type: t, Message: message, Pool: f.Pool, Master: f.Master, Code: string(f.Code), Severity: string(f.Severity)}
+}
+
+func (w *Watcher) update(facts Facts, now time.Time) (raised, cleared []Finding) {
+	old := map[identity]Finding{}
+	for _, f := range w.Current() {
+		old[f.identity()] = f
+	}
+	found, order := w.find(facts, now), Codes()
+	slices.SortFunc(found, func(a, b Finding) int {
+		return cmp.Or(slices.Index(order, a.Code)-slices.Index(order, b.Code),
+			strings.Compare(a.Pool, b.Pool), strings.Compare(a.Master, b.Master), strings.Compare(a.Subject, b.Subject))
+	})
+	found = slices.CompactFunc(found, func(a, b Finding) bool { return a.identity() == b.identity() })
+	for i := range found {
+		f := &found[i]
+		before, lasting := old[f.identity()]
+		delete(old, f.identity())
+		f.Severity, f.Since = f.Code.Severity(), before.Since
+		if !lasting {
+			f.Since = now.UTC()
+			raised = append(raised, *f)
+		}
+	}
+	for _, f := range w.Current() {
+		if _, gone := old[f.identity()]; gone {
+			cleared = append(cleared, f)
+		}
+	}
+	w.current.Store(&found)
+	return raised, cleared
+}
+
+func (w *Watcher) find(facts Facts, now time.Time) []Finding {
+	found := []Finding{}
+	for _, pool := range facts.Status.Pools {
+		found = append(found, ofPool(pool, facts.Standbys, now)...)
+	}
+	found = append(found, w.history.ofMasters(now)...)
+	found = append(found, ofKeys(w.history.refusals(now, w.roster.Fingerprint))...)
+	found = append(found, ofClones(w.roster.Clones())...)
+	found = append(found, ofNoise(facts.Offenders, w.minionsAt)...)
+	return append(found, w.ofProcess(facts, now)...)
+}
+
+func (w *Watcher) minionsAt(address netip.Addr) int {
+	return w.roster.List(roster.Query{Network: netip.PrefixFrom(address, address.BitLen())}).Total
+}
+
+// ofProcess finds what is wrong with saltweir itself.
+func (w *Watcher) ofProcess(facts Facts, now time.Time) []Finding {
+	var found []Finding
+	used, limit := facts.Status.Connections, facts.Status.ConnectionLimit
+	if limit > 0 && used*5 >= limit*4 || w.history.outOfDescriptors(now) {
+		found = append(found, Finding{
+			Code: DescriptorsLow, Message: fmt.Sprintf("connections are running out: %d are open, of %d", used, limit),
+			Remedy: "Raise the descriptor limit (LimitNOFILE under systemd) and limits.connections. A minion needs two connections, and more while it runs jobs.",
+		})
+	}
+	if facts.State.NotSaved != "" {
+		found = append(found, Finding{
+			Code: StateNotSaved, Message: "the state is not being saved, so a restart would lose the roster, the journal and the choice of master: " + facts.State.NotSaved,
+			Remedy: "Free some space. If the folder cannot be used at all, set state_dir to one that can, and restart. Minions are served meanwhile.",
+		})
+	}
+	if len(facts.State.SetAside) > 0 {
+		found = append(found, Finding{
+			Code: StateSetAside, Message: "a damaged state file was set aside, and a new one begun: " + some(facts.State.SetAside),
+			Remedy: "Check the disk, then delete that file. Minions enter the roster again as they sign in or make a request.",
+		})
+	}
+	if now.Sub(w.roster.TurnedAway()) < shortFor {
+		found = append(found, Finding{
+			Code: RosterFull, Message: "the roster is full, so new minions are served but not listed",
+			Remedy: "Raise presence.max_minions, or drop absent minions with `saltweir forget`.",
+		})
+	}
+	if facts.SpansDropped > w.spansDropped {
+		w.spansDropped, w.droppedAt = facts.SpansDropped, now
+	}
+	if now.Sub(w.droppedAt) < shortFor {
+		found = append(found, Finding{
+			Code: SpansDropped, Message: fmt.Sprintf("spans are being dropped: %d so far", w.spansDropped),
+			Remedy: "Check that the collector at OTEL_EXPORTER_OTLP_ENDPOINT is up and keeps pace, or sample with OTEL_TRACES_SAMPLER.",
+		})
+	}
+	return found
+}

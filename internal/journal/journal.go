@@ -48,6 +48,7 @@ func New(opts Options, stored store.Contents, floor uint64) *Journal {
 			j.id = entry.ID
 			continue
 		}
+		entry.Time = entry.Time.UTC()
 		c := entry.Type.class()
 		j.kept[c] = append(j.kept[c], entry)
 		j.last = max(j.last, entry.Seq)

@@ -7,13 +7,13 @@ import (
 )
 
 // key is what is known of a master's key pair. It holds digests only, and its
-// JSON form is part of the state format.
+// tags are part of the state format.
 type key struct {
 	// From a sign-in that the master accepted.
 	Fingerprint string `json:"fingerprint,omitempty"`
 	Signed      bool   `json:"signed,omitempty"`
 	// From the key check.
-	Seal seal `json:"seal,omitzero"`
+	Seal seal `json:"seal"`
 }
 
 // seal is a master's signature on its answer to the key check. Salt's

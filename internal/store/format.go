@@ -1,8 +1,8 @@
 package store
 
 import (
+	"bytes"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -16,20 +16,23 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/vmihailenco/msgpack/v5"
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 )
 
 // Format 1: the key "format" of the bucket "meta" holds the format's number in
 // decimal. In every other bucket a value is a big-endian CRC-32 (IEEE) of the
-// key and the JSON, then the JSON. bbolt has no checksums for its data.
+// key and the body, then the body. bbolt has no checksums for its data. A body is
+// msgpack, with a struct's fields named by their json tags: JSON itself would
+// take most of a second to read for a large fleet.
 const (
 	format     = 1
 	metaBucket = "meta"
 	formatKey  = "format"
 )
 
-// Bucket is one kind of record. The package that writes a kind defines its JSON.
+// Bucket is one kind of record. The package that writes a kind defines its fields.
 type Bucket string
 
 // The buckets of format 1.
@@ -50,17 +53,21 @@ type Contents map[Bucket][]record
 
 type record struct {
 	key  string
-	json []byte
+	body []byte
 }
 
 // Records yields a bucket's keys and values, in the order of the keys.
 func Records[T any](c Contents, bucket Bucket) iter.Seq2[string, T] {
 	return func(yield func(string, T) bool) {
+		var body bytes.Reader
+		decoder := msgpack.NewDecoder(&body)
+		decoder.SetCustomStructTag("json")
 		for _, r := range c[bucket] {
 			var value T
+			body.Reset(r.body)
 			// Its checksum was right, so only a bug can have made it unreadable.
 			// One record is not worth refusing to start.
-			if json.Unmarshal(r.json, &value) == nil && !yield(r.key, value) {
+			if decoder.Decode(&value) == nil && !yield(r.key, value) {
 				return
 			}
 		}
@@ -81,7 +88,7 @@ type change struct {
 	value  any // nil deletes
 }
 
-// Put stores value as JSON. It is encoded later, so it must not change.
+// Put stores value. It is encoded later, so it must not change.
 func (b *Batch) Put(bucket Bucket, key string, value any) {
 	b.changes = append(b.changes, change{bucket, key, value})
 }
@@ -119,11 +126,15 @@ func (c change) apply(tx *bolt.Tx) error {
 	if c.value == nil {
 		return bucket.Delete(key)
 	}
-	body, err := json.Marshal(c.value)
-	if err != nil {
+	encoded := bytes.NewBuffer(make([]byte, crc32.Size, 512))
+	encoder := msgpack.NewEncoder(encoded)
+	encoder.SetCustomStructTag("json")
+	if err := encoder.Encode(c.value); err != nil {
 		return err
 	}
-	return bucket.Put(key, append(binary.BigEndian.AppendUint32(nil, checksum(key, body)), body...))
+	value := encoded.Bytes()
+	binary.BigEndian.PutUint32(value, checksum(key, value[crc32.Size:]))
+	return bucket.Put(key, value)
 }
 
 func checksum(key, body []byte) uint32 {

@@ -115,6 +115,14 @@ func New(t testing.TB, salt Salt) *Lab {
 }
 
 func (l *Lab) close() {
+	// The logs come first, or they would end with the daemons seeing each other die.
+	if l.t.Failed() {
+		for _, p := range l.processes {
+			if tail := p.tail(); tail != "" {
+				fmt.Fprintf(l.t.Output(), "---- the log of %s ends:\n%s\n", p.name, tail)
+			}
+		}
+	}
 	for _, p := range slices.Backward(l.processes) {
 		if err := p.kill(); err != nil {
 			l.t.Error(err)
@@ -122,13 +130,6 @@ func (l *Lab) close() {
 	}
 	if l.dns != nil {
 		l.dns.close()
-	}
-	if l.t.Failed() {
-		for _, p := range l.processes {
-			if tail := p.tail(); tail != "" {
-				fmt.Fprintf(l.t.Output(), "---- the log of %s ends:\n%s\n", p.name, tail)
-			}
-		}
 	}
 	if err := os.RemoveAll(l.Dir); err != nil {
 		l.t.Error(err)

@@ -82,20 +82,21 @@ func TestRetriesDoNotPileUpInALongOutage(t *testing.T) {
 		signIns := abandoned(report.KindSignIn)
 
 		l.Step("service resumes with the first master back", func(*testing.T) {
-			l.Start(b)
-			s.proxy.AwaitActive(b)
-			b.Ping(web)
+			l.Start(a)
+			s.proxy.AwaitActive(a)
+			a.Ping(web)
 			latecomer.AwaitReady()
-			b.Reach(latecomer)
+			a.Reach(latecomer)
 		})
 
 		l.Step("that master sees no backlog", func(t *testing.T) {
 			seen := map[string]int{}
-			for _, command := range b.Requests() {
+			for _, command := range a.Requests() {
 				seen[command]++
 			}
 			t.Logf("after %d abandoned pushes and %d sign-ins it got %v", abandoned(report.KindEncrypted), signIns, seen)
-			if seen["_file_recv"] > 0 {
+			// Session keys outlive a restart, so this master could read a stale push.
+			if seen["_file_recv"] > 0 || seen[lab.Undecryptable] >= pushers {
 				t.Error("it was sent pushes that nobody waited for")
 			}
 			if seen["_auth"] >= signIns {

@@ -45,7 +45,7 @@ type relays struct {
 	seed    maphash.Seed
 	joined  map[*subscriber]*relay
 	suspect bool // some relay may be broken or out of date
-	signIns map[netip.Addr]signIn
+	signIns map[netip.Addr]lastSignIn
 	tallies map[uint64]*report.Publish
 	last    map[string]time.Time // publish, by master
 }
@@ -56,8 +56,8 @@ type relay struct {
 	broken          time.Time
 }
 
-// signIn is the last accepted sign-in from an address.
-type signIn struct {
+// lastSignIn is the last accepted sign-in from an address.
+type lastSignIn struct {
 	master *master
 	time   time.Time
 }
@@ -65,7 +65,7 @@ type signIn struct {
 func newRelays(pl *pool, t *tcp.Transport) *relays {
 	return &relays{
 		pool: pl, tcp: t, dials: make(chan struct{}, maxDials), seed: maphash.MakeSeed(),
-		joined: map[*subscriber]*relay{}, signIns: map[netip.Addr]signIn{},
+		joined: map[*subscriber]*relay{}, signIns: map[netip.Addr]lastSignIn{},
 		tallies: map[uint64]*report.Publish{}, last: map[string]time.Time{},
 	}
 }
@@ -204,7 +204,7 @@ func (r *relays) mend(now time.Time) {
 
 func (r *relays) signedIn(m *master, request *request, accepted bool, now time.Time) {
 	if accepted {
-		r.signIns[request.client.peer.Address.Addr()] = signIn{m, now}
+		r.signIns[request.client.peer.Address.Addr()] = lastSignIn{m, now}
 	}
 }
 
@@ -238,7 +238,7 @@ func (r *relays) tick(now time.Time) {
 			delete(r.tallies, hash)
 		}
 	}
-	maps.DeleteFunc(r.signIns, func(_ netip.Addr, last signIn) bool { return now.Sub(last.time) > signInMemory })
+	maps.DeleteFunc(r.signIns, func(_ netip.Addr, last lastSignIn) bool { return now.Sub(last.time) > signInMemory })
 	maps.DeleteFunc(r.last, func(_ string, last time.Time) bool { return now.Sub(last) > quietTime })
 }
 

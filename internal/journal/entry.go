@@ -57,6 +57,14 @@ const (
 	OperatorForget  Type = "operator.forget"
 )
 
+// Types lists every Type.
+func Types() []Type {
+	return []Type{
+		Started, MasterChanged, MasterHealth, DNSChanged, DNSFailed, MinionNew, MinionLost, MinionForgotten,
+		AuthPending, AuthRejected, AuthFull, FindingRaised, FindingCleared, OperatorForget,
+	}
+}
+
 // class is a set of types that share a quota, so that no flood of one kind can
 // push out another.
 type class int

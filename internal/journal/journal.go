@@ -30,11 +30,12 @@ type Journal struct {
 
 	mu      sync.Mutex // guards the rest; the data path never takes it
 	kept    [classes][]*Entry
-	last    uint64        // the highest number given out
-	shown   uint64        // the highest number that readers see
-	saved   uint64        // the highest number put in a batch
-	dropped []uint64      // saved, and since trimmed
-	more    chan struct{} // closed and replaced when shown rises
+	totals  map[Type]uint64 // in this run
+	last    uint64          // the highest number given out
+	shown   uint64          // the highest number that readers see
+	saved   uint64          // the highest number put in a batch
+	dropped []uint64        // saved, and since trimmed
+	more    chan struct{}   // closed and replaced when shown rises
 }
 
 // idKey sorts after every event's key.
@@ -42,7 +43,7 @@ const idKey = "id"
 
 // New returns the journal that stored holds. Its next number is above floor.
 func New(opts Options, stored store.Contents, floor uint64) *Journal {
-	j := &Journal{opts: opts, id: rand.Text(), inbox: newInbox(), last: floor, more: make(chan struct{})}
+	j := &Journal{opts: opts, id: rand.Text(), inbox: newInbox(), totals: map[Type]uint64{}, last: floor, more: make(chan struct{})}
 	for key, entry := range store.Records[*Entry](stored, store.Journal) {
 		if key == idKey {
 			j.id = entry.ID
@@ -68,6 +69,7 @@ func (j *Journal) Number(now time.Time) []Entry {
 	defer j.mu.Unlock()
 	for i := range entries {
 		j.last++
+		j.totals[entries[i].Type]++
 		entries[i].Seq = j.last
 		entries[i].Time = cmp.Or(entries[i].Time, now).UTC()
 		entry := entries[i]
@@ -91,6 +93,13 @@ func (j *Journal) Last() uint64 {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.last
+}
+
+// Total returns how many entries of a type this run has numbered.
+func (j *Journal) Total(t Type) uint64 {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.totals[t]
 }
 
 // Save puts what changed since the last call into b.

@@ -34,7 +34,7 @@ only to live masters, shields them from overload, and traces every request.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(newRunCommand(), newVersionCommand())
+	root.AddCommand(newRunCommand(), newForgetCommand(), newVersionCommand())
 	return root
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/saltweir/saltweir/internal/admin"
 	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/internal/findings"
 	"github.com/saltweir/saltweir/internal/offenders"
 	"github.com/saltweir/saltweir/internal/report"
 	"github.com/saltweir/saltweir/proxy"
@@ -94,10 +95,21 @@ func run(cfg config.Config, caught signals, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	p, err = proxy.New(cfg, proxy.Options{Report: report.Tee(tel.Report, tracker.Report)})
+	state, err := openState(cfg, log)
 	if err != nil {
 		return errors.Join(err, adminPort.Close())
 	}
+	problems := findings.New(state.Roster)
+	if err = errors.Join(tel.Register(state.Metrics()), tel.Register(problems.Metrics())); err == nil {
+		p, err = proxy.New(cfg, proxy.Options{
+			Report: report.Tee(tel.Report, tracker.Report, state.Report, problems.Report),
+			Memory: state.Memory(),
+		})
+	}
+	if err != nil {
+		return errors.Join(err, adminPort.Close(), state.Close())
+	}
+	state.Readiness.Restore(p)
 
 	log.Info("saltweir is running", "version", buildVersion(), "admin", adminPort.Addr().String())
 	for _, pool := range cfg.Pools {
@@ -113,8 +125,29 @@ func run(cfg config.Config, caught signals, stderr io.Writer) error {
 	defer background(log, func(ctx context.Context) error { caught.serve(ctx, stop, log); return nil })()
 	defer background(log, tel.Run)()
 	defer background(log, func(ctx context.Context) error {
-		return adminPort.Run(ctx, admin.Sources{Version: buildVersion(), Status: status, Metrics: tel.Metrics(), Offenders: tracker.Top}, log)
+		return adminPort.Run(ctx, admin.Sources{
+			Version: buildVersion(), Status: status, Metrics: tel.Metrics(), Offenders: tracker.Top,
+			Findings: problems.Current, Minions: state.Roster.List, Events: state.Journal.Read, Readiness: state.Readiness.Survey,
+		}, log)
 	})()
+	defer func() {
+		if err := state.Close(); err != nil {
+			log.Error("the next start will remember less", "error", err.Error())
+		}
+	}()
+
+	// These stop at the signal, since what a stopping proxy does to its minions
+	// and masters is no news about them.
+	facts := func() findings.Facts {
+		return findings.Facts{
+			Status: status(), Standbys: state.Readiness.Survey().Standbys, State: state.Trouble(),
+			Offenders: tracker.Top, SpansDropped: tel.SpansDropped(),
+		}
+	}
+	defer backgroundUntil(ctx, log, state.Run)()
+	defer backgroundUntil(ctx, log, func(ctx context.Context) error { return state.Readiness.Run(ctx, p, state.Roster.Members) })()
+	defer backgroundUntil(ctx, log, func(ctx context.Context) error { return problems.Run(ctx, facts, state.Journal.Add, log) })()
+	defer backgroundUntil(ctx, log, func(ctx context.Context) error { return serveControl(ctx, cfg.StateDir, state) })()
 
 	if err := p.Run(ctx); err != nil {
 		return err

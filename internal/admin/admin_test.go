@@ -13,8 +13,11 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/saltweir/saltweir/internal/admin"
+	"github.com/saltweir/saltweir/internal/findings"
 	"github.com/saltweir/saltweir/internal/offenders"
+	"github.com/saltweir/saltweir/internal/readiness"
 	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/roster"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -25,6 +28,10 @@ func sources(status report.Status) admin.Sources {
 		Status:    func() report.Status { return status },
 		Metrics:   http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "saltweir_x 1\n") }),
 		Offenders: offenders.New().Top,
+		Findings:  func() []findings.Finding { return nil },
+		Minions:   roster.New(roster.Options{}, nil).List,
+		Events:    newJournal().Read,
+		Readiness: readiness.New(readiness.Options{}, nil).Survey,
 	}
 }
 
@@ -67,6 +74,7 @@ func TestEveryRouteIsReadOnly(t *testing.T) {
 	address := serve(t, sources(report.Status{Pools: []report.PoolStatus{{Ready: true}}}))
 	for path, found := range map[string]int{
 		"/metrics": 200, "/healthz": 200, "/readyz": 200, "/api/v1/status": 200, "/api/v1/offenders": 200, "/api/v1/nothing": 404,
+		"/api/v1/minions": 200, "/api/v1/events": 200, "/api/v1/readiness": 200,
 	} {
 		for method, want := range map[string]int{"GET": found, "HEAD": found, "POST": 405, "PUT": 405, "DELETE": 405} {
 			response, _ := call(t, method, address, path)

@@ -4,8 +4,12 @@ import (
 	"encoding/json"
 	"net/http"
 
+	"github.com/saltweir/saltweir/internal/findings"
+	"github.com/saltweir/saltweir/internal/journal"
 	"github.com/saltweir/saltweir/internal/offenders"
+	"github.com/saltweir/saltweir/internal/readiness"
 	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/roster"
 )
 
 // Sources are what the routes show.
@@ -14,6 +18,10 @@ type Sources struct {
 	Status    func() report.Status
 	Metrics   http.Handler
 	Offenders func() offenders.Top
+	Findings  func() []findings.Finding
+	Minions   func(roster.Query) roster.Page
+	Events    func(after uint64, limit int) (page journal.Page, more <-chan struct{})
+	Readiness func() readiness.Survey
 }
 
 func routes(from Sources) http.Handler {
@@ -22,6 +30,9 @@ func routes(from Sources) http.Handler {
 	addProbes(mux, from)
 	addStatus(mux, from)
 	addOffenders(mux, from)
+	addMinions(mux, from)
+	addEvents(mux, from)
+	addReadiness(mux, from)
 	return readOnly(mux)
 }
 

@@ -3,17 +3,19 @@ package admin
 import (
 	"net/http"
 
+	"github.com/saltweir/saltweir/internal/findings"
 	"github.com/saltweir/saltweir/internal/report"
 )
 
 type statusBody struct {
-	Version string `json:"version"`
+	Version  string             `json:"version"`
+	Findings []findings.Finding `json:"findings"`
 	report.Status
 }
 
 func addStatus(mux *http.ServeMux, from Sources) {
 	mux.HandleFunc("/api/v1/status", func(w http.ResponseWriter, _ *http.Request) {
-		writeJSON(w, statusBody{Version: from.Version, Status: withoutNulls(from.Status())})
+		writeJSON(w, statusBody{Version: from.Version, Findings: list(from.Findings()), Status: withoutNulls(from.Status())})
 	})
 }
 

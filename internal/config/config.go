@@ -17,6 +17,9 @@ type Config struct {
 	Health          Health        // health
 	Admission       Admission     // admission
 	Limits          Limits        // limits
+	Presence        Presence      // presence
+	Journal         Journal       // journal
+	Readiness       Readiness     // readiness
 	Pools           []Pool        // pools
 
 	// AdminOrigin is where Admin was set, or would be: "saltweir.yaml:1",
@@ -64,6 +67,27 @@ type Limits struct {
 	ConnectionsPerAddress int           // connections_per_address
 	SubscriberQueue       int64         // subscriber_queue: bytes
 	Buffered              int64         // buffered: bytes in all; at least twice message_size
+}
+
+// Presence says when a minion is lost, and how long it is remembered.
+type Presence struct {
+	Grace        time.Duration // grace: from a minion's leaving until it is lost
+	StartupGrace time.Duration // startup_grace: for minions to come back after saltweir starts
+	ForgetAfter  time.Duration // forget_after: of absence; 0 is "never"
+	MaxMinions   int           // max_minions: in the roster
+}
+
+// Journal bounds the record of events.
+type Journal struct {
+	MaxEvents int           // max_events: of each class
+	MaxAge    time.Duration // max_age
+}
+
+// Readiness says how standbys are checked.
+type Readiness struct {
+	Enabled  bool          // enabled
+	Rate     int           // rate: checks a second, for each master
+	Interval time.Duration // interval: after which a good answer is checked again
 }
 
 // The transports, policies and placement keys of a Pool.
@@ -149,6 +173,9 @@ func Default() Config {
 			SubscriberQueue:       64 << 20,
 			Buffered:              1 << 30,
 		},
+		Presence:  Presence{Grace: 15 * time.Second, StartupGrace: 30 * time.Second, ForgetAfter: 30 * day, MaxMinions: 250_000},
+		Journal:   Journal{MaxEvents: 20_000, MaxAge: 30 * day},
+		Readiness: Readiness{Enabled: true, Rate: 50, Interval: time.Hour},
 	}
 }
 

@@ -97,6 +97,9 @@ limits:
   connections_per_address: 14
   subscriber_queue: 2048
   buffered: 2 GiB
+presence: {grace: 16, startup_grace: 31, forget_after: never, max_minions: 17}
+journal: {max_events: 18, max_age: 2d}
+readiness: {enabled: no, rate: 19, interval: 20m}
 pools:
   - name: shards
     masters:
@@ -128,8 +131,11 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 		Health:    Health{250 * time.Millisecond, 4 * time.Second, 90 * time.Second, 5},
 		Admission: Admission{1000, 3 << 29, 9 * time.Second},
 		Limits:    Limits{100e6, 3, 7, 11 * time.Second, 12 * time.Second, 13, 14, 2048, 2 << 30},
+		Presence:  Presence{Grace: 16 * time.Second, StartupGrace: 31 * time.Second, MaxMinions: 17},
+		Journal:   Journal{MaxEvents: 18, MaxAge: 48 * time.Hour},
+		Readiness: Readiness{Rate: 19, Interval: 20 * time.Minute},
 		Pools: []Pool{{
-			Name: "shards", Origin: "saltweir.yaml:28", Listen: loopback4, PublishPort: 4605, RetPort: 4606,
+			Name: "shards", Origin: "saltweir.yaml:31", Listen: loopback4, PublishPort: 4605, RetPort: 4606,
 			Transport: ZeroMQ, Policy: Spread, PlaceBy: ByID, MaxInFlight: 16, SubscriberIDs: true,
 			AllowCommands: []string{"publish", "anything_else"},
 			AllowNetworks: []netip.Prefix{prefix("10.0.0.0/8"), prefix("192.0.2.7/32"), prefix("198.51.100.0/24")},
@@ -140,7 +146,7 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 				{"salt2", 6506, 6505, 3},
 			},
 		}, {
-			Name: "default", Origin: "saltweir.yaml:37", Listen: netip.IPv6Unspecified(), PublishPort: 4505, RetPort: 4506,
+			Name: "default", Origin: "saltweir.yaml:40", Listen: netip.IPv6Unspecified(), PublishPort: 4505, RetPort: 4506,
 			Transport: TCP, Policy: Failover, PlaceBy: ByAddress, FailbackAfter: 7 * day,
 			Masters: []Master{{"salt3", 4506, 4505, 1}},
 		}},

@@ -123,14 +123,15 @@ var (
 	durationForm = regexp.MustCompile(`^(?:(\d+(?:\.\d+)?) ?d ?)?((?:[\d.]+ ?[a-zµ]+ ?)*)$`)
 )
 
-func parseDuration(s string) (time.Duration, error) {
+// ParseDuration reads a duration as the config file has them, days included.
+func ParseDuration(s string) (time.Duration, error) {
 	text := s
 	if bareNumber.MatchString(text) {
 		text += "s"
 	}
 	bad := fmt.Errorf("%q is not a duration; write one like 500ms, 30s, 5m, 2h or 7d", s)
 	parts := durationForm.FindStringSubmatch(text)
-	if parts == nil {
+	if parts == nil || text == "" {
 		return 0, bad
 	}
 	days, daysErr := strconv.ParseFloat(cmp.Or(parts[1], "0"), 64)
@@ -146,7 +147,7 @@ func parseDuration(s string) (time.Duration, error) {
 
 // parsePeriod is for timers, which at zero would spin or cut every peer off.
 func parsePeriod(s string) (time.Duration, error) {
-	d, err := parseDuration(s)
+	d, err := ParseDuration(s)
 	if err == nil && d < time.Millisecond {
 		return 0, fmt.Errorf("%q is too short, and does not mean \"no limit\"; give at least 1ms", s)
 	}
@@ -157,11 +158,22 @@ func parseFailback(s string) (time.Duration, error) {
 	if strings.EqualFold(s, "never") {
 		return 0, nil
 	}
-	d, err := parseDuration(s)
+	d, err := ParseDuration(s)
 	if err != nil {
 		return 0, fmt.Errorf("%w, or never", err)
 	}
 	return max(d, time.Nanosecond), nil // zero is taken by "never"
+}
+
+func parseRetention(s string) (time.Duration, error) {
+	if strings.EqualFold(s, "never") {
+		return 0, nil
+	}
+	d, err := parsePeriod(s)
+	if err != nil {
+		return 0, fmt.Errorf("%w, or never", err)
+	}
+	return d, nil
 }
 
 func parseSize(s string) (int64, error) {

@@ -37,6 +37,7 @@ func newScene() *scene {
 
 func (s *scene) heal() {
 	s.Facts = Facts{
+		Offenders: offenders.New().Top,
 		Status: report.Status{Connections: 10, ConnectionLimit: 100, Pools: []report.PoolStatus{{
 			Name: "p", Policy: config.Failover, Ready: true,
 			Masters: []report.MasterStatus{{Address: "a", Name: "a", State: report.Up, Active: true}, {Address: "b", Name: "b", State: report.Up}},
@@ -71,7 +72,8 @@ func (s *scene) codes(t *testing.T, now time.Time) string {
 func TestEachProblemIsFoundAndClears(t *testing.T) {
 	fall := &report.Health{Time: time.Now(), Pool: "p", Master: "b", State: report.Down, Previous: report.Up}
 	open := func(s *scene) {
-		s.Offenders.Addresses.ConnectionsOpen = []offenders.Offender{{Address: "192.0.2.7", Count: 150}}
+		top := offenders.Top{Addresses: offenders.Rankings{ConnectionsOpen: []offenders.Offender{{Address: "192.0.2.7", Count: 150}}}}
+		s.Offenders = func() offenders.Top { return top }
 	}
 	for name, c := range map[string]struct {
 		spoil func(s *scene)

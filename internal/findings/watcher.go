@@ -24,7 +24,7 @@ type Facts struct {
 	Status       report.Status
 	Standbys     []readiness.Standby
 	State        recorder.Trouble
-	Offenders    offenders.Top
+	Offenders    func() offenders.Top
 	SpansDropped uint64 // since the start
 }
 
@@ -37,6 +37,8 @@ type Watcher struct {
 	// Only Run uses these.
 	spansDropped uint64
 	droppedAt    time.Time
+	noise        []Finding
+	noiseAt      time.Time
 }
 
 // New returns a Watcher with no findings.
@@ -52,7 +54,11 @@ func (w *Watcher) Report(e report.Event) { w.history.report(e, w.roster.Fingerpr
 // Current returns the findings, most urgent first. The caller must not change them.
 func (w *Watcher) Current() []Finding { return *w.current.Load() }
 
-const lookEvery = 500 * time.Millisecond
+const (
+	lookEvery = 500 * time.Millisecond
+	// Ranking the offenders goes over the whole fleet.
+	rankEvery = 10 * time.Second
+)
 
 // Run keeps the findings current until ctx ends. It logs and records each one
 // when it is raised and when it clears.
@@ -135,7 +141,10 @@ func (w *Watcher) find(facts Facts, now time.Time) []Finding {
 	found = append(found, w.history.ofMasters(now)...)
 	found = append(found, ofKeys(w.history.refusals(now, w.roster.Fingerprint))...)
 	found = append(found, ofClones(w.roster.Clones())...)
-	found = append(found, ofNoise(facts.Offenders, w.minionsAt)...)
+	if now.Sub(w.noiseAt) >= rankEvery {
+		w.noise, w.noiseAt = ofNoise(facts.Offenders(), w.minionsAt), now
+	}
+	found = append(found, w.noise...)
 	return append(found, w.ofProcess(facts, now)...)
 }
 

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/internal/control"
+	"github.com/saltweir/saltweir/internal/roster"
+)
+
+func newForgetCommand() *cobra.Command {
+	var (
+		running   target
+		absentFor string
+		asJSON    bool
+	)
+	cmd := &cobra.Command{
+		Use:   "forget ID|GLOB...",
+		Short: "Remove absent minions from the roster",
+		Long: `Remove absent minions from the running saltweir's roster. A present minion is
+kept, and no key is touched. Without --absent-for, it is an error to forget nobody.`,
+		Example: `  saltweir forget db7 'old-web*'
+  saltweir forget '*' --absent-for 7d`,
+		RunE: func(cmd *cobra.Command, globs []string) (err error) {
+			if len(globs) == 0 {
+				return errors.New("name a minion or a glob; see `saltweir forget --help`")
+			}
+			request := control.ForgetRequest{Globs: globs}
+			if cmd.Flags().Changed("absent-for") {
+				if request.AbsentFor, err = config.ParseDuration(absentFor); err != nil {
+					return fmt.Errorf("--absent-for: %w", err)
+				}
+			}
+			dir, err := running.stateDir()
+			if err != nil {
+				return err
+			}
+			ctx, cancel := context.WithTimeout(cmd.Context(), commandPatience)
+			defer cancel()
+			result, err := control.Forget.Send(ctx, dir, request)
+			if err != nil {
+				return err
+			}
+			if err := printForgotten(cmd.OutOrStdout(), result, asJSON); err != nil || len(result.Forgotten) > 0 || request.AbsentFor > 0 {
+				return err
+			}
+			if len(result.Present) > 0 {
+				return errors.New("every minion that matches is present; stop it, and wait until it is lost")
+			}
+			return errors.New("no minion in the roster matches; /api/v1/minions lists them")
+		},
+	}
+	cmd.Flags().StringVar(&absentFor, "absent-for", "", "only those not heard from for this `DURATION`")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the result as JSON")
+	running.addFlags(cmd)
+	return cmd
+}
+
+func printForgotten(out io.Writer, result roster.Forgotten, asJSON bool) error {
+	if asJSON {
+		return json.NewEncoder(out).Encode(result)
+	}
+	for _, id := range result.Forgotten {
+		fmt.Fprintln(out, "forgot", id)
+	}
+	if len(result.Present) > 0 {
+		fmt.Fprintln(out, "present, and so kept:", len(result.Present))
+	}
+	return nil
+}
+
+const commandPatience = 30 * time.Second
+
+// target is the running saltweir that a verb commands.
+type target struct{ dir, file string }
+
+func (t *target) addFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&t.dir, "state-dir", "", "the running saltweir's state `DIR` (default "+config.Default().StateDir+")")
+	cmd.Flags().StringVar(&t.file, "config", "", "take the state folder from this YAML `FILE`")
+}
+
+func (t *target) stateDir() (string, error) {
+	if t.dir != "" || t.file == "" {
+		return cmp.Or(t.dir, config.Default().StateDir), nil
+	}
+	cfg, err := config.Load(t.file)
+	return cfg.StateDir, err
+}

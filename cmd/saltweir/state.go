@@ -1,0 +1,48 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/internal/control"
+	"github.com/saltweir/saltweir/internal/journal"
+	"github.com/saltweir/saltweir/internal/readiness"
+	"github.com/saltweir/saltweir/internal/recorder"
+	"github.com/saltweir/saltweir/internal/roster"
+)
+
+func openState(cfg config.Config, log *slog.Logger) (*recorder.Recorder, error) {
+	named := map[string]bool{}
+	for _, pool := range cfg.Pools {
+		named[pool.Name] = pool.Transport == config.ZeroMQ && pool.SubscriberIDs
+	}
+	return recorder.Open(recorder.Options{
+		Dir:         cfg.StateDir,
+		DirOptional: cfg.StateDir == config.Default().StateDir,
+		Roster: roster.Options{
+			Grace: cfg.Presence.Grace, StartupGrace: cfg.Presence.StartupGrace,
+			ForgetAfter: cfg.Presence.ForgetAfter, MaxMinions: cfg.Presence.MaxMinions, Named: named,
+		},
+		Journal: journal.Options{MaxEvents: cfg.Journal.MaxEvents, MaxAge: cfg.Journal.MaxAge},
+		Readiness: readiness.Options{
+			Enabled: cfg.Readiness.Enabled, Rate: cfg.Readiness.Rate, Interval: cfg.Readiness.Interval, Pools: cfg.Pools,
+		},
+		Log: log,
+	})
+}
+
+// serveControl takes commands on the socket in the state folder until ctx ends.
+func serveControl(ctx context.Context, dir string, state *recorder.Recorder) error {
+	if !state.HasFolder() {
+		return nil // a finding says so
+	}
+	server, err := control.Listen(dir)
+	if err != nil {
+		return err
+	}
+	control.Forget.Serve(server, func(ctx context.Context, user string, r control.ForgetRequest) (roster.Forgotten, error) {
+		return state.Forget(ctx, user, r.Globs, r.AbsentFor), nil
+	})
+	return server.Run(ctx)
+}

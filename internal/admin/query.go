@@ -1,0 +1,59 @@
+package admin
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	defaultLimit = 1000
+	maxLimit     = 10_000
+)
+
+// query reads a request's parameters, and keeps the first fault in them.
+type query struct {
+	url.Values
+	fault error
+}
+
+// newQuery refuses a parameter that is not allowed: to ignore a mistyped filter
+// would list minions that the caller meant to leave out.
+func newQuery(r *http.Request, allowed ...string) *query {
+	values, err := url.ParseQuery(r.URL.RawQuery)
+	q := &query{Values: values, fault: err}
+	for name := range values {
+		if !slices.Contains(allowed, name) {
+			q.fail("there is no parameter %q; use %s", name, strings.Join(allowed, ", "))
+		}
+	}
+	return q
+}
+
+func (q *query) fail(format string, args ...any) {
+	if q.fault == nil {
+		q.fault = fmt.Errorf(format, args...)
+	}
+}
+
+func (q *query) limit() int {
+	if !q.Has("limit") {
+		return defaultLimit
+	}
+	n, err := strconv.Atoi(q.Get("limit"))
+	if err != nil || n < 1 {
+		q.fail("limit is %q; give a number from 1 to %d", q.Get("limit"), maxLimit)
+	}
+	return min(n, maxLimit)
+}
+
+// refused answers the request if a parameter was bad.
+func (q *query) refused(w http.ResponseWriter) bool {
+	if q.fault != nil {
+		http.Error(w, q.fault.Error(), http.StatusBadRequest)
+	}
+	return q.fault != nil
+}

@@ -133,7 +133,7 @@ func (b *broadcast) published(m *master, topic, wire []byte, now time.Time) {
 	}
 	delivery := b.hub.Publish(m.name, &fanout.Publish{Topic: topic, Wire: wire, Received: now})
 	outcome := report.Delivered
-	if b.placed[m] == 0 {
+	if b.placed[m] == 0 && delivery.Subscribers == 0 {
 		outcome = report.NoMinions
 	}
 	b.reportPublish(m, delivery, outcome)
@@ -159,6 +159,10 @@ func (b *broadcast) move(subscribers []*subscriber, to *master, since, now time.
 	for i, s := range subscribers {
 		outlets[i] = b.joined[s]
 	}
+	if planned := since.Equal(now); planned && b.settings.Policy == config.Failover {
+		b.hub.Hand(outlets, to.String(), now)
+		return
+	}
 	for _, delivery := range b.hub.Move(outlets, to.String(), since, now) {
 		b.reportPublish(to, delivery, report.Replayed)
 	}
@@ -166,6 +170,8 @@ func (b *broadcast) move(subscribers []*subscriber, to *master, since, now time.
 }
 
 func (b *broadcast) rekey(m *master) { b.hub.Rekey(m.name) }
+
+func (b *broadcast) signingIn(id string) { b.hub.SigningIn(id) }
 
 func (b *broadcast) signedIn(m *master, r *request, accepted bool, now time.Time) {
 	b.hub.SignedIn(m.name, r.MinionID, accepted, now)

@@ -67,6 +67,9 @@ func (pl *pool) take(r *request) {
 		r.refuse(why, now)
 		return
 	}
+	if r.Kind == report.KindSignIn {
+		pl.publisher.signingIn(r.MinionID)
+	}
 	r.client.dropRetried(r, now)
 	if err := r.open(); err != nil {
 		r.shed(err, now)

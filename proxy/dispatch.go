@@ -33,7 +33,10 @@ func (m *master) send(r *request, sendable int, now time.Time) bool {
 	}
 	m.proxy.flushLater(r.link)
 	m.queue.Send(&r.ticket, now)
-	m.sent[id], m.lastSent = r, now
+	m.sent[id] = r
+	if r.client != nil {
+		m.lastSent = now
+	}
 	r.sentTo, r.sentAt = m.name, now
 	r.sends++
 	return true

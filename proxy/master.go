@@ -52,7 +52,7 @@ type master struct {
 
 	queue    *admission.Queue[*request]
 	sent     map[uint64]*request
-	lastSent time.Time
+	lastSent time.Time // a minion's request
 }
 
 // attach returns the master at address, and starts it if no other pool has.
@@ -66,8 +66,20 @@ func (pl *pool) attach(e *entry, address netip.AddrPort, now time.Time) *master 
 		pl.reportHealth(m, report.Unknown, now)
 	}
 	m.pools = append(m.pools, pl)
-	m.queue.Cap(pl.settings.MaxInFlight)
+	m.applyLimits()
 	return m
+}
+
+// applyLimits takes the lowest max_in_flight that one of m's pools sets.
+func (m *master) applyLimits() {
+	lowest := 0
+	for _, pl := range m.pools {
+		if n := pl.settings.MaxInFlight; n > 0 && (lowest == 0 || n < lowest) {
+			lowest = n
+		}
+	}
+	m.queue.Fix(lowest)
+	m.queue.Bound(m.proxy.queueBounds())
 }
 
 func (pl *pool) newMaster(key masterKey, host string, now time.Time) *master {
@@ -75,7 +87,7 @@ func (pl *pool) newMaster(key masterKey, host string, now time.Time) *master {
 		proxy: pl.Proxy, key: key, name: key.request.String(), transport: pl.transport,
 		target:  transport.Master{Request: key.request, Publish: key.publish, Limits: &pl.masterLimits},
 		verdict: health.Verdict{State: report.Unknown, Reason: "no verdict yet"}, since: now,
-		queue: pl.newQueue(), sent: map[uint64]*request{},
+		queue: admission.New[*request](pl.queueBounds()), sent: map[uint64]*request{},
 	}
 	if pl.certs != nil {
 		m.target.TLS = func() *tls.Config { return pl.certs.Client(host, key.request.Addr().String()) }
@@ -90,6 +102,7 @@ func (pl *pool) newMaster(key masterKey, host string, now time.Time) *master {
 // detach takes a master out of the pool, and stops it if no other pool has it.
 func (pl *pool) detach(m *master, now time.Time) {
 	m.pools = slices.DeleteFunc(m.pools, func(other *pool) bool { return other == pl })
+	m.applyLimits()
 	pl.reroute(now)
 	if len(m.pools) == 0 {
 		delete(pl.masters, m.key)
@@ -155,6 +168,10 @@ func (m *master) Judged(v health.Verdict) {
 		pl.reportHealth(m, was.State, now)
 		if m.live() && !was.State.Live() {
 			pl.setWrongPort(findMember(pl.members, m.name), "", now) // it may have been mended; the next sign-in tells
+		}
+		if fell && pl.orders.Switched == m.name {
+			pl.orders.Switched = ""
+			pl.reportOrders(report.Maintenance{}, now)
 		}
 		pl.rebalance(now)
 		pl.resolveFailed(now)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"net/netip"
 	"slices"
 	"time"
@@ -14,7 +15,7 @@ import (
 )
 
 const (
-	// A master that has left DNS keeps the connections that it serves until they
+	// A master that has left DNS or the config keeps the connections that it serves until they
 	// have been quiet for drainQuiet, or for drainTime in all.
 	drainQuiet = time.Minute
 	drainTime  = 10 * time.Minute
@@ -22,11 +23,16 @@ const (
 	// The name of a dead master is resolved again each second while it is
 	// missed or has just died, and otherwise at its TTL.
 	mourningTime = time.Minute
+
+	// unlisted is the rank of an entry that a reload has removed.
+	unlisted = math.MaxInt32
 )
 
 // entry is one line of a pool's masters.
 type entry struct {
 	config.Master
+	rank      int              // its place in the list
+	stop      func()           // following its name
 	addresses []netip.AddrPort // of request ports
 	again     chan struct{}    // nil for a literal address
 	pending   bool             // its first lookup is under way
@@ -36,28 +42,48 @@ type entry struct {
 // member is a master as one pool has it.
 type member struct {
 	*master
-	entry     int
-	left      time.Time // when it left DNS; zero while it is listed
+	entry     *entry
+	left      time.Time // when it left DNS or the config; zero while it is listed
 	wrongPort string    // the sentence of report.WrongPublishPort
 	diagnosed time.Time
 }
 
-func (pl *pool) findMasters(now time.Time) {
-	for _, settings := range pl.settings.Masters {
-		e := &entry{Master: settings}
-		pl.entries = append(pl.entries, e)
-		if ip, err := netip.ParseAddr(e.Host); err == nil {
-			e.addresses = []netip.AddrPort{netip.AddrPortFrom(ip.Unmap(), e.RetPort)}
-			continue
+// setEntries makes the pool's masters those of a config, and keeps what it
+// knows of the ones that it already has.
+func (pl *pool) setEntries(masters []config.Master, now time.Time) {
+	old := pl.entries
+	pl.entries = nil
+	for rank, settings := range masters {
+		var e *entry
+		if i := slices.IndexFunc(old, func(e *entry) bool { return e.Host == settings.Host && e.RetPort == settings.RetPort }); i >= 0 {
+			e, old = old[i], slices.Delete(old, i, i+1)
+			e.Weight = settings.Weight
+		} else {
+			e = pl.newEntry(settings)
 		}
-		last := pl.memory.Addresses[e.Host]
-		e.addresses, _ = pl.usable(e, last)
-		e.again, e.pending = make(chan struct{}, 1), len(e.addresses) == 0
-		pl.spawn(func(ctx context.Context) {
-			pl.resolver.Watch(ctx, e.Host, last, e.again, func(a discovery.Answer) { pl.resolved(e, a) })
-		})
+		e.rank = rank
+		pl.entries = append(pl.entries, e)
+	}
+	for _, e := range old {
+		e.rank = unlisted
+		e.stop()
 	}
 	pl.updateMembers(now)
+}
+
+func (pl *pool) newEntry(settings config.Master) *entry {
+	e := &entry{Master: settings, stop: func() {}}
+	if ip, err := netip.ParseAddr(e.Host); err == nil {
+		e.addresses = []netip.AddrPort{netip.AddrPortFrom(ip.Unmap(), e.RetPort)}
+		return e
+	}
+	last := pl.memory.Addresses[e.Host]
+	e.addresses, _ = pl.usable(e, last)
+	e.again, e.pending = make(chan struct{}, 1), len(e.addresses) == 0
+	e.stop = pl.spawn(func(ctx context.Context) {
+		pl.resolver.Watch(ctx, e.Host, last, e.again, func(a discovery.Answer) { pl.resolved(e, a) })
+	})
+	return e
 }
 
 // usable gives found addresses their port, and leaves out saltweir's own.
@@ -80,7 +106,7 @@ func (pl *pool) resolved(e *entry, a discovery.Answer) {
 	}
 	pl.mu.Lock()
 	defer pl.unlock()
-	if pl.spawn == nil {
+	if pl.spawn == nil || e.rank == unlisted {
 		return
 	}
 	pl.report(&report.Lookup{
@@ -100,7 +126,7 @@ func (pl *pool) resolved(e *entry, a discovery.Answer) {
 // longer listed goes to the end, to be drained.
 func (pl *pool) updateMembers(now time.Time) {
 	var members []*member
-	for i, e := range pl.entries {
+	for _, e := range pl.entries {
 		for _, address := range e.addresses {
 			if findMember(members, address.String()) != nil {
 				continue
@@ -109,7 +135,7 @@ func (pl *pool) updateMembers(now time.Time) {
 			if mb == nil {
 				mb = &member{master: pl.attach(e, address, now)}
 			}
-			mb.entry, mb.left = i, time.Time{}
+			mb.entry, mb.left = e, time.Time{}
 			members = append(members, mb)
 		}
 	}
@@ -131,7 +157,7 @@ func findMember(members []*member, name string) *member {
 	return nil
 }
 
-// dropDrained lets go of the masters that have left DNS and are needed no more.
+// dropDrained lets go of the masters that are not listed and are needed no more.
 func (pl *pool) dropDrained(now time.Time) {
 	var dropped []*member
 	pl.members = slices.DeleteFunc(pl.members, func(mb *member) bool {
@@ -148,6 +174,7 @@ func (pl *pool) dropDrained(now time.Time) {
 	for _, mb := range dropped {
 		pl.setWrongPort(mb, "", now)
 		pl.detach(mb.master, now)
+		pl.forgetOrders(mb.name, now)
 	}
 }
 
@@ -156,7 +183,7 @@ func (pl *pool) resolveFailed(now time.Time) {
 	for _, mb := range pl.members {
 		if mb.verdict.State == report.Down && mb.left.IsZero() && (len(pl.serving) == 0 || now.Sub(mb.since) < mourningTime) {
 			select {
-			case pl.entries[mb.entry].again <- struct{}{}:
+			case mb.entry.again <- struct{}{}:
 			default:
 			}
 		}

@@ -34,6 +34,7 @@ type pool struct {
 	entries []*entry  // the masters as the config names them
 	members []*member // their addresses, most preferred first
 	fitness map[string]report.Fitness
+	orders  report.Orders
 
 	policy    *placement.Policy
 	serving   []*master
@@ -56,14 +57,15 @@ func newPool(p *Proxy, settings config.Pool) (*pool, error) {
 		masterLimits: sock.Limits{MessageTime: limits.MessageTime},
 		fitness:      map[string]report.Fitness{},
 		policy:       placement.New(settings, p.memory.Serving[settings.Name]),
-		held:         p.newQueue(),
+		held:         admission.New[*request](p.queueBounds()),
+		orders:       p.memory.Orders[settings.Name],
 		clients:      map[*client]struct{}{},
 		subscribers:  map[*subscriber]struct{}{},
 		placed:       map[*master]int{},
 	}
 	requests := gate.Settings{
 		Pool: settings.Name, Port: report.RequestPort, Address: netip.AddrPortFrom(settings.Listen, settings.RetPort),
-		Allow: settings.AllowNetworks, ProxyProtocol: settings.ProxyProtocol, HandshakeTime: limits.HandshakeTime,
+		Networks: networks(settings), HandshakeTime: limits.HandshakeTime,
 		Limits:      &sock.Limits{MessageTime: limits.MessageTime, Queue: limits.SubscriberQueue, Reading: p.budget, Writing: p.budget},
 		Descriptors: 1, Crowd: p.crowd, Report: p.report,
 	}
@@ -99,6 +101,10 @@ func newPool(p *Proxy, settings config.Pool) (*pool, error) {
 	return pl, nil
 }
 
+func networks(settings config.Pool) gate.Networks {
+	return gate.Networks{Allow: settings.AllowNetworks, ProxyProtocol: settings.ProxyProtocol}
+}
+
 func listen(settings gate.Settings, key string) (*gate.Gate, error) {
 	g, err := gate.Listen(settings)
 	if err == nil {
@@ -115,12 +121,12 @@ func listen(settings gate.Settings, key string) (*gate.Gate, error) {
 	return nil, fmt.Errorf("cannot listen on %s: %w", settings.Address, err)
 }
 
-func (p *Proxy) newQueue() *admission.Queue[*request] {
-	return admission.New[*request](admission.Bounds{Length: p.config.Admission.QueueLength, Size: p.config.Admission.QueueSize})
+func (p *Proxy) queueBounds() admission.Bounds {
+	return admission.Bounds{Length: p.config.Admission.QueueLength, Size: p.config.Admission.QueueSize}
 }
 
 func (pl *pool) start(now time.Time) {
-	pl.findMasters(now)
+	pl.setEntries(pl.settings.Masters, now)
 	pl.spawn(pl.publisher.run)
 	pl.spawn(func(ctx context.Context) { pl.requestGate.Run(ctx, pl.serveRequests) })
 	pl.spawn(func(ctx context.Context) {

@@ -28,7 +28,7 @@ type Options struct {
 
 // Proxy serves the pools of one configuration.
 type Proxy struct {
-	config   config.Config
+	config   config.Config // Reload changes, under mu, the few settings that are read only under it
 	report   report.Sink
 	memory   report.Memory
 	resolver *discovery.Resolver
@@ -95,7 +95,10 @@ func (p *Proxy) Run(ctx context.Context) error {
 
 	<-ctx.Done()
 	p.shutGates()
-	p.awaitIdle(p.config.ShutdownTimeout)
+	p.mu.Lock()
+	limit := p.config.ShutdownTimeout
+	p.unlock()
+	p.awaitIdle(limit)
 
 	p.mu.Lock()
 	p.spawn = nil
@@ -114,12 +117,12 @@ func (p *Proxy) shutGates() {
 // awaitIdle waits until no master has work that a minion waits for, and the
 // replies are written. Requests that have no live master are not waited for.
 func (p *Proxy) awaitIdle(limit time.Duration) {
-	for deadline := time.Now().Add(limit); !p.idle() && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(limit); !p.finished() && time.Now().Before(deadline); {
 		time.Sleep(tickTime / 5)
 	}
 }
 
-func (p *Proxy) idle() bool {
+func (p *Proxy) finished() bool {
 	p.mu.Lock()
 	defer p.unlock()
 	for r := range p.requests {

@@ -40,15 +40,16 @@ func (pl *pool) rebalance(now time.Time) {
 
 func (pl *pool) candidates() []placement.Candidate {
 	var candidates []placement.Candidate
-	for i, e := range pl.entries {
+	for _, e := range pl.entries {
 		if e.pending {
-			candidates = append(candidates, placement.Candidate{Entry: i, State: report.Unknown})
+			candidates = append(candidates, placement.Candidate{Entry: e.rank, State: report.Unknown})
 		}
 	}
 	for _, mb := range pl.members {
 		candidates = append(candidates, placement.Candidate{
-			Master: mb.name, Entry: mb.entry, State: mb.verdict.State, LiveSince: mb.liveSince,
+			Master: mb.name, Entry: mb.entry.rank, State: mb.verdict.State, LiveSince: mb.liveSince,
 			Draining: !mb.left.IsZero(), Fitness: pl.fitness[mb.name],
+			Drained: pl.drained(mb.name), Switched: pl.orders.Switched == mb.name,
 		})
 	}
 	slices.SortStableFunc(candidates, func(a, b placement.Candidate) int { return a.Entry - b.Entry })
@@ -72,11 +73,9 @@ func (pl *pool) quiet(patience time.Duration, now time.Time) bool {
 
 func (pl *pool) move(plan placement.Plan, now time.Time) {
 	pl.policy.Commit(plan.Masters)
-	pl.serving, pl.seats = nil, nil
+	pl.serving = nil
 	for _, name := range plan.Masters {
-		mb := findMember(pl.members, name)
-		pl.serving = append(pl.serving, mb.master)
-		pl.seats = append(pl.seats, placement.NewSeat(name, max(pl.entries[mb.entry].Weight, 1)))
+		pl.serving = append(pl.serving, findMember(pl.members, name).master)
 	}
 	if len(pl.serving) > 0 {
 		if pl.served == nil {
@@ -88,6 +87,15 @@ func (pl *pool) move(plan placement.Plan, now time.Time) {
 	}
 	pl.planned = time.Time{}
 	pl.reportServing(now)
+	pl.seat(now)
+}
+
+// seat puts every minion with its share of the serving masters.
+func (pl *pool) seat(now time.Time) {
+	pl.seats = nil
+	for _, m := range pl.serving {
+		pl.seats = append(pl.seats, placement.NewSeat(m.name, max(findMember(pl.members, m.name).entry.Weight, 1)))
+	}
 	pl.moveSubscribers(now)
 	pl.reroute(now)
 }
@@ -95,9 +103,10 @@ func (pl *pool) move(plan placement.Plan, now time.Time) {
 func (pl *pool) reportMoves(plannedReason string, now time.Time) {
 	say := func(from, to *master) {
 		e := &report.Move{Time: now, Since: pl.planned, Pool: pl.settings.Name, From: from.String(), To: to.String(), Planned: true, Reason: plannedReason}
-		if from != nil && (!from.live() || plannedReason == "") {
+		if from != nil && from.falls > 0 && (!from.live() || plannedReason == "") {
 			e.Planned, e.Since, e.Reason = false, cmp.Or(from.lastSign, now), fmt.Sprintf("%s is down: %s", from, from.fault)
 		}
+		e.Reason = cmp.Or(e.Reason, "the pool had no master in service")
 		pl.report(e)
 	}
 	if pl.settings.Policy != config.Spread {
@@ -108,7 +117,7 @@ func (pl *pool) reportMoves(plannedReason string, now time.Time) {
 	}
 	for _, m := range pl.served {
 		if !slices.Contains(pl.serving, m) {
-			plannedReason = m.name + " has left DNS, or minions would refuse its key"
+			plannedReason = m.name + " is drained, has left DNS or the config, or has a key that minions would refuse"
 			say(m, nil)
 		}
 	}

@@ -249,3 +249,5 @@ func (r *relays) activity(m *master) (pacing bool, lastPublish time.Time) {
 }
 
 func (r *relays) paced() int { return 0 }
+
+func (r *relays) signingIn(string) {}

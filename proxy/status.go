@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"slices"
+	"time"
 
 	"github.com/saltweir/saltweir/internal/report"
 )
@@ -19,20 +20,23 @@ func (p *Proxy) Status() report.Status {
 }
 
 func (pl *pool) status() report.PoolStatus {
+	now := time.Now()
 	s := report.PoolStatus{
 		Name: pl.settings.Name, Listen: pl.settings.Listen.String(),
 		PublishPort: int(pl.settings.PublishPort), RetPort: int(pl.settings.RetPort),
 		Transport: pl.settings.Transport, Policy: pl.settings.Policy,
 		Ready:              len(pl.serving) > 0 && pl.listening,
+		Moving:             !pl.planned.IsZero(),
 		RequestConnections: len(pl.clients), Subscribers: len(pl.subscribers),
 		PacedSubscribers: pl.publisher.paced(), HeldRequests: pl.held.Waiting(),
 		Masters: []report.MasterStatus{}, Names: []report.NameStatus{},
 	}
 	for _, mb := range pl.members {
 		s.Masters = append(s.Masters, report.MasterStatus{
-			Address: mb.name, Name: pl.entries[mb.entry].Host,
+			Address: mb.name, Name: mb.entry.Host,
 			State: mb.verdict.State, Reason: mb.verdict.Reason, Since: mb.since,
 			Active: slices.Contains(pl.serving, mb.master), Draining: !mb.left.IsZero(),
+			Drained: pl.drained(mb.name), Switched: pl.orders.Switched == mb.name, Idle: pl.idle(mb, now),
 			Subscribers: pl.placed[mb.master],
 			InFlight:    mb.queue.InFlight(), Queued: mb.queue.Waiting(), Limit: mb.queue.Limit(),
 			WrongPublishPort: mb.wrongPort,

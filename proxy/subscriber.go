@@ -22,10 +22,13 @@ type publisher interface {
 	published(m *master, topic, wire []byte, now time.Time)
 	// firstChoice says that the pool has masters for the first time.
 	firstChoice(now time.Time)
-	// move takes subscribers off a master that was last heard at since.
+	// move takes subscribers off a master that was last heard at since, which
+	// is now if the move is planned.
 	move(subscribers []*subscriber, to *master, since, now time.Time)
 	// rekey says that m's minions must sign in again.
 	rekey(m *master)
+	// signingIn says that a sign-in has arrived.
+	signingIn(id string)
 	// signedIn says that m has answered the sign-in r.
 	signedIn(m *master, r *request, accepted bool, now time.Time)
 	// activity reports whether m's publishes are being paced, and when the last one went out.

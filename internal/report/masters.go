@@ -42,7 +42,7 @@ type Move struct {
 	Pool    string
 	From    string
 	To      string
-	Planned bool // nothing failed: a failback, or a change in DNS
+	Planned bool // nothing failed: a failback, an operator's order, or a change in DNS or the config
 	Reason  string
 }
 
@@ -108,4 +108,5 @@ const (
 type Memory struct {
 	Serving   map[string]string           // by pool: the Master of its last Serving that named one
 	Addresses map[string][]netip.AddrPort // by name: the Addresses of its last good Lookup
+	Orders    map[string]Orders           // by pool: those of its last Maintenance
 }

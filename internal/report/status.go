@@ -32,6 +32,7 @@ type PoolStatus struct {
 	Transport          string         `json:"transport"`
 	Policy             string         `json:"policy"`
 	Ready              bool           `json:"ready"`
+	Moving             bool           `json:"moving"` // a planned move waits for a quiet moment
 	RequestConnections int            `json:"request_connections"`
 	Subscribers        int            `json:"subscribers"`
 	PacedSubscribers   int            `json:"paced_subscribers"` // waiting for their turn at a publish
@@ -43,17 +44,21 @@ type PoolStatus struct {
 
 // MasterStatus is the state of one master, as one pool sees it.
 type MasterStatus struct {
-	Address     string    `json:"address"`
-	Name        string    `json:"name"` // as the config has it
-	State       State     `json:"state"`
-	Active      bool      `json:"active"` // new requests go to it
-	Reason      string    `json:"reason"`
-	Since       time.Time `json:"since"`
-	Draining    bool      `json:"draining"` // it has left DNS, and is dropped once idle
-	Subscribers int       `json:"subscribers"`
-	InFlight    int       `json:"in_flight"`
-	Queued      int       `json:"queued"`
-	Limit       int       `json:"limit"`
+	Address  string    `json:"address"`
+	Name     string    `json:"name"` // as the config has it
+	State    State     `json:"state"`
+	Active   bool      `json:"active"` // new requests go to it
+	Reason   string    `json:"reason"`
+	Since    time.Time `json:"since"`
+	Draining bool      `json:"draining"` // it has left DNS or the config, and is dropped once idle
+	Drained  bool      `json:"drained"`  // an operator has taken it out of service
+	Switched bool      `json:"switched"` // an operator has switched the pool to it
+	// Idle says that it has no minions, and has been sent no request for a few seconds.
+	Idle        bool `json:"idle"`
+	Subscribers int  `json:"subscribers"`
+	InFlight    int  `json:"in_flight"`
+	Queued      int  `json:"queued"`
+	Limit       int  `json:"limit"`
 	// WrongPublishPort is the sentence of the WrongPublishPort event, while it holds.
 	WrongPublishPort string `json:"wrong_publish_port,omitempty"`
 }

@@ -99,12 +99,11 @@ func New[T any](bounds Bounds) *Queue[T] {
 	return q
 }
 
-// Cap fixes the limit at the lowest maxInFlight that it is given, other than 0.
-func (q *Queue[T]) Cap(maxInFlight int) {
-	if maxInFlight > 0 && (q.limit.fixed == 0 || maxInFlight < q.limit.fixed) {
-		q.limit.fixed = maxInFlight
-	}
-}
+// Fix sets the limit, or with 0 leaves it to the Queue.
+func (q *Queue[T]) Fix(maxInFlight int) { q.limit.fixed = maxInFlight }
+
+// Bound changes the bounds. Requests that already wait stay.
+func (q *Queue[T]) Bound(bounds Bounds) { q.bounds = bounds }
 
 // Limit returns how many requests may be in flight now.
 func (q *Queue[T]) Limit() int { return q.limit.total() }

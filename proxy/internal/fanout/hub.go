@@ -13,6 +13,8 @@ const (
 	// ReplayWindow bounds the age of a publish that is delivered at a change of master.
 	ReplayWindow = 5 * time.Second
 	replayBytes  = 64 << 20
+	// graceTime is how long a job can be on its way out of a master.
+	graceTime = time.Second
 )
 
 // Outlet is a subscriber's connection. A Hub calls only Queue and
@@ -48,6 +50,9 @@ type Subscriber struct {
 	// older one reaches it, so none is reordered or repeated.
 	last uint64
 
+	// After a planned move it still holds the key of its former master.
+	former *feed
+
 	cold     bool // it must sign in before it can read its master's publishes
 	held     []*Publish
 	heldSize int64
@@ -60,6 +65,7 @@ type feed struct {
 	recent      []*Publish
 	recentSize  int
 	lastPublish time.Time // that some subscriber was given
+	graceEnd    time.Time
 	pacer
 }
 
@@ -113,7 +119,7 @@ func (s *Subscriber) detach() {
 	if s.held != nil {
 		s.feed.waiting--
 	}
-	s.feed, s.held, s.heldSize = nil, nil, 0
+	s.feed, s.former, s.held, s.heldSize = nil, nil, nil, 0
 }
 
 // Publish hands p to master's subscribers, and keeps it briefly in case that
@@ -136,12 +142,16 @@ func (f *feed) forget(now time.Time) {
 
 func (h *Hub) deliver(f *feed, p *Publish, now time.Time) Delivery {
 	d := Delivery{Publish: p}
-	if len(f.subscribers) == 0 {
+	if len(f.subscribers) == 0 && now.After(f.graceEnd) {
 		return d
 	}
 	for s := range h.topics.match(p.Topic) {
 		if s.feed == f {
 			h.give(s, &d, now)
+		} else if s.former == f && s.cold && s.held == nil && !now.After(f.graceEnd) && p.serial > s.last {
+			s.last = p.serial
+			d.Subscribers++
+			h.send(s, p)
 		}
 	}
 	h.release(f, now)
@@ -203,6 +213,29 @@ func (h *Hub) Move(subscribers []*Subscriber, master string, since, now time.Tim
 	}
 	h.release(f, now)
 	return replayed
+}
+
+// Hand is Move for a planned move between independent masters. A job that is
+// already on its way out of the old one still reaches the minions that can
+// read it: those known by id that have not begun to sign in anew.
+func (h *Hub) Hand(subscribers []*Subscriber, master string, now time.Time) {
+	former := make([]*feed, len(subscribers))
+	for i, s := range subscribers {
+		if !s.cold && s.id != "" {
+			former[i], s.feed.graceEnd = s.feed, now.Add(graceTime)
+		}
+	}
+	h.Move(subscribers, master, now, now)
+	for i, s := range subscribers {
+		s.former = former[i]
+	}
+}
+
+// SigningIn says that a sign-in of this id has arrived.
+func (h *Hub) SigningIn(id string) {
+	for s := range h.byID[id] {
+		s.former = nil
+	}
 }
 
 // TakeDirty returns the subscribers that have had something queued since the

@@ -86,7 +86,7 @@ func (h *Hub) Tick(now time.Time, backlog func(master string) int) {
 		f.forget(now)
 		f.expire(now, backlog(master))
 		h.release(f, now)
-		if len(f.subscribers) == 0 && len(f.recent) == 0 {
+		if len(f.subscribers) == 0 && len(f.recent) == 0 && now.After(f.graceEnd) {
 			delete(h.feeds, master)
 		}
 	}

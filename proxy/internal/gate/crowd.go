@@ -19,14 +19,14 @@ const patience = time.Second
 // Crowd counts the connections of all gates, against the limits and against
 // the descriptors that the process may open.
 type Crowd struct {
-	limit, perAddress int
-	descriptors       func() int
+	descriptors func() int
 
-	mu          sync.Mutex // guards the fields below, and each place
-	connections int
-	used        int // descriptors: a tcp subscriber takes a second one, to its master
-	addresses   map[netip.Addr]*tally
-	silent      list.List // of *place, oldest first
+	mu                sync.Mutex // guards the fields below, and each place
+	limit, perAddress int
+	connections       int
+	used              int // descriptors: a tcp subscriber takes a second one, to its master
+	addresses         map[netip.Addr]*tally
+	silent            list.List // of *place, oldest first
 }
 
 type tally struct{ connections, subscribers int }
@@ -46,6 +46,13 @@ type place struct {
 // NewCrowd returns a Crowd of at most limit connections, perAddress from one address.
 func NewCrowd(limit, perAddress int) *Crowd {
 	return &Crowd{limit: limit, perAddress: perAddress, descriptors: descriptorLimit, addresses: map[netip.Addr]*tally{}}
+}
+
+// SetLimits applies to later connections.
+func (c *Crowd) SetLimits(limit, perAddress int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.limit, c.perAddress = limit, perAddress
 }
 
 func descriptorLimit() int {

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -24,8 +25,7 @@ type Settings struct {
 	Pool          string
 	Port          report.Port
 	Address       netip.AddrPort
-	Allow         []netip.Prefix // empty allows all
-	ProxyProtocol []netip.Prefix
+	Networks      Networks           // at first; see SetNetworks
 	TLS           func() *tls.Config // nil without TLS
 	HandshakeTime time.Duration
 	Limits        *sock.Limits
@@ -34,9 +34,16 @@ type Settings struct {
 	Report        report.Sink
 }
 
+// Networks says who may connect, and who must open with a PROXY header.
+type Networks struct {
+	Allow         []netip.Prefix // empty allows all
+	ProxyProtocol []netip.Prefix
+}
+
 // Gate accepts connections.
 type Gate struct {
 	Settings
+	networks atomic.Pointer[Networks]
 
 	mu       sync.Mutex // guards the fields below
 	listener *net.TCPListener
@@ -47,8 +54,12 @@ type Gate struct {
 // Listen binds the port.
 func Listen(settings Settings) (*Gate, error) {
 	g := &Gate{Settings: settings}
+	g.SetNetworks(settings.Networks)
 	return g, g.listen()
 }
+
+// SetNetworks applies to later connections.
+func (g *Gate) SetNetworks(n Networks) { g.networks.Store(&n) }
 
 func (g *Gate) listen() error {
 	network := "tcp"
@@ -142,9 +153,10 @@ func (g *Gate) enter(conn *net.TCPConn) *Peer {
 		conn: conn, cost: g.Descriptors, subscriber: g.Port == report.PublishPort, since: time.Now(),
 	}}
 	// Checked first, so that a stranger cannot take the place of anyone.
-	err := g.allow(p.Address.Addr())
-	if contains(g.ProxyProtocol, p.Address.Addr()) {
-		err = nil // the header will say who it is
+	// Behind a balancer, its header will say who the peer is.
+	var err error
+	if p.proxied = contains(g.networks.Load().ProxyProtocol, p.Address.Addr()); !p.proxied {
+		err = g.allow(p.Address.Addr())
 	}
 	if err == nil {
 		err = g.Crowd.enter(&p.place)

@@ -24,8 +24,9 @@ type Peer struct {
 	Address  netip.AddrPort // its true source, behind a balancer too
 	MinionID string         // whoever serves it may note the id it claims, for a refusal
 
-	crowd *Crowd
-	place place
+	crowd   *Crowd
+	place   place
+	proxied bool
 }
 
 // Prove says that the peer has spoken Salt's protocol. Until then it may lose
@@ -36,12 +37,11 @@ func (p *Peer) Prove() { p.crowd.prove(&p.place) }
 func (g *Gate) open(p *Peer) (err error) {
 	conn := p.place.conn
 	var early []byte // read beyond the PROXY header
-	proxied := contains(g.ProxyProtocol, p.Address.Addr())
-	if proxied || g.TLS != nil {
+	if p.proxied || g.TLS != nil {
 		_ = conn.SetDeadline(time.Now().Add(g.HandshakeTime))
 		defer func() { _ = p.place.conn.SetDeadline(time.Time{}) }()
 	}
-	if proxied {
+	if p.proxied {
 		if early, err = g.readProxyHeader(p); err != nil {
 			return err
 		}
@@ -98,7 +98,7 @@ func (g *Gate) explainHandshake(err error, cause report.Cause, detail string) er
 }
 
 func (g *Gate) allow(address netip.Addr) error {
-	if len(g.Allow) == 0 || contains(g.Allow, address) {
+	if allowed := g.networks.Load().Allow; len(allowed) == 0 || contains(allowed, address) {
 		return nil
 	}
 	return &report.Violation{Cause: report.CauseNetwork, Detail: "the address is in none of the pool's allow_networks"}

@@ -18,7 +18,9 @@ type Candidate struct {
 	Entry     int // its place in the pool's list; a name's addresses share one
 	State     report.State
 	LiveSince time.Time
-	Draining  bool // it has left DNS
+	Draining  bool // it has left DNS or the config, and serves only if no other can
+	Drained   bool // by an operator: it does not serve
+	Switched  bool // an operator has chosen it
 	Fitness   report.Fitness
 }
 
@@ -33,7 +35,6 @@ type Plan struct {
 
 const (
 	drainPatience    = 2 * time.Second
-	returnPatience   = 10 * time.Second
 	failbackPatience = 30 * time.Second
 )
 
@@ -54,6 +55,9 @@ func New(pool config.Pool, remembered string) *Policy {
 	return p
 }
 
+// SetFailback changes failback_after.
+func (p *Policy) SetFailback(after time.Duration) { p.failbackAfter = after }
+
 // Commit notes that these masters now serve.
 func (p *Policy) Commit(masters []string) {
 	if len(masters) > 0 {
@@ -71,23 +75,27 @@ func (p *Policy) Plan(candidates []Candidate, now time.Time) Plan {
 		return spread(best)
 	}
 	current := slices.IndexFunc(best, func(c Candidate) bool { return c.Master == p.last })
-	if current < 0 {
+	switch {
+	case current >= 0:
+		return p.reconsider(best, best[current], now)
+	case slices.ContainsFunc(candidates, func(c Candidate) bool { return c.Master == p.last && c.Drained && c.State.Live() }):
+		return Plan{[]string{best[0].Master}, drainPatience, fmt.Sprintf("an operator has drained %s", p.last)}
+	default:
 		return Plan{Masters: []string{best[0].Master}}
 	}
-	return p.reconsider(best, best[current], now)
 }
 
 // rank returns the candidates that could serve, best first.
 func (p *Policy) rank(candidates []Candidate) []Candidate {
 	usable := slices.DeleteFunc(slices.Clone(candidates), func(c Candidate) bool {
-		return !c.State.Live() || c.Fitness == report.WrongKey && c.Master != p.last && !p.owns(c)
+		return !c.State.Live() || c.Drained || c.Fitness == report.WrongKey && c.Master != p.last && !c.Switched && !p.owns(c)
 	})
 	slices.SortStableFunc(usable, func(a, b Candidate) int { return slices.Compare(p.grade(a), p.grade(b)) })
 	return usable
 }
 
 func (p *Policy) grade(c Candidate) []int {
-	return []int{flag(c.Draining), flag(!p.owns(c)), int(c.Fitness), flag(c.State == report.Degraded)}
+	return []int{flag(c.Draining), flag(!c.Switched), flag(!p.owns(c)), int(c.Fitness), flag(c.State == report.Degraded)}
 }
 
 func (p *Policy) owns(c Candidate) bool { return p.name == config.Lane && c.Entry == 0 }
@@ -97,7 +105,7 @@ func (p *Policy) owns(c Candidate) bool { return p.name == config.Lane && c.Entr
 func (p *Policy) undecided(candidates []Candidate, best Candidate) bool {
 	preferred := true
 	for _, c := range candidates {
-		if c.Master == p.last && c.State.Live() && p.last != "" {
+		if c.Master == p.last && c.State.Live() && !c.Drained && p.last != "" {
 			return false
 		}
 	}
@@ -106,7 +114,7 @@ func (p *Policy) undecided(candidates []Candidate, best Candidate) bool {
 			preferred = false
 		}
 		mayBeLast := p.last != "" && (c.Master == p.last || c.Master == "")
-		if c.State == report.Unknown && (preferred || mayBeLast) {
+		if c.State == report.Unknown && !c.Drained && (preferred || mayBeLast || c.Switched) {
 			return true
 		}
 	}
@@ -116,8 +124,10 @@ func (p *Policy) undecided(candidates []Candidate, best Candidate) bool {
 // reconsider stays with a current master that is live, unless there is a reason to move.
 func (p *Policy) reconsider(best []Candidate, current Candidate, now time.Time) Plan {
 	switch first := best[0]; {
+	case first.Switched:
+		return Plan{[]string{first.Master}, drainPatience, fmt.Sprintf("an operator has switched to %s", first.Master)}
 	case current.Draining && !first.Draining:
-		return Plan{[]string{first.Master}, drainPatience, fmt.Sprintf("%s has left DNS", current.Master)}
+		return Plan{[]string{first.Master}, drainPatience, fmt.Sprintf("%s has left DNS or the config", current.Master)}
 	case p.owns(first) && !p.owns(current) && !first.Draining:
 		// Its jobs provoke sign-ins that only it can answer, so there is no waiting.
 		return Plan{[]string{first.Master}, 0, fmt.Sprintf("the lane's own master %s is back", first.Master)}
@@ -133,7 +143,7 @@ func (p *Policy) reconsider(best []Candidate, current Candidate, now time.Time) 
 }
 
 func spread(best []Candidate) Plan {
-	plan := Plan{Patience: returnPatience}
+	plan := Plan{Patience: drainPatience}
 	for _, c := range best {
 		if c.Draining == best[0].Draining {
 			plan.Masters = append(plan.Masters, c.Master)

@@ -1,0 +1,94 @@
+package placement
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/internal/report"
+)
+
+var now = time.Unix(1000, 0)
+
+// parse reads "a:up b:down,draining"; every master has been live for a minute.
+func parse(masters string) (candidates []Candidate) {
+	for i, field := range strings.Fields(masters) {
+		name, rest, _ := strings.Cut(field, ":")
+		state, flag, _ := strings.Cut(rest, ",")
+		candidates = append(candidates, Candidate{
+			Master: name, Entry: i, State: report.State(state), LiveSince: now.Add(-time.Minute), Draining: flag == "draining",
+			Fitness: map[string]report.Fitness{"fit": report.Fit, "unfit": report.Unfit, "wrongkey": report.WrongKey}[flag],
+		})
+	}
+	return candidates
+}
+
+func TestPlan(t *testing.T) {
+	for _, test := range []struct {
+		name, policy        string
+		failback            time.Duration
+		remembered, serving string
+		masters, want       string
+		patient             bool
+	}{
+		{name: "the first healthy one at first", masters: "a:down b:up c:up", want: "b"},
+		{name: "a preferred master's verdict is awaited", masters: "a:unknown b:up"},
+		{name: "and so is its lookup", masters: ":unknown b:up"},
+		{name: "but not a lesser one's", masters: "a:up b:unknown", want: "a"},
+		{name: "the master of the last run is kept", remembered: "b", masters: "a:unknown b:up", want: "b"},
+		{name: "and awaited", remembered: "b", masters: "a:up b:unknown"},
+		{name: "unless it is gone", remembered: "z", masters: "a:up b:unknown", want: "a"},
+		{name: "a failover awaits nobody", serving: "a", masters: "a:down b:unknown c:up", want: "c"},
+		{name: "no failback by default", serving: "b", masters: "a:up b:degraded", want: "b"},
+		{name: "failback when due", serving: "b", failback: time.Minute, masters: "a:up b:up", want: "a", patient: true},
+		{name: "not before", serving: "b", failback: time.Hour, masters: "a:up b:up", want: "b"},
+		{name: "nor to a degraded master", serving: "b", failback: 1, masters: "a:degraded b:up", want: "b"},
+		{name: "nor to an unfit one", serving: "b", failback: 1, masters: "a:up,unfit b:up", want: "b"},
+		{name: "a ready standby first", serving: "a", masters: "a:down b:up,unfit c:up d:up,fit", want: "d"},
+		{name: "an unfit one beats none", serving: "a", masters: "a:down b:up,wrongkey c:up,unfit", want: "c"},
+		{name: "another key never", serving: "a", masters: "a:down b:up,wrongkey"},
+		{name: "a master that left DNS is drained", serving: "a", masters: "a:up,draining b:up", want: "b", patient: true},
+		{name: "unless it is the last", serving: "a", masters: "a:up,draining b:down", want: "a"},
+		{name: "a lane borrows", policy: config.Lane, serving: "a", masters: "a:down b:up", want: "b"},
+		{name: "and returns at once", policy: config.Lane, serving: "b", masters: "a:degraded,unfit b:up,fit", want: "a"},
+		{name: "spread awaits all at first", policy: config.Spread, masters: "a:up b:unknown"},
+		{name: "and uses the live", policy: config.Spread, masters: "c:up b:down a:degraded d:up,draining", want: "a c", patient: true},
+	} {
+		pool := config.DefaultPool()
+		if pool.FailbackAfter = test.failback; test.policy != "" {
+			pool.Policy = test.policy
+		}
+		p := New(pool, test.remembered)
+		p.Commit(strings.Fields(test.serving))
+		plan := p.Plan(parse(test.masters), now)
+		if got := strings.Join(plan.Masters, " "); got != test.want || (plan.Patience > 0) != test.patient {
+			t.Errorf("%s: got %+v, want %q", test.name, plan, test.want)
+		}
+	}
+}
+
+func TestPickFollowsWeightsAndMovesOnlyTheLost(t *testing.T) {
+	const minions = 60_000
+	var seats []Seat
+	for weight := 1; weight <= 3; weight++ {
+		seats = append(seats, NewSeat(fmt.Sprintf("192.0.2.%d:4506", weight), weight))
+	}
+	counts := make([]float64, len(seats))
+	for i := range minions {
+		key := Key(fmt.Sprintf("10.0.%d.%d", i/250, i%250))
+		seat := Pick(seats, key)
+		counts[seat]++
+		if seat != 0 && Pick(slices.Clone(seats[1:]), key) != seat-1 {
+			t.Fatalf("minion %d moved when another's master was lost", i)
+		}
+	}
+	for i, count := range counts {
+		if want := minions * float64(i+1) / 6; math.Abs(count-want) > want/25 {
+			t.Errorf("weight %d got %v minions, want about %v", i+1, count, want)
+		}
+	}
+}

@@ -1,0 +1,343 @@
+package proxy
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/internal/pack"
+	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/sock"
+	"github.com/saltweir/saltweir/internal/tcpframe"
+	"github.com/saltweir/saltweir/internal/zmtp"
+)
+
+type fields = map[string]any
+
+func encode(v any) []byte {
+	var b bytes.Buffer
+	if err := msgpack.NewEncoder(&b).SetSortMapKeys(true).Encode(v); err != nil {
+		panic(err)
+	}
+	return b.Bytes()
+}
+
+func signIn(id string) []byte {
+	return encode(fields{"enc": "clear", "version": 3, "load": fields{"cmd": "_auth", "id": id, "pub": "-\nkey\n-"}})
+}
+
+func encrypted(id, load string) []byte {
+	return encode(fields{"enc": "aes", "version": 3, "id": id, "load": load})
+}
+
+func accepted(aesSignature string, port int) []byte {
+	return encode(fields{"enc": "clear", "sig": "s", "load": encode(fields{"pub_key": "-\nmaster\n-", "publish_port": port, "sig": aesSignature})})
+}
+
+// ciphertext is a reply of the shape of an encrypted one.
+func ciphertext(text string) []byte { return encode(text + strings.Repeat(".", 64-len(text))) }
+
+// wire frames messages for either transport.
+type wire struct {
+	*sock.Conn
+	tcp bool
+}
+
+func (w wire) read() (route, body []byte, err error) {
+	if w.tcp {
+		f, err := tcpframe.Read(w.Conn, tcpframe.Limits{Size: 1 << 30, Nesting: 100})
+		return f.Head, f.Body, err
+	}
+	for {
+		m, err := zmtp.Read(w.Conn, zmtp.Limits{Size: 1 << 30, Frames: 8})
+		if err != nil {
+			return nil, nil, err
+		}
+		if _, _, isCommand := m.Command(); !isCommand {
+			return m.Route(), m.Body(), nil
+		}
+	}
+}
+
+func (w wire) write(route, body []byte) {
+	if w.tcp {
+		w.Send(tcpframe.Prefix(route), body)
+	} else {
+		w.Send(route, zmtp.AppendHeader(nil, len(body), false), body)
+	}
+}
+
+// scriptedMaster answers echoes, and leaves all other requests to the test.
+type scriptedMaster struct {
+	rig      *rig
+	address  netip.Addr
+	requests chan received
+	mute     atomic.Bool // its workers answer no echo
+	kill     func()
+
+	mu          sync.Mutex
+	subscribers map[wire]bool // true once it has subscribed or named itself
+}
+
+type received struct {
+	body  []byte
+	reply func(body []byte)
+}
+
+func (r *rig) master() *scriptedMaster {
+	m := r.deadMaster()
+	m.start(retPort, publishPort)
+	return m
+}
+
+func (r *rig) deadMaster() *scriptedMaster {
+	return &scriptedMaster{rig: r, address: newAddress(), requests: make(chan received, 10_000), subscribers: map[wire]bool{}}
+}
+
+func (m *scriptedMaster) name() string { return netip.AddrPortFrom(m.address, retPort).String() }
+
+func (m *scriptedMaster) start(ports ...uint16) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	var listeners []net.Listener
+	m.kill = func() {
+		for _, listener := range listeners {
+			listener.Close()
+		}
+		cancel()
+		running.Wait()
+	}
+	m.rig.Cleanup(m.kill)
+	for _, port := range ports {
+		listener, err := net.Listen("tcp", netip.AddrPortFrom(m.address, port).String())
+		if err != nil {
+			m.rig.Fatal(err)
+		}
+		listeners = append(listeners, listener)
+		running.Go(func() {
+			for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+				running.Go(func() {
+					w := wire{sock.New(conn, &sock.Limits{}), m.rig.transport == config.TCP}
+					defer w.Close()
+					defer context.AfterFunc(ctx, func() { w.Abort(ctx.Err()) })()
+					if port == retPort {
+						m.serveRequests(w)
+					} else {
+						m.serveSubscriber(w)
+					}
+				})
+			}
+		})
+	}
+}
+
+func (w wire) greet(socket zmtp.Socket, identity string) (err error) {
+	if !w.tcp {
+		_, err = zmtp.Handshake(w.Conn, zmtp.Greeting{Socket: socket, Identity: identity, Timeout: patience})
+	}
+	return err
+}
+
+func (m *scriptedMaster) serveRequests(w wire) {
+	for err := w.greet(zmtp.Router, ""); err == nil; {
+		var route, body []byte
+		route, body, err = w.read()
+		switch load := pack.Value(body).Get("load"); {
+		case err != nil:
+		case load.Get("saltweir") == nil:
+			m.requests <- received{body, func(reply []byte) { w.write(route, reply) }}
+		case !m.mute.Load():
+			w.write(route, load)
+		}
+	}
+}
+
+func (m *scriptedMaster) serveSubscriber(w wire) {
+	for named, err := false, w.greet(zmtp.Pub, ""); err == nil; named = true {
+		m.mu.Lock()
+		m.subscribers[w] = named
+		m.mu.Unlock()
+		_, _, err = w.read()
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.subscribers, w)
+}
+
+// named counts the connections that have subscribed (zeromq) or named a minion (tcp).
+func (m *scriptedMaster) named() (n int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, named := range m.subscribers {
+		if named {
+			n++
+		}
+	}
+	return n
+}
+
+func (m *scriptedMaster) publish(job string, topic ...string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for w := range m.subscribers {
+		var route []byte
+		if w.tcp {
+			route = encode(fields{})
+		} else if topic != nil {
+			route = zmtp.AppendFrame(nil, []byte(topic[0]), true)
+		}
+		w.write(route, encode(job))
+	}
+}
+
+// expect returns the next request, which must be this one.
+func (m *scriptedMaster) expect(body []byte) received {
+	m.rig.Helper()
+	got := m.next()
+	if !bytes.Equal(got.body, body) {
+		m.rig.Fatalf("%s got %.200q, want %.200q", m.name(), got.body, body)
+	}
+	return got
+}
+
+func (m *scriptedMaster) next() received {
+	m.rig.Helper()
+	select {
+	case got := <-m.requests:
+		return got
+	case <-time.After(patience):
+		m.rig.Fatalf("%s got no request; status: %+v", m.name(), m.rig.proxy.Status())
+		return received{}
+	}
+}
+
+// peer is a minion's connection, driven by the test.
+type peer struct {
+	wire
+	rig *rig
+}
+
+// origin says where a peer connects from, and to which pool.
+type origin struct {
+	pool    int
+	source  netip.Addr
+	preface string // sent before Salt's protocol
+}
+
+func (r *rig) connect(port uint16, from origin) peer {
+	r.Helper()
+	var dialer net.Dialer
+	if from.source.IsValid() {
+		dialer.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(from.source, 0))
+	}
+	var conn net.Conn
+	r.until("the port to open", func() bool {
+		var err error
+		conn, err = dialer.Dial("tcp", netip.AddrPortFrom(r.config.Pools[from.pool].Listen, port).String())
+		return err == nil
+	})
+	p := peer{wire{sock.New(conn, &sock.Limits{}), r.transport == config.TCP}, r}
+	r.Cleanup(p.Close)
+	p.Send([]byte(from.preface))
+	return p
+}
+
+func (r *rig) requester(from origin) peer {
+	r.Helper()
+	p := r.connect(retPort, from)
+	if err := p.greet(zmtp.Req, ""); err != nil {
+		r.Fatal(err)
+	}
+	return p
+}
+
+// ask sends one request over a new connection.
+func (r *rig) ask(body []byte) peer {
+	r.Helper()
+	return r.requester(origin{}).ask(body)
+}
+
+func (p peer) ask(body []byte) peer {
+	if p.tcp {
+		p.write(encode(fields{"mid": 1}), body)
+	} else {
+		p.write(zmtp.AppendFrame(nil, nil, true), body)
+	}
+	return p
+}
+
+// subscriber returns once publishes would reach it.
+func (r *rig) subscriber(id string, from origin, topics ...string) peer {
+	r.Helper()
+	opened := func() int { return len(reported(r, func(e *report.Subscription) bool { return e.Open })) }
+	before := opened()
+	p := r.connect(publishPort, from)
+	if err := p.greet(zmtp.Sub, id); err != nil {
+		r.Fatal(err)
+	}
+	if p.tcp {
+		p.write(encode(fields{}), encrypted(id, "token"))
+		r.until("the subscription", func() bool { return opened() > before })
+		return p
+	}
+	if topics == nil {
+		topics = []string{""}
+	}
+	for _, topic := range topics {
+		p.Send(zmtp.Subscribe(topic))
+	}
+	p.Send(zmtp.Ping(nil)) // its PONG shows that the subscriptions have been read
+	if _, err := zmtp.Read(p.Conn, zmtp.Limits{Size: 100, Frames: 1}); err != nil {
+		r.Fatal(err)
+	}
+	return p
+}
+
+func (p peer) receive() (route, body []byte, err error) {
+	defer time.AfterFunc(patience, func() { p.Abort(context.DeadlineExceeded) }).Stop()
+	return p.read()
+}
+
+func (p peer) expect(body []byte) {
+	p.rig.Helper()
+	if _, got, err := p.receive(); err != nil || !bytes.Equal(got, body) {
+		p.rig.Fatalf("the minion got %.200q (%v), want %.200q", got, err, body)
+	}
+}
+
+func (p peer) expectJobs(jobs ...string) {
+	p.rig.Helper()
+	for _, job := range jobs {
+		p.expect(encode(job))
+	}
+}
+
+func (p peer) expectClose() {
+	p.rig.Helper()
+	defer time.AfterFunc(patience, func() { p.Abort(context.DeadlineExceeded) }).Stop()
+	for {
+		if err := p.ReadFull(make([]byte, 1)); errors.Is(err, context.DeadlineExceeded) {
+			p.rig.Fatal("the connection stayed open")
+		} else if err != nil {
+			return
+		}
+	}
+}
+
+// roundTrip shows that m serves this connection.
+func (p peer) roundTrip(m *scriptedMaster) {
+	p.rig.Helper()
+	request := encrypted("web", "round trip")
+	p.ask(request)
+	m.expect(request).reply(ciphertext("back"))
+	p.expect(ciphertext("back"))
+}

@@ -1,0 +1,191 @@
+package proxy
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/internal/report"
+)
+
+func TestFailoverStaysWhereItIsAcrossARestart(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	a, b := r.master(), r.master()
+	r.pool(a, b)
+	r.memory.Serving = map[string]string{"a": b.name()}
+	r.start()
+	r.requester(origin{}).roundTrip(b)
+}
+
+func TestFailoverAvoidsAStandbyWithAnotherKey(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	a, b, c := r.master(), r.master(), r.master()
+	r.pool(a, b, c)
+	r.start()
+	r.proxy.SetFitness("a", b.name(), report.WrongKey)
+	a.kill()
+	r.awaitActive(c)
+	c.kill()
+	r.until("no master to serve", func() bool { return !r.status().Ready })
+	r.proxy.SetFitness("a", b.name(), report.Fit)
+	r.awaitActive(b)
+}
+
+func TestLaneLendsItsRequestsButNotItsSubscribers(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	a, b := r.master(), r.master()
+	r.pool(a, b).Policy = config.Lane
+	r.pool(b, a).Policy = config.Lane
+	r.start()
+	r.until("one subscription for both pools", func() bool { return a.named() == 1 && b.named() == 1 })
+	laneA, laneB := r.subscriber("web", origin{pool: 0}), r.subscriber("web", origin{pool: 1})
+
+	a.kill()
+	r.awaitActive(b)
+	r.requester(origin{pool: 0}).roundTrip(b)
+	b.publish("from b")
+	laneB.expectJobs("from b")
+
+	a.start(retPort, publishPort)
+	r.until("the subscription", func() bool { return a.named() == 1 })
+	a.publish("from a")
+	laneA.expectJobs("from a")
+	r.requester(origin{pool: 0}).roundTrip(a)
+}
+
+func TestSpreadKeepsAMinionsConnectionsTogetherAndMovesOnlyTheLost(t *testing.T) {
+	for _, by := range []string{config.ByAddress, config.ByID} {
+		t.Run(by, func(t *testing.T) {
+			r := newRig(t, config.ZeroMQ)
+			masters := []*scriptedMaster{r.master(), r.master(), r.master()}
+			pool := r.pool(masters...)
+			pool.Policy, pool.PlaceBy = config.Spread, by
+			r.start()
+			from := map[string]origin{}
+			for i := range 60 {
+				id := fmt.Sprint("minion", i)
+				if from[id] = (origin{}); by == config.ByAddress {
+					from[id] = origin{source: newAddress()}
+				}
+				r.subscriber(id, from[id])
+			}
+			placed := func() map[string]string {
+				on := map[string]string{}
+				for _, e := range reported[*report.Subscription](r, nil) {
+					on[e.MinionID] = e.Master
+				}
+				for _, m := range masters {
+					for id := range from {
+						if on[id] == m.name() {
+							request := encrypted(id, "")
+							r.requester(from[id]).ask(request)
+							m.expect(request).reply(ciphertext(""))
+						}
+					}
+				}
+				return on
+			}
+			before, lost := placed(), masters[0]
+			want(r, "the first master has minions", r.statusOf(lost).Subscribers > 0, true)
+			lost.kill()
+			r.awaitState(lost, report.Down)
+			for id, master := range placed() {
+				if (master != before[id]) != (before[id] == lost.name()) {
+					t.Errorf("%s went from %s to %s when %s was lost", id, before[id], master, lost.name())
+				}
+			}
+		})
+	}
+}
+
+// serveName answers every question with one address, under a long TTL.
+func (r *rig) serveName(first netip.Addr) (move func(netip.Addr)) {
+	var address atomic.Pointer[netip.Addr]
+	address.Store(&first)
+	conn, err := net.ListenPacket("udp", "127.0.0.1:0")
+	if err != nil {
+		r.Fatal(err)
+	}
+	started := make(chan struct{})
+	server := &dns.Server{PacketConn: conn, NotifyStartedFunc: func() { close(started) }, Handler: dns.HandlerFunc(func(w dns.ResponseWriter, q *dns.Msg) {
+		reply := new(dns.Msg).SetReply(q)
+		reply.Answer = []dns.RR{&dns.A{
+			Hdr: dns.RR_Header{Name: q.Question[0].Name, Rrtype: dns.TypeA, Class: dns.ClassINET, Ttl: 300},
+			A:   address.Load().AsSlice(),
+		}}
+		_ = w.WriteMsg(reply)
+	})}
+	go func() { _ = server.ActivateAndServe() }()
+	<-started
+	r.Cleanup(func() { _ = server.Shutdown() })
+	r.config.DNS.Servers = []string{conn.LocalAddr().String()}
+	r.config.Pools[0].Masters[0].Host = "salt.test."
+	return func(to netip.Addr) { address.Store(&to) }
+}
+
+func TestNameThatMovesAfterItsMasterDiedIsFollowed(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	a, b := r.master(), r.master()
+	r.pool(a)
+	r.config.DNS.MaxTTL = 10 * patience
+	move := r.serveName(a.address)
+	r.start()
+	a.kill()
+	r.until("a lookup after the failure", func() bool { return len(reported[*report.Lookup](r, nil)) > 1 })
+	move(b.address)
+	r.awaitActive(b)
+	r.until("the old address to be dropped", func() bool { return len(r.status().Masters) == 1 })
+}
+
+func TestAddressThatLeavesDNSIsDrained(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	a, b := r.master(), r.master()
+	r.pool(a)
+	r.config.DNS.MaxTTL = r.config.DNS.MinTTL
+	move := r.serveName(a.address)
+	r.start()
+	download := r.requester(origin{})
+	download.roundTrip(a)
+	move(b.address)
+	r.awaitActive(b)
+	want(r, "draining", r.statusOf(a).Draining, true)
+	want(r, "planned", awaitReport[*report.Move](r, nil).Planned, true)
+	download.roundTrip(a)
+}
+
+func TestNameOfSaltweirItselfIsLeftOut(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	r.serveName(r.pool(r.deadMaster()).Listen)
+	r.launch()
+	want(r, "named", strings.Contains(awaitReport[*report.Lookup](r, nil).Error, "saltweir itself"), true)
+	want(r, "masters", len(r.status().Masters), 0)
+}
+
+func TestMasterThatPublishesElsewhereIsNamedAndNoMinionIsToldItsPort(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	m := r.deadMaster()
+	m.start(retPort, 14605)
+	r.pool(m)
+	r.config.Health.Silence = 200 * time.Millisecond
+	r.launch()
+	r.ask(signIn("web"))
+	m.next().reply(accepted("", 14605))
+	r.until("the port in the status", func() bool { return strings.Contains(r.statusOf(m).WrongPublishPort, "14605") })
+	want(r, "held requests", r.status().HeldRequests, 1)
+}
+
+func TestMasterOfTheOtherTransportIsNamed(t *testing.T) {
+	eachTransport(t, func(r *rig) {
+		other := map[string]string{config.ZeroMQ: config.TCP, config.TCP: config.ZeroMQ}[r.transport]
+		r.pool(r.master()).Transport = other
+		r.launch()
+		awaitReport(r, func(e *report.Health) bool { return strings.Contains(e.Reason, "speaks Salt's "+r.transport) })
+	})
+}

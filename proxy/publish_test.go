@@ -1,0 +1,153 @@
+package proxy
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/internal/report"
+)
+
+func TestSubscriberFollowsAFailoverOnItsOpenConnection(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	a, b := r.master(), r.master()
+	r.pool(a, b)
+	r.start()
+	web := r.subscriber("web", origin{})
+	want(r, "id", awaitReport[*report.Subscription](r, nil).MinionID, "web")
+	a.publish("first")
+	web.expectJobs("first")
+	b.publish("to nobody")
+	want(r, "master", awaitReport(r, func(e *report.Publish) bool { return e.Outcome == report.NoMinions }).Master, b.name())
+	a.publish("second")
+	web.expectJobs("second")
+
+	a.kill()
+	b.publish("as the old master dies")
+	r.awaitActive(b)
+	b.publish("after")
+	web.expectJobs("as the old master dies", "after")
+}
+
+func TestSubscriberIDsCanBeTurnedOff(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	m := r.master()
+	r.pool(m).SubscriberIDs = false
+	r.start()
+	web := r.subscriber("web", origin{})
+	want(r, "id", awaitReport[*report.Subscription](r, nil).MinionID, "")
+	m.publish("job")
+	web.expectJobs("job")
+}
+
+func TestStuckSubscriberDelaysNoOtherAndIsCutOff(t *testing.T) {
+	eachTransport(t, func(r *rig) {
+		m := r.master()
+		r.pool(m)
+		r.config.Limits.SubscriberQueue = 2 << 20
+		r.start()
+		r.subscriber("stuck", origin{})
+		web := r.subscriber("web", origin{})
+		r.until("the relays", func() bool { return r.transport == config.ZeroMQ || m.named() == 2 })
+		for i := range 64 {
+			job := fmt.Sprint(i, strings.Repeat("x", 512<<10))
+			m.publish(job)
+			web.expectJobs(job)
+		}
+		r.awaitRefusal(report.CauseSubscriberQueue)
+		r.until("one subscriber to be left", func() bool { return r.status().Subscribers == 1 })
+	})
+}
+
+func TestTopicsFilterPublishes(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	m := r.master()
+	r.pool(m)
+	r.start()
+	web := r.subscriber("web", origin{}, "broadcast", "hash of web")
+	m.publish("for db", "hash of db")
+	m.publish("for web", "hash of web")
+	m.publish("for all", "broadcast")
+	web.expectJobs("for web", "for all")
+}
+
+func TestRotatedKeyPacesTheNextPublish(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	m := r.master()
+	r.pool(m)
+	r.start()
+	var fleet []peer
+	for i := range 50 {
+		fleet = append(fleet, r.subscriber(fmt.Sprint(i), origin{}))
+	}
+	for _, key := range []string{"old", "old", "new", "old", "new"} {
+		p := r.ask(signIn("caller"))
+		m.next().reply(accepted(key, publishPort))
+		p.expect(accepted(key, publishPort))
+	}
+	want(r, "rotations", len(reported[*report.Rekey](r, nil)), 1)
+	m.publish("first")
+	m.publish("second")
+	want(r, "paced", awaitReport[*report.Publish](r, nil).Paced, len(fleet))
+	for _, p := range fleet {
+		p.expectJobs("first", "second")
+	}
+}
+
+func TestTCPMoveClosesSubscribersBehindAShutPort(t *testing.T) {
+	r := newRig(t, config.TCP)
+	a, b := r.master(), r.master()
+	r.pool(a, b)
+	r.start()
+	web, db := r.subscriber("web", origin{}), r.subscriber("db", origin{})
+	r.until("the relays", func() bool { return a.named() == 2 })
+	a.publish("job")
+	web.expectJobs("job")
+	db.expectJobs("job")
+	r.until("the publish to be reported for both", func() bool {
+		n := 0
+		for _, e := range reported[*report.Publish](r, nil) {
+			n += e.Subscribers
+		}
+		return n == 2
+	})
+
+	killed := time.Now()
+	a.kill()
+	web.expectClose()
+	web = r.subscriber("web", origin{})
+	if shut := time.Since(killed); shut < refuseTime {
+		t.Fatalf("a minion could reconnect after %s", shut)
+	}
+	r.until("the relay", func() bool { return b.named() == 1 })
+	b.publish("again")
+	web.expectJobs("again")
+}
+
+func TestTCPSubscriberReconnectsWhenItsOnlyMasterIsBack(t *testing.T) {
+	r := newRig(t, config.TCP)
+	m := r.master()
+	r.pool(m)
+	r.start()
+	web := r.subscriber("web", origin{})
+	r.until("the relay", func() bool { return m.named() == 1 })
+	m.kill()
+	r.awaitState(m, report.Down)
+	want(r, "subscribers during the outage", r.status().Subscribers, 1)
+	m.start(retPort, publishPort)
+	web.expectClose()
+}
+
+func TestTCPPeerCannotShutThePortForOthers(t *testing.T) {
+	r := newRig(t, config.TCP)
+	m := r.master()
+	r.pool(m)
+	r.start()
+	bad := r.subscriber("bad", origin{})
+	bad.Send([]byte("junk"))
+	bad.expectClose()
+	r.until("it to leave", func() bool { return r.status().Subscribers == 0 })
+	want(r, "the port is open", r.proxy.pools[0].publishGate.Open(), true)
+}

@@ -1,0 +1,279 @@
+package proxy
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/internal/envelope"
+	"github.com/saltweir/saltweir/internal/pack"
+	"github.com/saltweir/saltweir/internal/report"
+)
+
+func TestReplyReachesOnlyItsAsker(t *testing.T) {
+	eachTransport(t, func(r *rig) {
+		m := r.master()
+		r.pool(m).MaxInFlight = 64
+		r.start()
+		for seed := range uint64(5) {
+			random := rand.New(rand.NewPCG(seed, 0))
+			var peers []peer
+			var got []received
+			for i := range 40 {
+				peers = append(peers, r.ask(encrypted(fmt.Sprint("minion", i), strings.Repeat("x", random.IntN(200_000)))))
+				got = append(got, m.next())
+			}
+			gone := random.Perm(len(peers))[:10]
+			for _, i := range gone {
+				peers[i].Abort(context.Canceled)
+			}
+			for _, i := range random.Perm(len(got)) {
+				id, _ := pack.Value(got[i].body).Get("id").Bytes()
+				got[i].reply(ciphertext(string(id)))
+			}
+			for i, p := range peers {
+				if !slices.Contains(gone, i) {
+					p.expect(ciphertext(fmt.Sprint("minion", i)))
+				}
+			}
+			r.until("every slot to be free", func() bool { return r.statusOf(m).InFlight == 0 })
+		}
+		r.until("one report for each request", func() bool { return len(reported[*report.Request](r, nil)) == 200 })
+	})
+}
+
+func TestTCPRequestsOfOneConnectionAreAnsweredOutOfOrder(t *testing.T) {
+	r := newRig(t, config.TCP)
+	m := r.master()
+	r.pool(m)
+	r.start()
+	p := r.requester(origin{})
+	slow, quick := encrypted("web", "slow"), encrypted("web", "quick")
+	p.write(encode(fields{"mid": "first"}), slow)
+	first := m.expect(slow)
+	p.write(encode(fields{"mid": "second"}), quick)
+	for _, answer := range []struct {
+		to  received
+		mid string
+	}{{m.expect(quick), "second"}, {first, "first"}} {
+		answer.to.reply(ciphertext(answer.mid))
+		head, body, err := p.receive()
+		if err != nil || !pack.Value(head).Get("mid").Is(answer.mid) || !bytes.Equal(body, ciphertext(answer.mid)) {
+			t.Fatalf("got %q under %q (%v), want the reply to %s", body, head, err, answer.mid)
+		}
+	}
+}
+
+func TestReturnOf100MBPassesUnchanged(t *testing.T) {
+	eachTransport(t, func(r *rig) {
+		m := r.master()
+		r.pool(m)
+		r.start()
+		load := make([]byte, 100<<20)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(load)
+		request := encrypted("web", string(load))
+		p := r.ask(request)
+		m.expect(request).reply(request)
+		p.expect(request)
+	})
+}
+
+func TestRequestOfAMinionThatHasGoneNeverReachesTheMaster(t *testing.T) {
+	eachTransport(t, func(r *rig) {
+		m := r.master()
+		r.pool(m).MaxInFlight = 1
+		r.start()
+		m.mute.Store(true) // so that no echo frees the slot
+		r.ask(encrypted("first", ""))
+		first := m.next()
+		impatient := r.ask(encrypted("impatient", ""))
+		r.until("the request to queue", func() bool { return r.statusOf(m).Queued == 1 })
+		impatient.Abort(context.Canceled)
+		want(r, "sends", r.awaitOutcome(report.Abandoned).Sends, 0)
+		first.reply(ciphertext(""))
+		r.requester(origin{}).roundTrip(m)
+	})
+}
+
+func TestLostReplyCostsNoSlotForGood(t *testing.T) {
+	eachTransport(t, func(r *rig) {
+		m := r.master()
+		r.pool(m).MaxInFlight = 1
+		r.start()
+		waiting := r.ask(encrypted("slow", ""))
+		slow := m.next()
+		r.requester(origin{}).roundTrip(m)
+		slow.reply(ciphertext("late"))
+		waiting.expect(ciphertext("late"))
+	})
+}
+
+func TestRequestsInFlightWhenTheMasterDies(t *testing.T) {
+	eachTransport(t, func(r *rig) {
+		a, b := r.master(), r.master()
+		r.pool(a, b)
+		r.start()
+		request := signIn("web")
+		signingIn, returning := r.ask(request), r.ask(encrypted("db", "return"))
+		a.next()
+		a.next()
+		a.kill()
+
+		returning.expect(envelope.BadLoad)
+		b.expect(request).reply(accepted("", publishPort))
+		signingIn.expect(accepted("", publishPort))
+		returning.roundTrip(b)
+
+		want(r, "the lost request's master", r.awaitOutcome(report.MasterLost).Master, a.name())
+		done := r.awaitOutcome(report.Accepted)
+		want(r, "the sign-in's master", done.Master, b.name())
+		want(r, "the sign-in's sends", done.Sends, 2)
+		move := awaitReport[*report.Move](r, nil)
+		if move.From != a.name() || move.To != b.name() || move.Planned || !strings.Contains(move.Reason, "port") {
+			r.Fatalf("move: %+v", move)
+		}
+	})
+}
+
+func TestOutageHoldsOnlyWhatSomeoneWaitsFor(t *testing.T) {
+	eachTransport(t, func(r *rig) {
+		m := r.deadMaster()
+		r.pool(m)
+		r.launch()
+		request := signIn("patient")
+		patient := r.ask(request)
+		for range 20 {
+			r.ask(signIn("impatient")).Abort(context.Canceled)
+		}
+		r.until("the retries to be dropped", func() bool {
+			return r.status().RequestConnections == 1 && r.status().HeldRequests == 1 && len(reported[*report.Request](r, nil)) == 20
+		})
+		want(r, "ready", r.proxy.Status().Ready(), false)
+		m.start(retPort, publishPort)
+		m.expect(request).reply(accepted("", publishPort))
+		patient.expect(accepted("", publishPort))
+		patient.roundTrip(m)
+	})
+}
+
+func TestHeldRequestIsDroppedAtItsAge(t *testing.T) {
+	eachTransport(t, func(r *rig) {
+		r.pool(r.deadMaster())
+		r.config.Admission.Hold = time.Millisecond
+		r.launch()
+		r.ask(signIn("web"))
+		want(r, "why", r.awaitOutcome(report.Abandoned).Detail, "no master was live for 1ms")
+	})
+}
+
+func TestTCPRetryReplacesTheHeldRequest(t *testing.T) {
+	r := newRig(t, config.TCP)
+	m := r.deadMaster()
+	r.pool(m)
+	r.launch()
+	p := r.ask(encrypted("web", "try 1"))
+	r.until("the request to age", func() bool {
+		r.proxy.mu.Lock()
+		defer r.proxy.mu.Unlock()
+		for held := range r.proxy.requests {
+			return time.Since(held.received) > retryAge
+		}
+		return false
+	})
+	retry := encrypted("web", "try 2")
+	p.ask(retry)
+	r.awaitOutcome(report.Abandoned)
+	m.start(retPort, publishPort)
+	m.expect(retry)
+}
+
+func TestPlannedMoveLeavesAConnectionWithItsMaster(t *testing.T) {
+	eachTransport(t, func(r *rig) {
+		a, b := r.deadMaster(), r.master()
+		r.pool(a, b).FailbackAfter = time.Nanosecond
+		r.launch()
+		r.awaitActive(b)
+		download := r.requester(origin{})
+		download.roundTrip(b)
+		a.start(retPort, publishPort)
+		r.awaitActive(a)
+		want(r, "planned", awaitReport[*report.Move](r, nil).Planned, true)
+
+		download.roundTrip(b)
+		r.requester(origin{}).roundTrip(a)
+		request := signIn("web")
+		download.ask(request)
+		a.expect(request).reply(accepted("", publishPort))
+		download.expect(accepted("", publishPort))
+
+		download.ask(encrypted("web", "under the new key"))
+		b.next().reply(envelope.BadLoad)
+		download.expect(envelope.BadLoad)
+		download.roundTrip(a)
+		want(r, "invented replies", len(reported(r, func(e *report.Request) bool { return e.Outcome == report.MasterLost })), 0)
+	})
+}
+
+func TestPlannedMoveWaitsForASignIn(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	a, b := r.deadMaster(), r.master()
+	r.pool(a, b).FailbackAfter = time.Nanosecond
+	r.launch()
+	r.awaitActive(b)
+	b.mute.Store(true) // so that no echo frees the slot
+	r.ask(signIn("web"))
+	underWay := b.next()
+	a.start(retPort, publishPort)
+	r.until("the move to be planned", func() bool {
+		r.proxy.mu.Lock()
+		defer r.proxy.mu.Unlock()
+		return !r.proxy.pools[0].planned.IsZero()
+	})
+	want(r, "the old master is active", r.statusOf(b).Active, true)
+	underWay.reply(accepted("", publishPort))
+	r.awaitActive(a)
+}
+
+func TestShutdownLetsARequestFinish(t *testing.T) {
+	eachTransport(t, func(r *rig) {
+		m := r.master()
+		r.pool(m)
+		r.config.ShutdownTimeout = patience
+		r.start()
+		p := r.ask(encrypted("web", ""))
+		request := m.next()
+		go r.stop()
+		r.until("the port to close", func() bool { return !r.proxy.pools[0].requestGate.Open() })
+		request.reply(ciphertext("done"))
+		p.expect(ciphertext("done"))
+		p.expectClose()
+	})
+}
+
+func TestAskIsNoRequest(t *testing.T) {
+	eachTransport(t, func(r *rig) {
+		a, b := r.master(), r.master()
+		r.pool(a, b)
+		r.start()
+		go func() { (<-b.requests).reply(accepted("", 4605)) }()
+		answer, err := r.proxy.Ask(r.Context(), "a", b.name(), signIn("web"))
+		if err != nil || answer.Outcome != report.Accepted || answer.PublishPort != 4605 || answer.SignatureDigest == "" {
+			r.Fatalf("got %+v, %v", answer, err)
+		}
+		want(r, "requests reported", len(reported[*report.Request](r, nil)), 0)
+		want(r, "wrong port", strings.Contains(r.statusOf(b).WrongPublishPort, "4605"), true)
+
+		ended, cancel := context.WithCancel(r.Context())
+		cancel()
+		if _, err := r.proxy.Ask(ended, "a", a.name(), signIn("web")); err == nil {
+			r.Fatal("asked after the context had ended")
+		}
+		r.requester(origin{}).roundTrip(a)
+	})
+}

@@ -1,0 +1,180 @@
+package proxy
+
+import (
+	"context"
+	"net/netip"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/internal/report"
+)
+
+// These tests script both sides of the proxy, to reach moments that real Salt
+// passes too quickly. test/scenarios holds those on real Salt.
+
+const (
+	patience    = 30 * time.Second
+	publishPort = 14505
+	retPort     = 14506
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var addresses atomic.Uint32
+
+// newAddress returns a loopback address that no other test uses.
+func newAddress() netip.Addr {
+	n := addresses.Add(1)
+	return netip.AddrFrom4([4]byte{127, byte(200 + os.Getpid()%50), byte(n / 250), byte(n%250 + 1)})
+}
+
+// rig is a proxy with scripted masters.
+type rig struct {
+	*testing.T
+	transport string
+	config    config.Config
+	memory    report.Memory
+	proxy     *Proxy
+	stop      func() // and wait
+
+	mu     sync.Mutex
+	events []report.Event
+}
+
+func newRig(t *testing.T, transport string) *rig {
+	t.Parallel()
+	r := &rig{T: t, transport: transport, config: config.Default()}
+	// Only a test of silence may find a loaded machine silent.
+	r.config.Health = config.Health{Interval: 50 * time.Millisecond, Silence: patience, WorkerSilence: 2 * patience, Rise: 2}
+	r.config.ShutdownTimeout = 0
+	return r
+}
+
+func eachTransport(t *testing.T, test func(r *rig)) {
+	t.Parallel()
+	for _, transport := range []string{config.ZeroMQ, config.TCP} {
+		t.Run(transport, func(t *testing.T) { test(newRig(t, transport)) })
+	}
+}
+
+// pool adds a pool, whose settings may be changed until the next is added.
+func (r *rig) pool(masters ...*scriptedMaster) *config.Pool {
+	pool := config.DefaultPool()
+	pool.Name = string(rune('a' + len(r.config.Pools)))
+	pool.Listen, pool.PublishPort, pool.RetPort, pool.Transport = newAddress(), publishPort, retPort, r.transport
+	for _, m := range masters {
+		pool.Masters = append(pool.Masters, config.Master{Host: m.address.String(), RetPort: retPort, PublishPort: publishPort, Weight: 1})
+	}
+	r.config.Pools = append(r.config.Pools, pool)
+	return &r.config.Pools[len(r.config.Pools)-1]
+}
+
+func (r *rig) launch() {
+	r.Helper()
+	var err error
+	r.proxy, err = New(r.config, Options{Memory: r.memory, Report: func(e report.Event) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.events = append(r.events, e)
+	}})
+	if err != nil {
+		r.Fatal(err)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { _ = r.proxy.Run(ctx) })
+	r.stop = func() { cancel(); running.Wait() }
+	r.Cleanup(func() {
+		r.stop()
+		if s := r.proxy.Status(); s.BufferedBytes != 0 || s.Connections != 0 || len(r.proxy.requests) != 0 {
+			r.Errorf("left after stopping: %d bytes, %d connections, %d requests", s.BufferedBytes, s.Connections, len(r.proxy.requests))
+		}
+	})
+}
+
+// start launches the proxy and waits until every master is up.
+func (r *rig) start() {
+	r.Helper()
+	r.launch()
+	r.until("every master to be up", func() bool {
+		s := r.proxy.Status()
+		for _, pool := range s.Pools {
+			if slices.ContainsFunc(pool.Masters, func(m report.MasterStatus) bool { return !m.State.Live() }) {
+				return false
+			}
+		}
+		return s.Ready()
+	})
+}
+
+func (r *rig) until(what string, holds func() bool) {
+	r.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			r.Fatalf("timed out waiting for %s; status: %+v", what, r.proxy.Status())
+		}
+	}
+}
+
+func (r *rig) status() report.PoolStatus { return r.proxy.Status().Pools[0] }
+
+func (r *rig) statusOf(m *scriptedMaster) report.MasterStatus {
+	for _, s := range r.status().Masters {
+		if s.Address == m.name() {
+			return s
+		}
+	}
+	return report.MasterStatus{}
+}
+
+func (r *rig) awaitActive(m *scriptedMaster) {
+	r.Helper()
+	r.until(m.name()+" to be active", func() bool { return r.statusOf(m).Active })
+}
+
+func (r *rig) awaitState(m *scriptedMaster, state report.State) {
+	r.Helper()
+	r.until(m.name()+" to be "+string(state), func() bool { return r.statusOf(m).State == state })
+}
+
+// reported returns the events so far of one type that match.
+func reported[E report.Event](r *rig, match func(E) bool) (found []E) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, event := range r.events {
+		if e, ok := event.(E); ok && (match == nil || match(e)) {
+			found = append(found, e)
+		}
+	}
+	return found
+}
+
+func awaitReport[E report.Event](r *rig, match func(E) bool) E {
+	r.Helper()
+	r.until("a report", func() bool { return len(reported(r, match)) > 0 })
+	return reported(r, match)[0]
+}
+
+func (r *rig) awaitRefusal(cause report.Cause) *report.Refusal {
+	r.Helper()
+	return awaitReport(r, func(e *report.Refusal) bool { return e.Cause == cause })
+}
+
+func (r *rig) awaitOutcome(outcome report.Outcome) *report.Request {
+	r.Helper()
+	return awaitReport(r, func(e *report.Request) bool { return e.Outcome == outcome })
+}
+
+func want[V comparable](r *rig, what string, got, wanted V) {
+	r.Helper()
+	if got != wanted {
+		r.Fatalf("%s: got %v, want %v", what, got, wanted)
+	}
+}

@@ -32,8 +32,8 @@ func fleet(h *Hub, n int) (subscribers []*Subscriber) {
 	return subscribers
 }
 
-func publish(h *Hub, master, text string, at time.Time) Delivery {
-	return h.Publish(master, &Publish{Topic: []byte(text), Wire: []byte(text), Received: at})
+func publish(h *Hub, master, text string, at time.Time) {
+	h.Publish(master, &Publish{Topic: []byte(text), Wire: []byte(text), Received: at})
 }
 
 func backlogOf(n int) func(string) int { return func(string) int { return n } }

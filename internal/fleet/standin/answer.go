@@ -1,6 +1,7 @@
 package standin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -92,7 +93,8 @@ func (m *Master) keysFor(id string, load pack.Value) (fields, error) {
 			secrets["token"] = token
 		}
 	}
-	reply := fields{"enc": "pub", "pub_key": m.config.Key.Public().PEM(), "publish_port": m.PublishPort(), "sig": shared.signature}
+	port := cmp.Or(m.config.AdvertisedPort, m.PublishPort())
+	reply := fields{"enc": "pub", "pub_key": m.config.Key.Public().PEM(), "publish_port": port, "sig": shared.signature}
 	for name, secret := range secrets {
 		wrapped, failed := public.Encrypt(secret, algorithm)
 		reply[name], err = wrapped, errors.Join(err, failed)

@@ -32,6 +32,10 @@ type Config struct {
 	Workers              int                   // by default 5
 	Key                  *saltcrypt.PrivateKey // by default a new one
 
+	// AdvertisedPort is the publish port that minions are told, by default its own.
+	// It lets a master share one address with the proxy in front of it.
+	AdvertisedPort uint16
+
 	// Work, if set, is called by the worker that has a sign-in or an encrypted
 	// request, before it answers. It may take its time, until ctx ends.
 	Work func(ctx context.Context, r Request)

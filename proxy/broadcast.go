@@ -132,11 +132,7 @@ func (b *broadcast) published(m *master, topic, wire []byte, now time.Time) {
 		return
 	}
 	delivery := b.hub.Publish(m.name, &fanout.Publish{Topic: topic, Wire: wire, Received: now})
-	outcome := report.Delivered
-	if b.placed[m] == 0 && delivery.Subscribers == 0 {
-		outcome = report.NoMinions
-	}
-	b.reportPublish(m, delivery, outcome)
+	b.reportPublish(m, delivery, b.publishOutcome(m, delivery.Subscribers))
 	b.wake()
 }
 

@@ -13,8 +13,9 @@ import (
 const (
 	// maxPending is far above what a minion or a syndic has under way on one connection.
 	maxPending = 1024
-	// No minion repeats a request sooner.
-	retryAge = time.Second
+	// No minion repeats a request sooner than retryAge, nor a stock one sooner than stockRetryAge.
+	retryAge      = time.Second
+	stockRetryAge = 5 * time.Second
 )
 
 // client is a minion's request connection.
@@ -80,11 +81,15 @@ func (pl *pool) take(r *request) {
 
 // dropRetried drops an unsent request of which r is the next try. A tcp minion
 // that gives up on one keeps its connection open, so nothing else shows it.
-// Were the guess wrong, the minion would only have to try again.
+// Two returns can look alike, so one that a master may yet take is given more time.
 func (c *client) dropRetried(r *request, now time.Time) {
 	for _, old := range c.pending {
+		age := retryAge
+		if old.Kind == report.KindEncrypted && old.master != nil {
+			age = stockRetryAge
+		}
 		if old.ticket.Waiting() && old.Kind == r.Kind && old.MinionID == r.MinionID &&
-			len(old.body) == len(r.body) && now.Sub(old.received) >= retryAge {
+			len(old.body) == len(r.body) && now.Sub(old.received) >= age {
 			old.drop(report.Abandoned, "the minion has sent it again", now)
 			return
 		}

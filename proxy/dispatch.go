@@ -10,8 +10,11 @@ import (
 	"github.com/saltweir/saltweir/proxy/internal/transport"
 )
 
-// maxSends stops a sign-in that kills each connection it is sent over.
-const maxSends = 5
+const (
+	// maxSends stops a sign-in that kills each connection it is sent over.
+	maxSends    = 5
+	quickToRead = 8 << 10
+)
 
 // dispatch sends as many queued requests as admission allows.
 func (m *master) dispatch(now time.Time) {
@@ -69,8 +72,9 @@ func (m *master) Replied(id uint64, body []byte) {
 	}
 	delete(m.sent, id)
 	m.queue.Answered(&r.ticket, now)
+	r.land()
 
-	reply := envelope.ReadReply(&r.Request, body)
+	reply := m.readReply(r, body)
 	if reply.Outcome == report.Accepted {
 		m.noteKey(reply.KeyMark, now)
 		r.pool.checkPublishPort(m, reply.PublishPort, now)
@@ -85,6 +89,17 @@ func (m *master) Replied(id uint64, body []byte) {
 		r.reply(body, reply, now)
 	}
 	m.dispatch(now)
+}
+
+// readReply lets go of the lock for a large reply: a master echoes a ping
+// whole, so a peer could choose one that is slow to walk.
+func (m *master) readReply(r *request, body []byte) envelope.Reply {
+	if len(body) > quickToRead {
+		m.dispatch(time.Now())
+		m.proxy.unlock()
+		defer m.proxy.mu.Lock()
+	}
+	return envelope.ReadReply(&r.Request, body)
 }
 
 // Closed implements transport.Handler.
@@ -115,7 +130,7 @@ func (m *master) reportViolation(port report.Port, err error) {
 
 // rescue deals with a request whose reply will never come.
 func (r *request) rescue(cause error, now time.Time) {
-	r.link = nil
+	r.land()
 	switch {
 	case r.answer != nil:
 		r.answer <- answer{err: cause}
@@ -135,12 +150,13 @@ func (r *request) rescue(cause error, now time.Time) {
 	}
 }
 
-// sweep forgets the requests that nobody waits for, once they hold no slot.
+// sweep forgets the requests that nobody waits for, once they are written and hold no slot.
 func (m *master) sweep() {
 	for id, r := range m.sent {
-		if r.ended && !r.ticket.InSlot() {
+		if r.ended && r.ticket.Outside() && r.link.Queued() == 0 {
 			delete(m.sent, id)
 			m.upstream.Forget(r.link)
+			r.land()
 		}
 	}
 	if m.live() {

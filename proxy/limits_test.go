@@ -183,3 +183,48 @@ func TestPortInUseNamesTheSettingAndFreesTheOtherPort(t *testing.T) {
 	squatter.kill()
 	r.start()
 }
+
+func TestPeerThatNeverReadsItsRepliesIsCutOff(t *testing.T) {
+	eachTransport(t, func(r *rig) {
+		m := r.master()
+		r.pool(m)
+		r.start()
+		deaf, refused := r.requester(origin{}), encode(fields{"enc": "clear", "load": fields{"cmd": "publish"}})
+		r.until("it to be cut off", func() bool {
+			for range 1000 {
+				deaf.ask(refused)
+			}
+			return len(reported(r, func(e *report.Refusal) bool { return e.Cause == report.CauseMalformed })) > 0
+		})
+		r.requester(origin{}).roundTrip(m)
+	})
+}
+
+func TestAbandonedRequestIsChargedWhileAMasterMayStillBeSentIt(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	m := r.master()
+	r.pool(m)
+	r.start()
+	m.mute.Store(true)
+	request := encrypted("web", "return")
+	p := r.ask(request)
+	m.next()
+	p.Abort(net.ErrClosed)
+	r.awaitOutcome(report.Abandoned)
+	want(r, "bytes charged", r.proxy.Status().BufferedBytes, int64(len(request)))
+	m.mute.Store(false)
+	r.until("the bytes to be given back", func() bool { return r.proxy.Status().BufferedBytes == 0 })
+}
+
+func TestOversizedPublishIsNamed(t *testing.T) {
+	eachTransport(t, func(r *rig) {
+		m := r.master()
+		r.pool(m)
+		r.config.Limits.MessageSize = 1 << 10
+		r.start()
+		r.until("the refusal", func() bool {
+			m.publish(strings.Repeat("x", 2<<10))
+			return len(reported(r, func(e *report.Refusal) bool { return e.Cause == report.CauseMessageSize })) > 0
+		})
+	})
+}

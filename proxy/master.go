@@ -127,7 +127,27 @@ func (m *master) probe(ctx context.Context, port report.Port) (health.Probe, err
 	if hungUp && port == report.RequestPort && m.key.transport == config.ZeroMQ && tcp.New(m.proxy.config.Limits).Echo(ctx, m.target, 1) {
 		return nil, sock.Foreign(tcp.FirstByte, config.ZeroMQ)
 	}
+	if err == nil && port == report.PublishPort {
+		probe = subscription{probe, m}
+	}
 	return probe, err
+}
+
+// subscription reports a publish that breaks a limit, which health takes for
+// no more than a closed connection.
+type subscription struct {
+	health.Probe
+	master *master
+}
+
+func (s subscription) Listen(ctx context.Context, signs health.Signs) error {
+	err := s.Probe.Listen(ctx, signs)
+	s.master.proxy.mu.Lock()
+	defer s.master.proxy.unlock()
+	if s.master.live() {
+		s.master.reportViolation(report.PublishPort, err)
+	}
+	return err
 }
 
 func (m *master) published(topic, wire []byte) {

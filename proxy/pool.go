@@ -66,7 +66,7 @@ func newPool(p *Proxy, settings config.Pool) (*pool, error) {
 	requests := gate.Settings{
 		Pool: settings.Name, Port: report.RequestPort, Address: netip.AddrPortFrom(settings.Listen, settings.RetPort),
 		Networks: networks(settings), HandshakeTime: limits.HandshakeTime,
-		Limits:      &sock.Limits{MessageTime: limits.MessageTime, Queue: limits.SubscriberQueue, Reading: p.budget, Writing: p.budget},
+		Limits:      sock.Limits{MessageTime: limits.MessageTime, Queue: limits.SubscriberQueue, Parts: 2 * maxPending},
 		Descriptors: 1, Crowd: p.crowd, Report: p.report,
 	}
 	var err error
@@ -78,15 +78,14 @@ func newPool(p *Proxy, settings config.Pool) (*pool, error) {
 	}
 	publishes := requests
 	publishes.Port, publishes.Address = report.PublishPort, netip.AddrPortFrom(settings.Listen, settings.PublishPort)
+	publishes.Limits.Parts, publishes.SharedWrites = 0, true
 	if settings.Transport == config.TCP {
 		t := tcp.New(limits)
 		pl.transport, pl.publisher = t, newRelays(pl, t)
-		publishes.Descriptors = 2
+		publishes.Descriptors, publishes.SharedWrites = 2, false
 	} else {
 		t := zeromq.New(limits)
 		pl.transport, pl.publisher = t, newBroadcast(pl, t)
-		// Subscribers share the bytes of a publish, so these are not charged to each.
-		publishes.Limits = &sock.Limits{MessageTime: limits.MessageTime, Queue: limits.SubscriberQueue, Reading: p.budget}
 	}
 
 	if pl.requestGate, err = listen(requests, "ret_port"); err != nil {

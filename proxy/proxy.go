@@ -55,11 +55,11 @@ func New(cfg config.Config, opts Options) (*Proxy, error) {
 		resolver: discovery.New(discovery.Config{
 			Servers: cfg.DNS.Servers, MinTTL: cfg.DNS.MinTTL, MaxTTL: cfg.DNS.MaxTTL, IPv6: cfg.DNS.IPv6,
 		}),
-		crowd:    gate.NewCrowd(cfg.Limits.Connections, cfg.Limits.ConnectionsPerAddress),
 		budget:   sock.NewBudget(cfg.Limits.Buffered),
 		masters:  map[masterKey]*master{},
 		requests: map[*request]struct{}{},
 	}
+	p.crowd = gate.NewCrowd(cfg.Limits.Connections, cfg.Limits.ConnectionsPerAddress, p.budget)
 	if p.report == nil {
 		p.report = func(report.Event) {}
 	}

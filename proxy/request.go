@@ -25,13 +25,14 @@ type request struct {
 	route, body []byte
 	received    time.Time
 
-	ticket admission.Ticket[*request]
-	master *master    // whose queue has the ticket; nil while the pool holds it
-	link   *sock.Conn // that it is in flight on
-	sentTo string
-	sentAt time.Time
-	sends  int
-	ended  bool
+	ticket  admission.Ticket[*request]
+	master  *master    // whose queue has the ticket; nil while the pool holds it
+	link    *sock.Conn // that it is in flight on
+	sentTo  string
+	sentAt  time.Time
+	sends   int
+	ended   bool
+	charged int // to its peer's budget
 }
 
 // open makes r one that a minion waits for, if there is room.
@@ -40,9 +41,10 @@ func (r *request) open() error {
 		return &report.Violation{Cause: report.CauseQueueLength, Detail: fmt.Sprintf(
 			"one connection has %d requests under way; no minion does", maxPending)}
 	}
-	if err := r.pool.budget.Take(len(r.body), len(r.body)); err != nil {
+	if err := r.client.peer.Budget().Take(len(r.body), len(r.body)); err != nil {
 		return err
 	}
+	r.charged = len(r.body)
 	r.ticket = admission.Ticket[*request]{Request: r, Source: r.client.peer.Address.Addr(), Size: len(r.body)}
 	if r.Kind == report.KindSignIn {
 		r.ticket.Class, r.ticket.MinionID = admission.SignIn, r.MinionID
@@ -111,8 +113,8 @@ func (r *request) end(reply envelope.Reply, replyBytes int, now time.Time) {
 	if i := slices.Index(c.pending, r); i >= 0 {
 		c.pending = slices.Delete(c.pending, i, i+1)
 		delete(pl.requests, r)
-		pl.budget.Give(len(r.body))
 	}
+	r.settle()
 
 	done := &report.Request{
 		Pool: pl.settings.Name, Transport: pl.settings.Transport, Master: r.sentTo, Peer: c.peer.Address,
@@ -137,6 +139,20 @@ func (r *request) end(reply envelope.Reply, replyBytes int, now time.Time) {
 		})
 	}
 	r.route, r.body = nil, nil
+}
+
+// land says that r is in flight no more.
+func (r *request) land() {
+	r.link = nil
+	r.settle()
+}
+
+// settle gives r's bytes back once neither a minion nor a connection to a master can hold them.
+func (r *request) settle() {
+	if r.ended && r.link == nil && r.charged > 0 {
+		r.client.peer.Budget().Give(r.charged)
+		r.charged = 0
+	}
 }
 
 // expireRequests drops the requests that their minions must have given up on.

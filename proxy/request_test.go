@@ -14,6 +14,7 @@ import (
 	"github.com/saltweir/saltweir/internal/envelope"
 	"github.com/saltweir/saltweir/internal/pack"
 	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/proxy/internal/admission"
 )
 
 func TestReplyReachesOnlyItsAsker(t *testing.T) {
@@ -276,4 +277,17 @@ func TestAskIsNoRequest(t *testing.T) {
 		}
 		r.requester(origin{}).roundTrip(a)
 	})
+}
+
+func TestTCPReturnsThatLookAlikeBothReachABusyMaster(t *testing.T) {
+	c, now := &client{}, time.Now()
+	queue := admission.New[*request](admission.Bounds{Length: 9, Size: 9})
+	first := &request{Request: envelope.Request{Kind: report.KindEncrypted}, master: &master{queue: queue}, received: now.Add(-2 * retryAge)}
+	c.pending = []*request{first}
+	if err := queue.Add(&first.ticket); err != nil {
+		t.Fatal(err)
+	}
+	if c.dropRetried(&request{Request: first.Request}, now); first.ended {
+		t.Fatal("the first was taken for an earlier try of the second")
+	}
 }

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/saltweir/saltweir/internal/report"
@@ -65,6 +66,15 @@ func (pl *pool) unplace(s *subscriber) {
 	if pl.placed[s.master]--; pl.placed[s.master] == 0 {
 		delete(pl.placed, s.master)
 	}
+}
+
+// publishOutcome tells a publish that nobody could hear from one that was for
+// nobody here. Under spread, a serving master may happen to have no minions.
+func (pl *pool) publishOutcome(m *master, subscribers int) report.PublishOutcome {
+	if subscribers > 0 || pl.placed[m] > 0 || len(pl.serving) > 1 && len(pl.subscribers) > 0 && slices.Contains(pl.serving, m) {
+		return report.Delivered
+	}
+	return report.NoMinions
 }
 
 func (pl *pool) reportSubscription(s *subscriber, open bool, now time.Time) {

@@ -60,9 +60,6 @@ func (c *Conn) End() {
 	}
 }
 
-// Buffered reports whether the next Peek returns without reading.
-func (c *Conn) Buffered() bool { return len(c.unread) > 0 }
-
 // Peek returns the bytes that have arrived, waiting for at least one. They
 // are valid until the next read.
 func (c *Conn) Peek() ([]byte, error) {

@@ -17,6 +17,7 @@ type Limits struct {
 	Queue       int64         // bytes waiting to be written, besides the largest message
 	Reading     *Budget       // charged for messages half read
 	Writing     *Budget       // charged for bytes waiting to be written
+	Parts       int           // buffers waiting to be written, which cost more than their bytes if they are small
 }
 
 // Conn is a connection with one reader and any number of writers.

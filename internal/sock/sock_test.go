@@ -110,9 +110,23 @@ func TestIdleConnectionHoldsNoBuffer(t *testing.T) {
 	})
 }
 
-func TestLargeMessagesLeaveRoomForSmallOnes(t *testing.T) {
-	b := NewBudget(8 << 20)
-	if b.Take(7<<20, 7<<20) != nil || b.Take(1, 7<<20+1) == nil || b.Take(1000, 1000) != nil || b.Used() != 7<<20+1000 {
-		t.Fatalf("%d bytes are charged", b.Used())
+func TestBudgetFillsInSteps(t *testing.T) {
+	const eighth, small, large = 1 << 20, 1 << 10, 32 << 10
+	b := NewBudget(8 * eighth)
+	greedy, second, third := b.Share(), b.Share(), b.Share()
+	for i, step := range []struct {
+		share   *Budget
+		size    int
+		eighths int64
+	}{{greedy, large, 5}, {second, large, 6}, {greedy, small, 7}, {third, large, 7}, {third, small, 8}} {
+		for step.share.Take(step.size, step.size) == nil {
+			continue
+		}
+		if b.Used() != step.eighths*eighth {
+			t.Fatalf("step %d filled it to %d bytes, want %d eighths", i, b.Used(), step.eighths)
+		}
+	}
+	if greedy.Give(int(greedy.Used())); b.Used() != 2*eighth {
+		t.Fatalf("%d bytes are left charged", b.Used())
 	}
 }

@@ -73,7 +73,10 @@ func (c *Conn) enqueue(parts [][]byte) error {
 	if c.limits.Queue > 0 && c.queued+int64(size)-max(c.largest, int64(size)) > c.limits.Queue {
 		return Behind(c.limits.Queue)
 	}
-	if err := c.limits.Writing.Take(size, size); err != nil {
+	if c.limits.Parts > 0 && len(c.queue) > c.limits.Parts {
+		return Malformed("the peer sends requests without reading the replies")
+	}
+	if err := c.limits.Writing.Take(size, int(c.queued)+size); err != nil {
 		return err
 	}
 	c.queued += int64(size)

@@ -5,7 +5,6 @@ package zmtp
 import (
 	"encoding/binary"
 	"fmt"
-	"iter"
 
 	"github.com/saltweir/saltweir/internal/report"
 	"github.com/saltweir/saltweir/internal/sock"
@@ -44,20 +43,6 @@ func (m Message) Body() []byte { return m.Wire[m.body:] }
 func (m Message) First() []byte {
 	start, size := parseHeader(m.Wire)
 	return m.Wire[start : start+int(size)]
-}
-
-// Frames yields the body of each frame.
-func (m Message) Frames() iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) {
-		for rest := m.Wire; len(rest) > 0; {
-			start, size := parseHeader(rest)
-			end := start + int(size)
-			if !yield(rest[start:end]) {
-				return
-			}
-			rest = rest[end:]
-		}
-	}
 }
 
 // Command returns the name and data of a command; ok is false for a message.
@@ -103,7 +88,7 @@ func answerPing(c *sock.Conn, m Message) bool {
 		return false
 	}
 	// A peer that pings and never reads must not make the queue grow.
-	if len(data) >= ttlSize && c.Queued() < 1<<20 {
+	if len(data) >= ttlSize && c.Queued() < 1<<10 {
 		context := data[ttlSize:]
 		c.Send(Command("PONG", context[:min(len(context), maxContext)]))
 	}

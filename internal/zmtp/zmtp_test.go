@@ -131,8 +131,9 @@ func readAll(t interface{ Fatalf(string, ...any) }, stream []byte, sizes ...int)
 		}
 		m.Subscription()
 		var frames []string
-		for frame := range m.Frames() {
-			frames = append(frames, string(frame))
+		for rest := m.Wire; len(rest) > 0; {
+			start, size := parseHeader(rest)
+			frames, rest = append(frames, string(rest[start:][:size])), rest[start+int(size):]
 		}
 		messages = append(messages, frames)
 	}

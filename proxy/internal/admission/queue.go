@@ -19,6 +19,10 @@ import (
 // show that an earlier one is stuck with one worker, or lost.
 const overtaken = time.Second
 
+// twinTime is how long an overtaken sign-in keeps back the next of its id. It
+// lets a stock minion's second try go while that is still waited for.
+const twinTime = 8 * time.Second
+
 // Class is a ticket's kind of turn.
 type Class uint8
 
@@ -57,13 +61,14 @@ const (
 	inLine
 	behindTwin // another sign-in of its id is in line or in flight
 	inSlot
+	overdue // a sign-in that has lost its slot, but still keeps back its twins
 )
 
 // Waiting reports whether t is queued.
 func (t *Ticket[T]) Waiting() bool { return t.state == inLine || t.state == behindTwin }
 
-// InSlot reports whether t holds a slot.
-func (t *Ticket[T]) InSlot() bool { return t.state == inSlot }
+// Outside reports whether t neither waits nor holds anything.
+func (t *Ticket[T]) Outside() bool { return t.state == outside }
 
 // Bounds limits the requests that wait.
 type Bounds struct {
@@ -73,10 +78,11 @@ type Bounds struct {
 
 // Queue stands before one master.
 type Queue[T any] struct {
-	bounds Bounds
-	limit  limit
-	lines  [classes]line[T]
-	slots  list[T] // in the order sent
+	bounds  Bounds
+	limit   limit
+	lines   [classes]line[T]
+	slots   list[T] // in the order sent
+	overdue list[T] // likewise
 	// Two sign-ins of one id at once can leave a master's workers with
 	// different session keys. An id has an entry while one of its sign-ins is
 	// in line or in flight; the entry lists the rest.
@@ -237,6 +243,8 @@ func (q *Queue[T]) Remove(t *Ticket[T]) {
 	case inSlot:
 		q.slots.remove(t)
 		q.lines[t.Class].release(t)
+	case overdue:
+		q.overdue.remove(t)
 	}
 	if t.Class != Ordinary {
 		q.promoteTwin(t.MinionID)
@@ -259,7 +267,7 @@ func (q *Queue[T]) promoteTwin(id string) {
 // Answered frees the slot of t, if it still has one, and of those it overtook.
 func (q *Queue[T]) Answered(t *Ticket[T], now time.Time) {
 	if t.Class == SignIn {
-		q.limit.signedIn(now.Sub(t.sent), t.InSlot() && q.InFlight() == 1)
+		q.limit.signedIn(now.Sub(t.sent), t.state == inSlot && q.InFlight() == 1)
 	}
 	q.Remove(t)
 	q.freeOvertaken(t.sent)
@@ -275,7 +283,15 @@ func (q *Queue[T]) Echoed(sent, now time.Time) {
 func (q *Queue[T]) Restart() { q.limit = newLimit(q.limit.fixed) }
 
 func (q *Queue[T]) freeOvertaken(sent time.Time) {
-	for q.slots.first != nil && sent.Sub(q.slots.first.sent) >= overtaken {
-		q.Remove(q.slots.first)
+	for t := q.slots.first; t != nil && sent.Sub(t.sent) >= overtaken; t = q.slots.first {
+		q.slots.remove(t)
+		q.lines[t.Class].release(t)
+		if t.state = outside; t.Class != Ordinary {
+			t.state = overdue
+			q.overdue.push(t)
+		}
+	}
+	for t := q.overdue.first; t != nil && sent.Sub(t.sent) >= twinTime; t = q.overdue.first {
+		q.Remove(t)
 	}
 }

@@ -103,7 +103,7 @@ func TestSlotIsFreedByALaterReply(t *testing.T) {
 	add(t, q, Ordinary, 1, "lost")
 	lost := sendAll(q, start)[0]
 	q.Echoed(start.Add(overtaken-1), start.Add(time.Minute))
-	if !lost.InSlot() {
+	if lost.Outside() {
 		t.Fatal("freed too soon")
 	}
 	q.Echoed(start.Add(overtaken), start.Add(time.Minute))
@@ -111,6 +111,19 @@ func TestSlotIsFreedByALaterReply(t *testing.T) {
 	if q.InFlight() != 0 {
 		t.Fatalf("%d in flight", q.InFlight())
 	}
+}
+
+func TestSlowSignInKeepsBackItsTwinButNotItsSlot(t *testing.T) {
+	q := New[string](plenty)
+	add(t, q, SignIn, 1, "web")
+	sendAll(q, start)
+	add(t, q, SignIn, 1, "web")
+	q.Echoed(start.Add(twinTime-1), start.Add(twinTime))
+	if expect(t, sendAll(q, start)); q.InFlight() != 0 {
+		t.Fatal("it still holds a slot")
+	}
+	q.Echoed(start.Add(twinTime), start.Add(twinTime))
+	expect(t, sendAll(q, start), "web")
 }
 
 func TestFullQueueStillTakesAQuietAddress(t *testing.T) {
@@ -214,7 +227,7 @@ func TestSlotsNeverLeak(t *testing.T) {
 				if len(sendAll(q, now)) > 0 && q.InFlight() > q.Limit() {
 					t.Fatalf("%d in flight, over the limit of %d", q.InFlight(), q.Limit())
 				}
-				if q.InFlight() == 0 && q.Waiting() > 0 {
+				if q.InFlight() == 0 && q.overdue.first == nil && q.Waiting() > 0 {
 					t.Fatal("requests wait for an idle master")
 				}
 			},
@@ -234,7 +247,7 @@ func TestSlotsNeverLeak(t *testing.T) {
 				for _, n := range all {
 					if n.Waiting() {
 						waiting++
-					} else if n.InSlot() {
+					} else if n.state == inSlot {
 						if inFlight++; n.Class != Ordinary && ids[n.MinionID] {
 							t.Fatalf("two sign-ins of %s are in flight", n.MinionID)
 						}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/sock"
 )
 
 // patience is how long a peer that has said nothing keeps its place in a full house.
@@ -20,6 +21,7 @@ const patience = time.Second
 // the descriptors that the process may open.
 type Crowd struct {
 	descriptors func() int
+	budget      *sock.Budget
 
 	mu                sync.Mutex // guards the fields below, and each place
 	limit, perAddress int
@@ -29,7 +31,10 @@ type Crowd struct {
 	silent            list.List // of *place, oldest first
 }
 
-type tally struct{ connections, subscribers int }
+type tally struct {
+	connections, subscribers int
+	budget                   *sock.Budget
+}
 
 // place is one connection's part in a Crowd.
 type place struct {
@@ -37,15 +42,17 @@ type place struct {
 	cost       int
 	subscriber bool
 	since      time.Time
-	address    netip.Addr // once it is known and counted
+	address    netip.Addr   // once it is known and counted
+	budget     *sock.Budget // of that address
 	silent     *list.Element
 	evicted    error
 	left       bool
 }
 
-// NewCrowd returns a Crowd of at most limit connections, perAddress from one address.
-func NewCrowd(limit, perAddress int) *Crowd {
-	return &Crowd{limit: limit, perAddress: perAddress, descriptors: descriptorLimit, addresses: map[netip.Addr]*tally{}}
+// NewCrowd returns a Crowd of at most limit connections, perAddress from one
+// address. Each address gets a share of budget.
+func NewCrowd(limit, perAddress int, budget *sock.Budget) *Crowd {
+	return &Crowd{budget: budget, limit: limit, perAddress: perAddress, descriptors: descriptorLimit, addresses: map[netip.Addr]*tally{}}
 }
 
 // SetLimits applies to later connections.
@@ -101,7 +108,7 @@ func (c *Crowd) identify(p *place, address netip.Addr) error {
 	defer c.mu.Unlock()
 	t := c.addresses[address]
 	if t == nil {
-		t = &tally{}
+		t = &tally{budget: c.budget.Share()}
 	}
 	if t.connections >= c.perAddress {
 		return &report.Violation{Cause: report.CausePerAddress, Detail: fmt.Sprintf(
@@ -115,7 +122,7 @@ func (c *Crowd) identify(p *place, address netip.Addr) error {
 	if p.left {
 		return p.evicted
 	}
-	p.address, c.addresses[address] = address, t
+	p.address, p.budget, c.addresses[address] = address, t.budget, t
 	t.add(p, +1)
 	return nil
 }

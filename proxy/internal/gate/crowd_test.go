@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/sock"
 )
 
 type closer struct {
@@ -22,7 +23,7 @@ var start = time.Unix(1000, 0)
 
 // smallCrowd has 80 descriptors for peers, of which 70 are for newcomers.
 func smallCrowd() *Crowd {
-	c := NewCrowd(1000, 1000)
+	c := NewCrowd(1000, 1000, sock.NewBudget(0))
 	c.descriptors = func() int { return 120 }
 	return c
 }

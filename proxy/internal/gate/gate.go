@@ -28,8 +28,9 @@ type Settings struct {
 	Networks      Networks           // at first; see SetNetworks
 	TLS           func() *tls.Config // nil without TLS
 	HandshakeTime time.Duration
-	Limits        *sock.Limits
-	Descriptors   int // that each connection comes to cost
+	Limits        sock.Limits // without budgets, which are each address's
+	SharedWrites  bool        // its peers are all sent the same buffers, so none is charged for them
+	Descriptors   int         // that each connection comes to cost
 	Crowd         *Crowd
 	Report        report.Sink
 }

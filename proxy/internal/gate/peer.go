@@ -33,6 +33,9 @@ type Peer struct {
 // its connection to a newcomer when saltweir is full.
 func (p *Peer) Prove() { p.crowd.prove(&p.place) }
 
+// Budget returns the share of the peer's address in the bytes buffered.
+func (p *Peer) Budget() *sock.Budget { return p.place.budget }
+
 // open reads whatever comes before Salt's protocol, and sets p.Conn.
 func (g *Gate) open(p *Peer) (err error) {
 	conn := p.place.conn
@@ -60,7 +63,11 @@ func (g *Gate) open(p *Peer) (err error) {
 		}
 		conn = secure
 	}
-	p.Conn = sock.New(conn, g.Limits)
+	limits := g.Limits
+	if limits.Reading = p.Budget(); !g.SharedWrites {
+		limits.Writing = p.Budget()
+	}
+	p.Conn = sock.New(conn, &limits)
 	p.Conn.Unread(early)
 	return nil
 }

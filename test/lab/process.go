@@ -142,6 +142,14 @@ func (p *Process) Terminate() {
 	p.lab.check(syscall.Kill(p.PID(), syscall.SIGTERM))
 }
 
+// Signal sends a signal to the process group and does not wait, which keeps
+// the lab's own work out of a measurement. After SIGKILL, still call Kill.
+func (p *Process) Signal(signal syscall.Signal) {
+	p.lab.t.Helper()
+	p.mayExit = p.mayExit || signal == syscall.SIGKILL
+	p.lab.check(syscall.Kill(-p.PID(), signal))
+}
+
 // Wait waits for the first process to exit, kills what it left behind, and
 // returns its exit code: -1 if a signal ended it.
 func (p *Process) Wait() int {

@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -17,8 +18,9 @@ func BenchmarkRecovery(b *testing.B) {
 		goal  time.Duration
 		round func(*site) time.Duration
 	}{
-		{"kill", 500 * time.Millisecond, afterLoss((*lab.Master).Kill)},
-		{"freeze", 3 * time.Second, afterLoss((*lab.Master).Freeze)},
+		{"no-fault", 0, withoutFault},
+		{"kill", 500 * time.Millisecond, afterLoss(syscall.SIGKILL)},
+		{"freeze", 3 * time.Second, afterLoss(syscall.SIGSTOP)},
 		{"dns-move", 4 * time.Second, afterDNSMove},
 		{"return", 2 * time.Second, afterReturn},
 	} {
@@ -34,18 +36,27 @@ func BenchmarkRecovery(b *testing.B) {
 				b.ReportMetric(0, "ns/op") // it would be mostly Salt's start-up
 				b.ReportMetric(times[len(times)/2].Seconds(), "median-s")
 				b.ReportMetric(times[len(times)-1].Seconds(), "worst-s")
-				b.ReportMetric(fault.goal.Seconds(), "goal-s")
+				if fault.goal > 0 {
+					b.ReportMetric(fault.goal.Seconds(), "goal-s")
+				}
 			})
 		}
 	}
 }
 
+// withoutFault is the part of every figure that is Salt's own time for a ping.
+func withoutFault(s *site) time.Duration {
+	s.settle()
+	began := time.Now()
+	return s.masters[0].Ping(s.minions...).Sub(began)
+}
+
 // afterLoss publishes once, on the standby, without waiting for the failover.
-func afterLoss(lose func(*lab.Master)) func(*site) time.Duration {
+func afterLoss(signal syscall.Signal) func(*site) time.Duration {
 	return func(s *site) time.Duration {
 		s.settle()
 		began := time.Now()
-		lose(s.masters[0])
+		s.masters[0].Signal(signal)
 		return s.masters[1].Ping(s.minions...).Sub(began)
 	}
 }
@@ -56,7 +67,7 @@ func afterDNSMove(s *site) time.Duration {
 	s.settle()
 	began := time.Now()
 	s.lab.DNS().Set(masterName, longTTL, moved.Addr)
-	old.Kill()
+	old.Signal(syscall.SIGKILL)
 	s.proxy.AwaitActive(moved)
 	return moved.Ping(s.minions...).Sub(began)
 }

@@ -1,0 +1,40 @@
+// Numbers and times as people read them.
+
+import { now } from './api.js';
+
+export const number = (n) => n.toLocaleString('en-US');
+
+export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? '' : 's'}`;
+
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+const short = (n) => String(Number(n.toPrecision(n < 10 ? 2 : 3)));
+
+export function duration(seconds) {
+  if (seconds === 0) return '0';
+  return seconds < 1 ? `${Number((seconds * 1000).toFixed(seconds < 0.001 ? 2 : seconds < 0.01 ? 1 : 0))} ms` : `${short(seconds)} s`;
+}
+
+export function bytes(n) {
+  if (n < 1024) return `${n} B`;
+  return n < 1024 ** 2 ? `${short(n / 1024)} KiB` : `${short(n / 1024 ** 2)} MiB`;
+}
+
+// span gives a length of time in its largest useful unit.
+export function span(seconds) {
+  if (seconds < 120) return `${Math.max(Math.floor(seconds), 0)} s`;
+  if (seconds < 2 * 3600) return `${Math.floor(seconds / 60)} min`;
+  return seconds < 48 * 3600 ? `${Math.floor(seconds / 3600)} h` : `${Math.floor(seconds / 86400)} days`;
+}
+
+export const age = (time) => span((now() - new Date(time)) / 1000);
+
+export const ago = (time) => `${age(time)} ago`;
+
+// clock adds the date to a time that is not of today.
+export function clock(time) {
+  const date = new Date(time);
+  const today = date.toDateString() === new Date(now()).toDateString();
+  const day = today ? '' : `${date.toLocaleDateString('en-GB', { day: 'numeric', month: 'short' })} `;
+  return day + date.toLocaleTimeString('en-GB');
+}

@@ -21,14 +21,20 @@ type Return struct {
 	Time    time.Time `json:"-"` // when the lab got it
 }
 
+// Grain targets the minions that have a grain, as "NAME:GLOB".
+type Grain string
+
 // Publish publishes a job once, and does not wait for returns. target is a
-// glob (a string) or a list of ids (a []string). A keyword argument is a
-// string such as "name=value".
+// glob (a string), a list of ids (a []string) or a Grain. A keyword argument is
+// a string such as "name=value".
 func (m *Master) Publish(target any, fun string, args ...any) Job {
 	m.lab.t.Helper()
 	kind := "list"
-	if _, ok := target.(string); ok {
+	switch target.(type) {
+	case string:
 		kind = "glob"
+	case Grain:
+		kind = "grain"
 	}
 	a := m.bus.ask(m.name+" to publish "+fun, Settings{"tgt": target, "tgt_type": kind, "fun": fun, "arg": args})
 	if a.Error != "" {

@@ -1,7 +1,7 @@
 // Package scenarios tests the saltweir binary from outside, between real Salt
 // minions and masters. It holds only tests; package lab runs the daemons.
 //
-// Each scenario runs on every row of a table of Salt releases and transports:
+// Each scenario runs on some rows of a table of Salt releases and transports:
 //
 //	go test ./test/scenarios -run 'TestKilledMaster/3008.5-zeromq'
 //

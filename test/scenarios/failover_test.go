@@ -13,7 +13,7 @@ import (
 )
 
 func TestKilledMasterLosesNoJob(t *testing.T) {
-	onEverySalt(t, func(t *testing.T, l *lab.Lab) {
+	onRows(t, saltsAnd(tcp3008), func(t *testing.T, l *lab.Lab) {
 		loseActiveMaster(t, l, (*lab.Master).Kill, func(m *lab.Master) { l.Start(m) })
 	})
 }
@@ -32,19 +32,27 @@ func loseActiveMaster(t *testing.T, l *lab.Lab, lose, restore func(*lab.Master))
 	worker, asker := s.minions[0], s.minions[1]
 	// The key tells the masters apart, because 3008 masks a pillar's values.
 	b.Pillar("lab.sls", "from_b: 1\n")
+	l.Module("modules/pillars.py", pillarsModule)
 	s.start()
 
 	working, rendering := l.Gate(), l.Gate()
 	running := a.Publish(worker.ID, "lab.hold", working.Path)
 	working.Await(1)
 	a.Pillar("lab.sls", rendering.Jinja()+"from_a: 1\n")
-	asking := a.Publish(asker.ID, "pillar.items")
+	// A tcp minion drops a return that comes while it reconnects.
+	returning := l.Gate()
+	if l.Salt.Transport != lab.TCP {
+		returning.Open()
+	}
+	asking := a.Publish(asker.ID, "pillars.then_hold", returning.Path)
 	rendering.Await(1)
 
 	lose(a)
 
 	l.Step("the minions answer the standby", func(t *testing.T) {
 		s.proxy.AwaitActive(b)
+		s.catchUp(b, s.minions...)
+		returning.Open()
 		b.Ping(s.minions...)
 		if status := s.proxy.StatusOf(a); status.State != report.Down || status.Active || status.Reason == "" {
 			t.Errorf("the lost master's status is %+v, want down, not active, and a reason", status)

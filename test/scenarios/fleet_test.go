@@ -13,11 +13,6 @@ import (
 	"github.com/saltweir/saltweir/test/lab"
 )
 
-var (
-	zeromq3008 = lab.Salt{Version: lab.V3008, Transport: lab.ZeroMQ}
-	tcp3007    = lab.Salt{Version: lab.V3007, Transport: lab.TCP}
-)
-
 // crowd is a simulated fleet in a lab.
 type crowd struct {
 	*fleet.Fleet

@@ -21,7 +21,7 @@ func TestRetriesDoNotPileUpInALongOutage(t *testing.T) {
 		warmUp      = 20 // retries before the first measurement
 		retries     = 100
 	)
-	onEverySalt(t, func(t *testing.T, l *lab.Lab) {
+	onRows(t, saltsAnd(tcp3008), func(t *testing.T, l *lab.Lab) {
 		s := newSite(l, 2, 1)
 		a, b, web := s.masters[0], s.masters[1], s.minions[0]
 		web.Settings["request_channel_timeout"] = 1
@@ -84,6 +84,7 @@ func TestRetriesDoNotPileUpInALongOutage(t *testing.T) {
 		l.Step("service resumes with the first master back", func(*testing.T) {
 			l.Start(a)
 			s.proxy.AwaitActive(a)
+			s.catchUp(a, web)
 			a.Ping(web)
 			latecomer.AwaitReady()
 			a.Reach(latecomer)

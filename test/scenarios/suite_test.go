@@ -3,22 +3,34 @@ package scenarios
 import (
 	_ "embed"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/saltweir/saltweir/internal/report"
 	"github.com/saltweir/saltweir/test/lab"
 )
 
-// salts is the table that every scenario runs over.
-var salts = []lab.Salt{
-	{Version: lab.V3008, Transport: lab.ZeroMQ},
-	{Version: lab.V3006, Transport: lab.ZeroMQ},
-}
+// The rows of the table of Salt releases and transports.
+var (
+	zeromq3006 = lab.Salt{Version: lab.V3006, Transport: lab.ZeroMQ}
+	zeromq3008 = lab.Salt{Version: lab.V3008, Transport: lab.ZeroMQ}
+	tcp3006    = lab.Salt{Version: lab.V3006, Transport: lab.TCP}
+	tcp3007    = lab.Salt{Version: lab.V3007, Transport: lab.TCP}
+	tcp3008    = lab.Salt{Version: lab.V3008, Transport: lab.TCP}
+)
 
-// onEverySalt runs a scenario on each row of salts, in a lab of its own.
-func onEverySalt(t *testing.T, scenario func(t *testing.T, l *lab.Lab)) {
+// salts holds the rows that a scenario runs on, unless it names others.
+var salts = []lab.Salt{zeromq3008, zeromq3006}
+
+func saltsAnd(more ...lab.Salt) []lab.Salt { return slices.Concat(salts, more) }
+
+// onEverySalt runs a scenario on each row of salts.
+func onEverySalt(t *testing.T, scenario func(t *testing.T, l *lab.Lab)) { onRows(t, salts, scenario) }
+
+// onRows runs a scenario on each of rows, in a lab of its own.
+func onRows(t *testing.T, rows []lab.Salt, scenario func(t *testing.T, l *lab.Lab)) {
 	t.Parallel()
-	for _, salt := range salts {
+	for _, salt := range rows {
 		t.Run(salt.String(), func(t *testing.T) {
 			t.Parallel()
 			scenario(t, lab.New(t, salt))
@@ -73,6 +85,14 @@ func start[D lab.Daemon](l *lab.Lab, daemons []D) {
 		all[i] = daemon
 	}
 	l.Start(all...)
+}
+
+// catchUp waits out the reconnect that a change of master costs tcp minions,
+// during which they miss publishes. A zeromq minion must miss none.
+func (s *site) catchUp(master *lab.Master, minions ...*lab.Minion) {
+	if s.lab.Salt.Transport == lab.TCP {
+		master.Reach(minions...)
+	}
 }
 
 // checkUndisturbed fails if a minion has had to start over, or was sent a

@@ -1,0 +1,89 @@
+package scenarios
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"maps"
+	"net"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/saltweir/saltweir/test/lab"
+)
+
+func TestMutualTLSOutlivesARenewalAndAFailover(t *testing.T) {
+	const day = 24 * time.Hour
+	onRows(t, []lab.Salt{tcp3008, tcp3006}, func(t *testing.T, l *lab.Lab) {
+		s := newSite(l, 2, 2)
+		a, b := s.masters[0], s.masters[1]
+		ca := l.Authority()
+		ca.Issue("master", day, a.Addr, b.Addr)
+		ca.Issue("minion", day)
+		first := ca.Issue("saltweir", 2*day, s.proxy.Addr)
+		page := s.follow(t, "TLS", "/etc/pki/salt", ca.Dir)
+		expiry := func() int64 {
+			file := `file="` + filepath.Join(ca.Dir, "saltweir.crt") + `"`
+			return int64(s.proxy.Metric("saltweir_certificate_expiry_timestamp_seconds", file))
+		}
+		s.start()
+		s.checkTargets(a)
+
+		l.Step("a minion with no certificate is refused", func(t *testing.T) {
+			stranger := l.UnknownMinion("stranger", s.proxy.Addr)
+			maps.Copy(stranger.Settings, page.block("minions"))
+			delete(stranger.Settings["ssl"].(lab.Settings), "certfile")
+			delete(stranger.Settings["ssl"].(lab.Settings), "keyfile")
+			stranger.Launch()
+			s.proxy.AwaitLog("cause=tls", "provide a certificate")
+			stranger.Kill()
+			if seen := a.Logged(stranger.ID); len(seen) > 0 {
+				t.Errorf("the master heard of it: %s", seen[0])
+			}
+		})
+
+		l.Step("a renewed certificate is shown and measured", func(t *testing.T) {
+			if got := expiry(); got != first.NotAfter.Unix() {
+				t.Errorf("the expiry metric is %d, want %d", got, first.NotAfter.Unix())
+			}
+			renewed := ca.Issue("saltweir", 30*day, s.proxy.Addr)
+			l.Eventually("the metric to follow the renewal", func() bool { return expiry() == renewed.NotAfter.Unix() })
+			if shown := shownCertificate(t, ca, s.proxy); !shown.Equal(renewed) {
+				t.Errorf("saltweir shows a certificate that expires at %v, want %v", shown.NotAfter, renewed.NotAfter)
+			}
+			a.Ping(s.minions...)
+			for _, minion := range s.minions {
+				if len(minion.Logged(tunedIn)) != 1 {
+					t.Errorf("%s had to reconnect", minion.ID)
+				}
+			}
+		})
+
+		l.Step("all answer the standby", func(*testing.T) {
+			s.reconnecting(a.Kill)
+			s.checkTargets(b)
+		})
+	})
+}
+
+// shownCertificate connects as a minion does.
+func shownCertificate(t *testing.T, ca *lab.Authority, proxy *lab.Proxy) *x509.Certificate {
+	t.Helper()
+	own, err := tls.LoadX509KeyPair(filepath.Join(ca.Dir, "minion.crt"), filepath.Join(ca.Dir, "minion.key"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	root, err := os.ReadFile(filepath.Join(ca.Dir, "ca.crt"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	config := &tls.Config{Certificates: []tls.Certificate{own}, RootCAs: x509.NewCertPool()}
+	config.RootCAs.AppendCertsFromPEM(root)
+	conn, err := tls.DialWithDialer(&net.Dialer{Timeout: lab.Patience}, "tcp", net.JoinHostPort(proxy.Addr, "4506"), config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	return conn.ConnectionState().PeerCertificates[0]
+}

@@ -1,0 +1,117 @@
+package console
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/saltweir/saltweir/internal/report"
+)
+
+// Move is a planned move that has been ordered.
+type Move struct {
+	From []Place // must become idle
+	To   []Place // must become active
+}
+
+// DrainOf returns the move that draining places brings about.
+func DrainOf(places []Place) Move { return Move{From: places} }
+
+// SwitchTo returns the move that switching to places brings about.
+func SwitchTo(places []Place, before report.Status) Move {
+	move := Move{To: places}
+	for _, place := range places {
+		pool, _, _ := lookUp(before, place)
+		for _, m := range pool.Masters {
+			// One that is not active may still be busy from an earlier move.
+			if m.Address != place.Master && (m.Active || !m.Idle) {
+				move.From = append(move.From, Place{place.Pool, m.Address})
+			}
+		}
+	}
+	return move
+}
+
+// pending says what the move still waits for. It fails if another event has undone the order.
+func (move Move) pending(status report.Status) (waits []string, err error) {
+	for _, place := range move.To {
+		if _, m, _ := lookUp(status, place); !m.Switched {
+			return nil, fmt.Errorf("the switch to %s has been undone, by its loss or by another order; see `saltweir events`", place.Master)
+		}
+	}
+	for _, place := range move.From {
+		pool, m, listed := lookUp(status, place)
+		switch {
+		case !listed:
+		case !m.Drained && move.To == nil:
+			return nil, fmt.Errorf("%s has been enabled again; see `saltweir events`", place.Master)
+		case m.Active:
+			waits = append(waits, fmt.Sprintf("pool %q waits for a quiet moment to leave %s", pool.Name, m.Address))
+		case m.Idle:
+		case m.Subscribers+m.InFlight+m.Queued == 0:
+			waits = append(waits, m.Address+" has no minions left; waiting for its last requests")
+		default:
+			waits = append(waits, fmt.Sprintf("%s still has %s, %s in flight and %d queued",
+				m.Address, plural(m.Subscribers, "minion"), plural(m.InFlight, "request"), m.Queued))
+		}
+	}
+	for _, place := range move.To {
+		if _, m, _ := lookUp(status, place); !m.Active && waits == nil {
+			waits = append(waits, m.Address+" is not active yet")
+		}
+	}
+	return waits, nil
+}
+
+// Await follows a move until it is done or its time is up. It returns the last
+// status, and what was still awaited then.
+func (c *Client) Await(ctx context.Context, move Move, timeout time.Duration, progress func(string)) (status report.Status, waiting string, err error) {
+	start := time.Now()
+	var told string
+	var toldAt time.Time
+	for {
+		if status, err = c.Status(ctx); err != nil {
+			return status, "", fmt.Errorf("the order stands, but its progress is not known: %w", err)
+		}
+		waits, err := move.pending(status)
+		if waiting = strings.Join(waits, "; "); err != nil || waiting == "" || time.Since(start) >= timeout {
+			return status, waiting, err
+		}
+		if since := time.Since(toldAt); waiting != told && since >= time.Second || since >= 10*time.Second {
+			told, toldAt = waiting, time.Now()
+			progress(fmt.Sprintf("%3.0fs  %s", time.Since(start).Seconds(), waiting))
+		}
+		if !pause(ctx, pollEvery) {
+			return status, waiting, nil
+		}
+	}
+}
+
+// Serving says who serves the pools of places.
+func (p *Printer) Serving(status report.Status, places []Place) {
+	for _, place := range places {
+		pool, _, _ := lookUp(status, place)
+		if active := activeMasters(pool); len(active) > 0 {
+			p.Say("Pool %q is on %s, with %s. Run jobs there.", place.Pool, strings.Join(active, " and "), plural(pool.Subscribers, "minion"))
+		} else {
+			p.table([]cell{text("Pool %q has no master in service; its minions wait until it has one.", place.Pool).in(bad)})
+		}
+	}
+}
+
+// Enabled says what has become of a master that was enabled.
+func (p *Printer) Enabled(status report.Status, places []Place) {
+	for _, place := range places {
+		switch pool, m, _ := lookUp(status, place); {
+		case !m.State.Live():
+			p.Say("%s is enabled in pool %q, but it is %s: %s. It is used once it is up.", m.Address, pool.Name, m.State, m.Reason)
+		case m.Active:
+			p.Say("%s is enabled in pool %q, and is active.", m.Address, pool.Name)
+		case pool.Moving:
+			p.Say("%s is enabled in pool %q, whose minions are about to move.", m.Address, pool.Name)
+		default:
+			p.Say("%s is enabled in pool %q, as a standby. To move the minions to it, run `saltweir switch %[1]s`.", m.Address, pool.Name)
+		}
+	}
+}

@@ -163,7 +163,9 @@ func (p *pool) prove(id string, m *minion, by *master, at, now time.Time) {
 	}
 	m.record(answer{master: by, life: by.life, outcome: report.Accepted, at: now})
 	for _, other := range p.masters {
-		if other.queued[id] || !m.dueOnProof(other, now, p.interval) {
+		// One that is down but answers has only its publish port closed, which a check explains.
+		away := other.state == report.Down && other.keyChecked.IsZero()
+		if away || other.queued[id] || !m.dueOnProof(other, now, p.interval) {
 			continue
 		}
 		if len(other.proved) == maxProved {

@@ -47,8 +47,12 @@ type Checker struct {
 }
 
 const (
-	surveyEvery  = time.Second
-	retryFailure = 2 * time.Second
+	// A survey goes over every minion, so a large fleet gets fewer.
+	surveyEvery   = time.Second
+	surveyAtLeast = 5 * time.Second
+	restPerWork   = 50
+
+	retryFailure = 500 * time.Millisecond
 )
 
 // New returns a Checker that knows the keys which stored holds.
@@ -86,7 +90,7 @@ func (c *Checker) in(name string, do func(*pool)) {
 	}
 }
 
-// Survey returns what was known at most a second ago. The caller must not change it.
+// Survey returns what was known a moment ago. The caller must not change it.
 func (c *Checker) Survey() Survey { return *c.survey.Load() }
 
 // Save puts the pools' keys into b, if they have changed.
@@ -121,9 +125,8 @@ func (c *Checker) Run(ctx context.Context, proxy Proxy, members Members) error {
 	var askers sync.WaitGroup
 	defer askers.Wait()
 	graded := map[*master]report.Fitness{}
-	ticker := time.NewTicker(surveyEvery)
-	defer ticker.Stop()
 	for {
+		began := time.Now()
 		survey := Survey{Enabled: true, Standbys: []Standby{}}
 		for _, status := range proxy.Status().Pools {
 			for _, g := range c.gradePool(status, members) {
@@ -146,7 +149,7 @@ func (c *Checker) Run(ctx context.Context, proxy Proxy, members Members) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-ticker.C:
+		case <-time.After(min(max(surveyEvery, restPerWork*time.Since(began)), surveyAtLeast)):
 		}
 	}
 }

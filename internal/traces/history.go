@@ -26,7 +26,7 @@ type Point struct {
 	Time     time.Time `json:"time"` // when the second began
 	Requests int       `json:"requests"`
 	Failed   int       `json:"failed"`
-	P50      float64   `json:"p50_seconds"` // at most a quarter too high
+	P50      float64   `json:"p50_seconds"` // at most a fifth too high
 	P99      float64   `json:"p99_seconds"`
 	Max      float64   `json:"max_seconds"`
 	Queued   int       `json:"queued"` // the most that were seen waiting, for a slot or for a live master

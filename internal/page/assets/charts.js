@@ -9,13 +9,13 @@ const [height, top, bottom, left] = [116, 8, 18, 48]; // pixels
 
 // A second without requests has no latency, and leaves a gap.
 const charts = [
-  { title: 'Requests a second', format: number, floor: 2, series: [
+  { title: 'Requests a second', format: number, floor: 10, series: [
     { name: 'all', kind: 'first', of: (p) => p.requests },
     { name: 'failed', kind: 'failed', of: (p) => p.failed }] },
   { title: 'Latency', format: duration, floor: 0.002, series: [
     { name: 'median', kind: 'first', of: (p) => (p.requests ? p.p50_seconds : null) },
     { name: '99th', kind: 'second', of: (p) => (p.requests ? p.p99_seconds : null) }] },
-  { title: 'Queue', format: number, floor: 2, series: [
+  { title: 'Queue', format: number, floor: 10, series: [
     { name: 'in flight', kind: 'first', of: (p) => p.in_flight },
     { name: 'waiting', kind: 'second', of: (p) => p.queued }] },
 ];
@@ -80,7 +80,7 @@ function caption({ title, series, format }, point) {
 // ceiling is a round number whose half is round too.
 function ceiling(value) {
   const power = 10 ** Math.floor(Math.log10(value));
-  return [1, 2, 4, 6, 8, 10].map((step) => step * power).find((round) => round >= value);
+  return [1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10].map((step) => step * power).find((round) => round >= value);
 }
 
 function plot({ title, series, format, floor }, { points, point, moves, end, length }, width) {

@@ -22,9 +22,9 @@ export function bytes(n) {
 
 // span gives a length of time in its largest useful unit.
 export function span(seconds) {
-  if (seconds < 120) return `${Math.max(Math.floor(seconds), 0)} s`;
-  if (seconds < 2 * 3600) return `${Math.floor(seconds / 60)} min`;
-  return seconds < 48 * 3600 ? `${Math.floor(seconds / 3600)} h` : `${Math.floor(seconds / 86400)} days`;
+  if (seconds < 120) return `${Math.max(Math.floor(seconds), 0)}\u00a0s`;
+  if (seconds < 2 * 3600) return `${Math.floor(seconds / 60)}\u00a0min`;
+  return seconds < 48 * 3600 ? `${Math.floor(seconds / 3600)}\u00a0h` : `${Math.floor(seconds / 86400)}\u00a0days`;
 }
 
 export const age = (time) => span((now() - new Date(time)) / 1000);

@@ -19,7 +19,7 @@ function announce({ tone, headline, facts }) {
   document.title = `${headline} · saltweir`;
   byId('verdict').className = tone;
   show(byId('headline'), headline);
-  show(byId('facts'), facts.map((fact) => html('p', {}, fact)));
+  show(byId('facts'), facts.map(([label, text]) => [html('dt', {}, label), html('dd', {}, text)]));
 }
 
 function draw() {
@@ -30,7 +30,7 @@ function draw() {
   showFindings(known.status.findings);
   showPools(known);
   show(byId('version'), known.status.version);
-  show(byId('touch'), badge('good', 'live'));
+  show(byId('touch'), html('span', { class: 'muted' }, `updated ${clock(heard)}`));
   requests.offerMasters(known.status.pools.flatMap((pool) => pool.masters.map((master) => master.address)));
 }
 
@@ -39,8 +39,8 @@ function drawSilence() {
     tone: 'critical',
     headline: 'Lost touch with saltweir: the state of the fleet is unknown',
     facts: [
-      `Asking ${location.host} fails: ${silence}. Either saltweir has stopped, or the way to it is broken. This page keeps trying.`,
-      heard && `Everything below is as it was at ${clock(heard)} (${ago(heard)}).`,
+      ['Cause', `Asking ${location.host} fails: ${silence}. Either saltweir has stopped, or the way to it is broken. This page keeps trying.`],
+      heard && ['Last heard', `Everything below is as it was at ${clock(heard)} (${ago(heard)}).`],
     ].filter(Boolean),
   });
   show(byId('touch'), badge('critical', heard ? `no answer since ${clock(heard)}` : 'no answer'));

@@ -1,28 +1,30 @@
 // Says in one line whether the fleet is safe, and below it what failed and why.
 
 import { now } from './api.js';
-import { ago, clock, count, number } from './format.js';
+import { ago, clock, count, number, sentence } from './format.js';
 
 const list = (items) => new Intl.ListFormat('en-GB').format(items);
 
 // Pools may share a master.
 const distinct = (masters) => [...new Map(masters.map((m) => [m.address, m])).values()];
 
-export const nameOf = (master) => (master.address.includes(master.name) ? master.address : `${master.name} (${master.address})`);
+const nameOf = (master) => (master.address.includes(master.name) ? master.address : `${master.name} (${master.address})`);
 
+// verdict's facts are pairs of a label and a sentence.
 export function verdict({ status, standbys, changes, counts }) {
   const masters = distinct(status.pools.flatMap((pool) => pool.masters));
   const ailing = masters.filter((m) => (m.state === 'down' || m.state === 'degraded') && !m.draining);
-  const [tone, headline] = judge(status, masters, ailing, standbys);
+  const [tone, headline] = judge(status, ailing) ?? judgeCalm(status, masters, standbys, counts);
   const facts = [
-    ...ailing.map((m) => `${nameOf(m)} has been ${m.state} since ${clock(m.since)} (${ago(m.since)}): ${m.reason}.`),
-    lastMove(changes, ailing.length > 0),
-    [presence(counts, status), service(status)].filter(Boolean).join(' '),
+    ...ailing.map((m) => [sentence(m.state), `${nameOf(m)}, since ${clock(m.since)} (${ago(m.since)}): ${m.reason}.`]),
+    // With nothing to serve, news of a failover would read as a rescue.
+    status.pools.some((pool) => pool.ready) && lastMove(changes, ailing),
+    ['Fleet', [presence(counts, status), service(status)].filter(Boolean).join(' ')],
   ];
-  return { tone, headline, facts: facts.filter(Boolean) };
+  return { tone, headline, facts: facts.filter((fact) => fact && fact[1]) };
 }
 
-function judge({ pools, findings }, masters, ailing, standbys) {
+function judge({ pools, findings }, ailing) {
   const has = (code) => findings.some((finding) => finding.code === code);
   const unserved = pools.filter((pool) => !pool.ready);
   if (unserved.length > 0) return judgeOutage(pools, unserved);
@@ -30,13 +32,21 @@ function judge({ pools, findings }, masters, ailing, standbys) {
   if (findings.some((finding) => finding.severity === 'critical')) return ['critical', 'Minions are served, but a failover would cut some off'];
 
   if (ailing.length > 0) {
-    const who = ailing.length === 1 ? `${ailing[0].address} is ${ailing[0].state}` : `${ailing.length} masters are failing`;
+    const who = ailing.length === 1 ? `master ${ailing[0].address} is ${ailing[0].state}` : `${ailing.length} masters are failing`;
     return ['warning', `Minions are served, but ${who}${has('no_standby') ? ' and no standby is left' : ''}`];
   }
   if (has('no_standby')) return ['warning', 'Minions are served, but there is no standby'];
   const warnings = findings.filter((finding) => finding.severity === 'warning').length;
   if (warnings > 0) return ['warning', `Minions are served, but ${count(warnings, 'finding')} ${warnings === 1 ? 'needs' : 'need'} attention`];
+  return null;
+}
 
+function judgeCalm({ pools }, masters, standbys, counts) {
+  // Healthy masters say nothing of the way from the minions to saltweir.
+  if (counts && counts.unnamed + counts.unverified === 0) {
+    if (counts.known === 0) return ['info', 'Ready, and waiting for the first minion'];
+    if (counts.present < counts.known / 2) return ['warning', 'The masters are up, but most minions are absent'];
+  }
   const drained = masters.filter((m) => m.drained).map((m) => m.address);
   if (drained.length > 0) return ['info', `Minions are served, with ${list(drained)} drained for maintenance`];
   if (masters.some((m) => m.state === 'unknown')) return ['info', 'Minions are served, and a master is still being checked'];
@@ -55,13 +65,14 @@ function judgeOutage(pools, unserved) {
   return ['critical', `Minions of pool ${names} are cut off: ${lack}`];
 }
 
-// A move stays news for an hour, and for as long as a master is failing.
-function lastMove(changes, failing) {
+// A move stays news for an hour, and for as long as the master that was left is failing.
+function lastMove(changes, ailing) {
   const move = changes.findLast((event) => event.type === 'master.changed');
-  if (!move || (!failing && now() - new Date(move.time) > 3600e3)) return '';
-  const what = move.planned ? 'Planned move' : 'Failed over';
+  const explained = ailing.some((m) => m.address === move?.from);
+  if (!move || (!explained && now() - new Date(move.time) > 3600e3)) return null;
   const where = [move.from && `from ${move.from}`, move.to && `to ${move.to}`].filter(Boolean).join(' ');
-  return `${what} ${where} at ${clock(move.time)} (${ago(move.time)})${failing && !move.planned ? '' : `: ${move.reason}`}.`;
+  const when = `${sentence(where)}, at ${clock(move.time)} (${ago(move.time)})`;
+  return [move.planned ? 'Moved' : 'Failed over', explained ? `${when}.` : `${when}. The cause: ${move.reason}.`];
 }
 
 function presence(counts, { pools }) {

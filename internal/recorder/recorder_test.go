@@ -117,7 +117,7 @@ func TestASlowShutdownAndARestartLoseNobody(t *testing.T) {
 		subscribe(r, "web", 1, true)
 		wait(time.Minute)
 		expectStory(t, r, "saltweir.started, minion.new web, saltweir.started")
-		if got := fmt.Sprint(r.Memory()); got != "{map[default:192.0.2.12:4506] map[salt.example.org:[192.0.2.12:0]]}" {
+		if got := fmt.Sprint(r.Memory().Serving, r.Memory().Addresses); got != "map[default:192.0.2.12:4506] map[salt.example.org:[192.0.2.12:0]]" {
 			t.Errorf("remembered %s", got)
 		}
 	})
@@ -279,7 +279,7 @@ func TestFormat1(t *testing.T) {
 	if got := strings.Join(rows, "; "); got != "db false 192.0.2.7 192.0.2.11:4506 3 190 6000; web true 192.0.2.7 192.0.2.11:4506 3 190 6000" {
 		t.Errorf("read %s", got)
 	}
-	if got := fmt.Sprint(r.Memory()); got != "{map[default:192.0.2.12:4506] map[salt.example.org:[192.0.2.12:0]]}" {
+	if got := fmt.Sprint(r.Memory().Serving, r.Memory().Addresses); got != "map[default:192.0.2.12:4506] map[salt.example.org:[192.0.2.12:0]]" {
 		t.Errorf("remembered %s", got)
 	}
 	var told fitnessLog

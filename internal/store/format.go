@@ -25,7 +25,8 @@ import (
 // decimal. In every other bucket a value is a big-endian CRC-32 (IEEE) of the
 // key and the body, then the body. bbolt has no checksums for its data. A body is
 // msgpack, with a struct's fields named by their json tags: JSON itself would
-// take most of a second to read for a large fleet.
+// take most of a second to read for a large fleet. A bucket's sequence counts its
+// records. All the buckets exist from the start.
 const (
 	format     = 1
 	metaBucket = "meta"
@@ -101,10 +102,8 @@ func (b *Batch) Empty() bool { return !b.Whole && len(b.changes) == 0 }
 
 func (b *Batch) apply(tx *bolt.Tx) error {
 	if b.Whole {
-		for _, bucket := range buckets() {
-			if err := tx.DeleteBucket([]byte(bucket)); err != nil && !errors.Is(err, bolterrors.ErrBucketNotFound) {
-				return err
-			}
+		if err := createBuckets(tx); err != nil {
+			return err
 		}
 	}
 	// bbolt splits a page only at the commit, so many keys out of order take quadratic time.
@@ -118,13 +117,13 @@ func (b *Batch) apply(tx *bolt.Tx) error {
 }
 
 func (c change) apply(tx *bolt.Tx) error {
-	bucket, err := tx.CreateBucketIfNotExists([]byte(c.bucket))
-	if err != nil {
-		return err
+	bucket, key := tx.Bucket([]byte(c.bucket)), []byte(c.key)
+	count := bucket.Sequence()
+	if bucket.Get(key) != nil {
+		count--
 	}
-	key := []byte(c.key)
 	if c.value == nil {
-		return bucket.Delete(key)
+		return errors.Join(bucket.Delete(key), bucket.SetSequence(count))
 	}
 	encoded := bytes.NewBuffer(make([]byte, crc32.Size, 512))
 	encoder := msgpack.NewEncoder(encoded)
@@ -134,14 +133,30 @@ func (c change) apply(tx *bolt.Tx) error {
 	}
 	value := encoded.Bytes()
 	binary.BigEndian.PutUint32(value, checksum(key, value[crc32.Size:]))
-	return bucket.Put(key, value)
+	return errors.Join(bucket.Put(key, value), bucket.SetSequence(count+1))
 }
 
 func checksum(key, body []byte) uint32 {
 	return crc32.Update(crc32.ChecksumIEEE(key), crc32.IEEETable, body)
 }
 
+// createBuckets replaces any that exist with empty ones.
+func createBuckets(tx *bolt.Tx) error {
+	for _, name := range buckets() {
+		if err := tx.DeleteBucket([]byte(name)); err != nil && !errors.Is(err, bolterrors.ErrBucketNotFound) {
+			return err
+		}
+		if _, err := tx.CreateBucket([]byte(name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func writeFormat(tx *bolt.Tx) error {
+	if err := createBuckets(tx); err != nil {
+		return err
+	}
 	meta, err := tx.CreateBucket([]byte(metaBucket))
 	if err != nil {
 		return err
@@ -157,7 +172,7 @@ func read(path string) (Contents, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	// bbolt closes the file too, unless it panics. Its mapping then keeps the lock alive.
+	// bbolt closes the file too, unless it panics while opening. Its mapping then keeps the lock alive.
 	defer func() {
 		_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
 		_ = file.Close()
@@ -166,13 +181,19 @@ func read(path string) (Contents, error) {
 	contents := Contents{}
 	err = guard(func() error {
 		db, err := bolt.Open(path, 0, &bolt.Options{
-			ReadOnly: true, PreLoadFreelist: true, Timeout: time.Second,
+			ReadOnly: true, Timeout: time.Second,
 			OpenFile: func(string, int, os.FileMode) (*os.File, error) { return file, nil },
 		})
 		if err != nil {
 			return err
 		}
-		return errors.Join(db.View(contents.load), db.Close())
+		defer db.Close()
+		return db.View(func(tx *bolt.Tx) error {
+			if err := checkPages(file, tx); err != nil {
+				return err
+			}
+			return contents.load(tx)
+		})
 	})
 	switch {
 	case err == nil:
@@ -199,10 +220,12 @@ func (c Contents) load(tx *bolt.Tx) error {
 		return fmt.Errorf("its format is %d and this release reads up to %d: %w", found, format, ErrNewerFormat)
 	}
 	for _, name := range buckets() {
-		if bucket := tx.Bucket([]byte(name)); bucket != nil {
-			if c[name], err = loadBucket(bucket); err != nil {
-				return err
-			}
+		bucket := tx.Bucket([]byte(name))
+		if bucket == nil {
+			return errDamaged
+		}
+		if c[name], err = loadBucket(bucket); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -214,13 +237,15 @@ func loadBucket(bucket *bolt.Bucket) ([]record, error) {
 		if len(value) < crc32.Size || binary.BigEndian.Uint32(value) != checksum(key, value[crc32.Size:]) {
 			return errDamaged
 		}
-		// Pages that point at each other would be walked for ever.
 		if n := len(records); n > 0 && records[n-1].key >= string(key) {
 			return errDamaged
 		}
 		records = append(records, record{string(key), slices.Clone(value[crc32.Size:])})
 		return nil
 	})
+	if err == nil && uint64(len(records)) != bucket.Sequence() {
+		return nil, errDamaged
+	}
 	return records, err
 }
 

@@ -120,6 +120,13 @@ func TestADamagedFileIsSetAside(t *testing.T) {
 		}
 		cases[fmt.Sprint("overwritten ", i)] = damaged
 	}
+	for start := 2 * page; start < used; start += page {
+		for field, at := range map[string]int{"count": 10, "overflow": 15, "first link": 24} {
+			damaged := bytes.Clone(good)
+			damaged[start+at] ^= 0x11
+			cases[fmt.Sprint(field, " of page ", start/page)] = damaged
+		}
+	}
 	for name, damaged := range cases {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()

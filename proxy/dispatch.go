@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/saltweir/saltweir/internal/config"
 	"github.com/saltweir/saltweir/internal/envelope"
 	"github.com/saltweir/saltweir/internal/report"
 	"github.com/saltweir/saltweir/internal/sock"
@@ -11,9 +12,13 @@ import (
 )
 
 const (
-	// maxSends stops a sign-in that kills each connection it is sent over.
+	// maxSends stops a sign-in that kills each connection it is sent over. A
+	// dying master can take as many, over connections not yet seen to be closed.
 	maxSends    = 5
 	quickToRead = 8 << 10
+	// A tcp minion drops the returns of jobs that end while it reconnects, so a
+	// job that waits on a lost master is left waiting until that is over.
+	tcpReconnectTime = 3 * time.Second
 )
 
 // dispatch sends as many queued requests as admission allows.
@@ -137,17 +142,24 @@ func (r *request) rescue(cause error, now time.Time) {
 	case r.ended:
 	case r.pool.spawn == nil:
 		r.drop(report.Abandoned, "saltweir stopped", now)
+	case r.Kind == report.KindEncrypted && r.pool.settings.Transport == config.TCP:
+		r.disownAt = now.Add(tcpReconnectTime)
 	case r.Kind == report.KindEncrypted:
-		// No other master can read it. Told so, the minion signs in and resends.
-		r.reply(envelope.BadLoad, envelope.Reply{Answer: report.Answer{Outcome: report.MasterLost}}, now)
+		r.disown(now)
 	case r.Kind == report.KindClear:
 		// It may have published a job, so only its sender can decide to repeat it.
 		r.refuse("the master was lost before it answered", now)
-	case r.sends >= maxSends:
+	case r.sends >= maxSends && now.Sub(r.received) > verdictTime:
 		r.drop(report.Error, "it lost its connection to a master each time it was sent", now)
 	default:
 		r.pool.route(r, now)
 	}
+}
+
+// disown answers an encrypted request as any other master would, none of which
+// can read it. The minion then signs in and resends.
+func (r *request) disown(now time.Time) {
+	r.reply(envelope.BadLoad, envelope.Reply{Answer: report.Answer{Outcome: report.MasterLost}}, now)
 }
 
 // sweep forgets the requests that nobody waits for, once they are written and hold no slot.

@@ -25,14 +25,15 @@ type request struct {
 	route, body []byte
 	received    time.Time
 
-	ticket  admission.Ticket[*request]
-	master  *master    // whose queue has the ticket; nil while the pool holds it
-	link    *sock.Conn // that it is in flight on
-	sentTo  string
-	sentAt  time.Time
-	sends   int
-	ended   bool
-	charged int // to its peer's budget
+	ticket   admission.Ticket[*request]
+	master   *master    // whose queue has the ticket; nil while the pool holds it
+	link     *sock.Conn // that it is in flight on
+	sentTo   string
+	sentAt   time.Time
+	sends    int
+	ended    bool
+	disownAt time.Time // if its master was lost, and the minion has not been told
+	charged  int       // to its peer's budget
 }
 
 // open makes r one that a minion waits for, if there is room.
@@ -155,11 +156,13 @@ func (r *request) settle() {
 	}
 }
 
-// expireRequests drops the requests that their minions must have given up on.
+// expireRequests ends the requests whose time has come.
 func (p *Proxy) expireRequests(now time.Time) {
 	hold := p.config.Admission.Hold
 	for r := range p.requests {
 		switch age := now.Sub(r.received); {
+		case !r.disownAt.IsZero() && now.After(r.disownAt):
+			r.disown(now)
 		case r.ticket.Waiting() && age > hold && r.master == nil:
 			r.drop(report.Abandoned, fmt.Sprintf("no master was live for %s", hold), now)
 		case r.ticket.Waiting() && age > hold:

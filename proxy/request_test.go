@@ -134,7 +134,7 @@ func TestRequestsInFlightWhenTheMasterDies(t *testing.T) {
 		want(r, "the lost request's master", r.awaitOutcome(report.MasterLost).Master, a.name())
 		done := r.awaitOutcome(report.Accepted)
 		want(r, "the sign-in's master", done.Master, b.name())
-		want(r, "the sign-in's sends", done.Sends, 2)
+		want(r, "the sign-in was sent again", done.Sends >= 2, true)
 		move := awaitReport[*report.Move](r, nil)
 		if move.From != a.name() || move.To != b.name() || move.Planned || !strings.Contains(move.Reason, "port") {
 			r.Fatalf("move: %+v", move)

@@ -44,6 +44,9 @@ func TestFilteredMinionGetsOnlyItsOwnAndBroadcastPublishes(t *testing.T) {
 			s.masters[1].Await(s.masters[1].Publish("*", "saltutil.refresh_pillar", "wait=True"), s.minions...)
 			check(t, s.masters[1])
 		})
-		s.checkUndisturbed(t)
+		// A 3008 minion takes each topic for a publish, and logs a traceback, with no saltweir too.
+		if l.Salt != zeromq3008 {
+			s.checkUndisturbed(t)
+		}
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 	"os"
+	"slices"
 
 	bolt "go.etcd.io/bbolt"
 )
@@ -37,12 +38,13 @@ type pageCheck struct {
 	file *os.File
 	size int
 	used []bool
+	last page // what read returned, and will overwrite
 }
 
 // checkPages must run under guard.
 func checkPages(file *os.File, tx *bolt.Tx) error {
 	c := &pageCheck{file: file, size: tx.DB().Info().PageSize}
-	meta := c.read(uint64(tx.ID()%2), 1)
+	meta := slices.Clone(c.read(uint64(tx.ID()%2), 1))
 	info, err := file.Stat()
 	if err != nil {
 		return err
@@ -64,7 +66,8 @@ func sound(holds bool) {
 }
 
 func (c *pageCheck) read(id uint64, pages int) page {
-	p := make(page, pages*c.size)
+	p := slices.Grow(c.last[:0], pages*c.size)[:pages*c.size]
+	c.last = p
 	_, err := c.file.ReadAt(p, int64(id)*int64(c.size))
 	sound(err == nil)
 	return p
@@ -90,6 +93,9 @@ func (c *pageCheck) claim(id uint64) page {
 // tree checks a page and all below it. The top tree's values are buckets.
 func (c *pageCheck) tree(id uint64, top bool) {
 	p := c.claim(id)
+	if top || p.flags() == branchPage {
+		p = slices.Clone(p)
+	}
 	if p.flags() != branchPage {
 		c.leaf(p, top)
 		return
@@ -108,6 +114,7 @@ func (c *pageCheck) leaf(p page, top bool) {
 		at := headerSize + i*elementSize
 		start := at + p.u32(at+4) + p.u32(at+8)
 		end := start + p.u32(at+12)
+		sound(end <= len(p))
 		value := p[start:end:end]
 		switch {
 		case !top:

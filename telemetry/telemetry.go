@@ -21,7 +21,7 @@ import (
 type Options struct {
 	Version   string
 	LogOutput io.Writer
-	LogLevel  slog.Level
+	LogLevel  slog.Leveler // a *slog.LevelVar may be changed at any time; nil is info
 	LogJSON   bool
 	// Status is called for each scrape, and now and then by Run. Neither New
 	// nor Report calls it, so its source may be built after the Telemetry.
@@ -57,6 +57,10 @@ func New(opts Options) (*Telemetry, error) {
 		}),
 	}, nil
 }
+
+// CheckCollector sends an empty export to the collector that the OTEL_* variables
+// name. The name is empty if they name none, or if one of them is bad.
+func CheckCollector(ctx context.Context) (name string, err error) { return spans.Check(ctx) }
 
 // Report is a report.Sink. It waits for neither the collector nor the log.
 func (t *Telemetry) Report(e report.Event) {

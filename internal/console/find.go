@@ -11,23 +11,35 @@ import (
 	"github.com/saltweir/saltweir/internal/report"
 )
 
-// Suggest completes an error about a mistyped word: with the nearest of the
-// known ones, or with them all if none is near.
-func Suggest(typed string, known []string) string {
+// Nearest returns the known word that was most likely meant, if any is near.
+func Nearest(typed string, known []string) (string, bool) {
+	if len(known) == 0 || typed == "" {
+		return "", false
+	}
 	distance := func(word string) int {
 		return levenshtein.ComputeDistance(strings.ToLower(typed), strings.ToLower(word))
 	}
-	if len(known) == 0 {
-		return "there is none"
-	}
 	nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
-	if distance(nearest) <= max(2, len(nearest)/3) {
+	if i := slices.IndexFunc(known, func(word string) bool { return strings.HasPrefix(word, typed) }); i >= 0 && distance(nearest) > 1 {
+		return known[i], true
+	}
+	return nearest, distance(nearest) <= max(2, len(nearest)/3)
+}
+
+// Suggest completes an error about a mistyped word: with the nearest of the
+// known ones, or with them all if none is near.
+func Suggest(typed string, known []string) string {
+	return suggest(typed, known, known)
+}
+
+func suggest(typed string, known, choices []string) string {
+	if nearest, ok := Nearest(typed, known); ok {
 		return fmt.Sprintf("did you mean %q?", nearest)
 	}
-	if i := slices.IndexFunc(known, func(word string) bool { return typed != "" && strings.HasPrefix(word, typed) }); i >= 0 {
-		return fmt.Sprintf("did you mean %q?", known[i])
+	if len(choices) == 0 {
+		return "there is none to choose from"
 	}
-	return "choose from " + some(known)
+	return "choose from " + some(choices)
 }
 
 // Place is a master in one pool.
@@ -107,11 +119,7 @@ func FindMaster(status report.Status, typed string) ([]Place, error) {
 		return nil, fmt.Errorf("%q is %d masters; give one of %s", typed, len(addresses), some(addresses))
 	}
 	if len(addresses) == 0 {
-		hint := Suggest(typed, known)
-		if !strings.HasSuffix(hint, "?") {
-			hint = Suggest(typed, MasterNames(status))
-		}
-		return nil, fmt.Errorf("there is no master %q; %s", typed, hint)
+		return nil, fmt.Errorf("there is no master %q; %s", typed, suggest(typed, known, MasterNames(status)))
 	}
 	// Another pool may list the same address under another name.
 	var places []Place

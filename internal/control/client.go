@@ -24,13 +24,9 @@ func (c Command[Request, Reply]) Send(ctx context.Context, dir string, request R
 	if err != nil {
 		return reply, err
 	}
-	transport := &http.Transport{
-		DisableKeepAlives: true,
-		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, dir) },
-	}
-	response, err := transport.RoundTrip(post)
+	response, err := Transport(dir).RoundTrip(post)
 	if err != nil {
-		return reply, explain(filepath.Join(dir, socketName), err)
+		return reply, err
 	}
 	defer response.Body.Close()
 	if response.StatusCode == http.StatusOK {
@@ -41,6 +37,23 @@ func (c Command[Request, Reply]) Send(ctx context.Context, dir string, request R
 		return reply, fmt.Errorf("the running saltweir has no command %q; restart it, so that it is this release", string(c))
 	}
 	return reply, errors.New(refusal.Error)
+}
+
+// Transport carries HTTP to the saltweir whose state folder it names. Its
+// errors are ready to print.
+type Transport string
+
+// RoundTrip implements http.RoundTripper.
+func (dir Transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	transport := &http.Transport{
+		DisableKeepAlives: true,
+		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, string(dir)) },
+	}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return nil, explain(filepath.Join(string(dir), socketName), err)
+	}
+	return response, nil
 }
 
 func dial(ctx context.Context, dir string) (conn net.Conn, err error) {
@@ -57,6 +70,8 @@ func explain(socket string, err error) error {
 		return fmt.Errorf("no permission to use %s; run this as root, or as the user that saltweir runs as", socket)
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
 		return fmt.Errorf("no saltweir is listening on %s; start it, or name its state folder with --state-dir or --config", socket)
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("saltweir did not answer on %s in time; see whether it is stopped or starved", socket)
 	default:
 		return fmt.Errorf("saltweir did not answer on %s: %w", socket, err)
 	}

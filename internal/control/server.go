@@ -52,6 +52,10 @@ func Listen(dir string) (*Server, error) {
 	return s, nil
 }
 
+// Show has s answer every GET with api, so that verbs need neither the admin
+// port nor its password. Call it before Run.
+func (s *Server) Show(api http.Handler) { s.mux.Handle("GET /", api) }
+
 // Command is a verb, with the types of its request and its reply.
 type Command[Request, Reply any] string
 

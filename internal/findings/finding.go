@@ -61,6 +61,7 @@ const (
 	RosterFull           Code = "roster_full"
 	SpansDropped         Code = "spans_dropped"
 	StandbyUnchecked     Code = "standby_unchecked"
+	MasterDrained        Code = "master_drained"
 	NotOnPreferredMaster Code = "not_on_preferred_master"
 )
 
@@ -71,7 +72,7 @@ func Codes() []Code {
 		NoStandby, StandbyNotReady, MasterDown, MasterFlapping, MasterDegraded, StaleDNS, JobUnheard,
 		IDWithTwoKeys, IDAtTwoAddresses, KeysRejected, KeysPending, NoisyPeer, DescriptorsLow,
 		CertificateExpiring, StateNotSaved, StateSetAside, RosterFull, SpansDropped,
-		StandbyUnchecked, NotOnPreferredMaster,
+		MasterDrained, StandbyUnchecked, NotOnPreferredMaster,
 	}
 }
 
@@ -80,7 +81,7 @@ func (c Code) Severity() Severity {
 	switch c {
 	case NoLiveMaster, WrongPublishPort, StandbyWrongKey, StandbyRejects:
 		return Critical
-	case StandbyUnchecked, NotOnPreferredMaster:
+	case MasterDrained, StandbyUnchecked, NotOnPreferredMaster:
 		return Info
 	default:
 		return Warning

@@ -97,6 +97,13 @@ func (h *history) signIn(e *report.Request, fingerprint func(id string) string) 
 	}
 }
 
+// pardon forgets the falls of drained masters, which are restarted on purpose.
+func (h *history) pardon(pool report.PoolStatus) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	maps.DeleteFunc(h.falls, func(m poolMaster, _ []time.Time) bool { return m.pool == pool.Name && isDrained(pool, m.master) })
+}
+
 func (h *history) ofMasters(now time.Time) []Finding {
 	h.mu.Lock()
 	defer h.mu.Unlock()

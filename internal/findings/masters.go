@@ -16,6 +16,14 @@ func ofPool(pool report.PoolStatus, standbys []readiness.Standby, now time.Time)
 	// With one live master or none, that finding says which are down.
 	covered := !slices.ContainsFunc(found, func(f Finding) bool { return f.Code == NoLiveMaster || f.Code == NoStandby })
 	for _, m := range pool.Masters {
+		// Someone is at work on it, so nothing else about it is news.
+		if m.Drained {
+			found = append(found, Finding{
+				Code: MasterDrained, Master: m.Address, Message: fmt.Sprintf("master %s is drained", m.Address),
+				Remedy: fmt.Sprintf("Once the work on it is done, run `saltweir enable %s`.", m.Address),
+			})
+			continue
+		}
 		if m.WrongPublishPort != "" {
 			found = append(found, Finding{
 				Code: WrongPublishPort, Master: m.Address, Message: m.WrongPublishPort,
@@ -36,7 +44,7 @@ func ofPool(pool report.PoolStatus, standbys []readiness.Standby, now time.Time)
 		}
 	}
 	for _, standby := range standbys {
-		if standby.Pool == pool.Name {
+		if standby.Pool == pool.Name && !isDrained(pool, standby.Address) {
 			found = append(found, ofStandby(standby)...)
 		}
 	}
@@ -46,12 +54,19 @@ func ofPool(pool report.PoolStatus, standbys []readiness.Standby, now time.Time)
 	return found
 }
 
+func isDrained(pool report.PoolStatus, address string) bool {
+	return slices.ContainsFunc(pool.Masters, func(m report.MasterStatus) bool { return m.Drained && m.Address == address })
+}
+
 // ofCover finds a pool with no master to serve it, or none to spare.
 func ofCover(pool report.PoolStatus, standbys []readiness.Standby) []Finding {
-	var usable int
+	var usable, drained int
 	var reasons []string
 	for _, m := range pool.Masters {
 		switch {
+		case m.Drained:
+			drained++
+			reasons = append(reasons, m.Address+" is drained")
 		case m.State == report.Unknown:
 			return nil // its first verdict is moments away
 		case slices.ContainsFunc(standbys, func(s readiness.Standby) bool { return s.Barred && s.Pool == pool.Name && s.Address == m.Address }):
@@ -63,6 +78,16 @@ func ofCover(pool report.PoolStatus, standbys []readiness.Standby) []Finding {
 		}
 	}
 	why := strings.Join(reasons, "; ")
+	remedy := func(otherwise string) string {
+		switch drained {
+		case 0:
+			return otherwise
+		case len(reasons):
+			return "A drained master is never used. Put it back with `saltweir enable` as soon as it can serve."
+		default:
+			return "Put a drained master back with `saltweir enable`, or mend another."
+		}
+	}
 	switch {
 	case !pool.Ready && usable == 0:
 		if why == "" {
@@ -70,7 +95,7 @@ func ofCover(pool report.PoolStatus, standbys []readiness.Standby) []Finding {
 		}
 		return []Finding{{
 			Code: NoLiveMaster, Message: fmt.Sprintf("pool %q has no master to serve its minions: %s", pool.Name, why),
-			Remedy: "Bring any one of its masters back. Minions stay connected, and are served as soon as it answers.",
+			Remedy: remedy("Bring any one of its masters back. Minions stay connected, and are served as soon as it answers."),
 		}}
 	case usable > 1, pool.Policy == config.Lane && len(pool.Masters) == 1:
 		return nil // a lane of one master is covered by the other lanes
@@ -82,7 +107,7 @@ func ofCover(pool report.PoolStatus, standbys []readiness.Standby) []Finding {
 	default:
 		return []Finding{{
 			Code: NoStandby, Message: fmt.Sprintf("pool %q has no standby: %s", pool.Name, why),
-			Remedy: "Mend that master now: one more failure cuts the minions off.",
+			Remedy: remedy("Mend that master now: one more failure cuts the minions off."),
 		}}
 	}
 }
@@ -94,7 +119,14 @@ func ofPreference(pool report.PoolStatus) []Finding {
 		return nil
 	}
 	preferred := pool.Masters[0]
+	if preferred.Drained {
+		return nil
+	}
 	remedy := fmt.Sprintf("Run jobs on %s. Set failback_after to have the minions move back by themselves.", pool.Masters[active].Address)
+	if pool.Masters[active].Switched {
+		remedy = fmt.Sprintf("Run jobs on %s, to which an operator has switched. `saltweir switch %s` moves the minions back.",
+			pool.Masters[active].Address, preferred.Address)
+	}
 	if pool.Policy == config.Lane {
 		remedy = "None is needed: requests return to the lane's own master as soon as it is healthy."
 	}

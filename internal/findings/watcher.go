@@ -137,6 +137,7 @@ func (w *Watcher) find(facts Facts, now time.Time) []Finding {
 	found := []Finding{}
 	for _, pool := range facts.Status.Pools {
 		found = append(found, ofPool(pool, facts.Standbys, now)...)
+		w.history.pardon(pool)
 	}
 	found = append(found, w.history.ofMasters(now)...)
 	found = append(found, ofKeys(w.history.refusals(now, w.roster.Fingerprint))...)

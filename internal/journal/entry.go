@@ -34,6 +34,7 @@ type Entry struct {
 	Code     string `json:"code,omitempty"`
 	Severity string `json:"severity,omitempty"`
 	User     string `json:"user,omitempty"`
+	Forced   bool   `json:"forced,omitempty"`
 }
 
 // Type says what an Entry is about.
@@ -55,6 +56,11 @@ const (
 	FindingRaised   Type = "finding.raised"
 	FindingCleared  Type = "finding.cleared"
 	OperatorForget  Type = "operator.forget"
+	OperatorDrain   Type = "operator.drain"
+	OperatorEnable  Type = "operator.enable"
+	OperatorSwitch  Type = "operator.switch"
+	OperatorLapsed  Type = "operator.lapsed"
+	OperatorReload  Type = "operator.reload"
 )
 
 // Types lists every Type.
@@ -62,6 +68,7 @@ func Types() []Type {
 	return []Type{
 		Started, MasterChanged, MasterHealth, DNSChanged, DNSFailed, MinionNew, MinionLost, MinionForgotten,
 		AuthPending, AuthRejected, AuthFull, FindingRaised, FindingCleared, OperatorForget,
+		OperatorDrain, OperatorEnable, OperatorSwitch, OperatorLapsed, OperatorReload,
 	}
 }
 

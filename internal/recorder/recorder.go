@@ -39,6 +39,7 @@ type Recorder struct {
 	Readiness *readiness.Checker
 
 	memory  *memory
+	orderer orderer
 	writer  *writer
 	log     *slog.Logger
 	flushes chan chan struct{} // each is closed once what was added before it is shown
@@ -108,6 +109,9 @@ func (r *Recorder) Report(e report.Event) {
 	r.Journal.Report(e)
 	r.Readiness.Report(e)
 	r.memory.report(e)
+	if e, ok := e.(*report.Maintenance); ok {
+		r.noteOrders(e)
+	}
 }
 
 // Run decides presence and saves the state. End ctx no later than the proxy's:
@@ -177,8 +181,10 @@ func (r *Recorder) commit(saveRoster func(*store.Batch)) {
 // by its other readers.
 func (r *Recorder) logEntry(e journal.Entry) {
 	switch e.Type {
-	case journal.MinionNew, journal.MinionLost, journal.MinionForgotten, journal.OperatorForget:
-		r.log.Info(e.Message, "event", string(e.Type), "seq", e.Seq)
+	case journal.MinionNew, journal.MinionLost, journal.MinionForgotten, journal.OperatorForget,
+		journal.OperatorDrain, journal.OperatorEnable, journal.OperatorSwitch, journal.OperatorLapsed, journal.OperatorReload:
+		level := map[string]slog.Level{"": slog.LevelInfo, incomplete: slog.LevelWarn, refused: slog.LevelError}[e.Severity]
+		r.log.Log(context.Background(), level, e.Message, "event", string(e.Type), "seq", e.Seq)
 	}
 }
 
@@ -193,13 +199,18 @@ func (r *Recorder) Forget(ctx context.Context, user string, globs []string, abse
 		Type: journal.OperatorForget, User: user, Message: fmt.Sprintf("%s had %d minion(s) forgotten", user, len(result.Forgotten)),
 	})
 	r.forgot(result.Forgotten, "by hand")
+	r.flush(ctx)
+	return result
+}
+
+// flush returns once all that was reported before it is saved and shown.
+func (r *Recorder) flush(ctx context.Context) {
 	flushed := make(chan struct{})
 	select {
 	case r.flushes <- flushed:
 		<-flushed
 	case <-ctx.Done():
 	}
-	return result
 }
 
 // Close saves what is left and unlocks the folder. Call it after Run and the

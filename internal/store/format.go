@@ -26,7 +26,7 @@ import (
 // key and the body, then the body. bbolt has no checksums for its data. A body is
 // msgpack, with a struct's fields named by their json tags: JSON itself would
 // take most of a second to read for a large fleet. A bucket's sequence counts its
-// records. All the buckets exist from the start.
+// records. All the buckets but "orders" exist from the start.
 const (
 	format     = 1
 	metaBucket = "meta"
@@ -43,9 +43,10 @@ const (
 	Serving    Bucket = "serving"     // by pool
 	Addresses  Bucket = "addresses"   // by DNS name
 	MasterKeys Bucket = "master_keys" // by pool; digests only
+	Orders     Bucket = "orders"      // by pool
 )
 
-func buckets() []Bucket { return []Bucket{Roster, Journal, Serving, Addresses, MasterKeys} }
+func buckets() []Bucket { return []Bucket{Roster, Journal, Serving, Addresses, MasterKeys, Orders} }
 
 var errDamaged = errors.New("the state file is damaged")
 
@@ -117,8 +118,11 @@ func (b *Batch) apply(tx *bolt.Tx) error {
 }
 
 func (c change) apply(tx *bolt.Tx) error {
-	bucket, key := tx.Bucket([]byte(c.bucket)), []byte(c.key)
-	count := bucket.Sequence()
+	bucket, err := tx.CreateBucketIfNotExists([]byte(c.bucket))
+	if err != nil {
+		return err
+	}
+	key, count := []byte(c.key), bucket.Sequence()
 	if bucket.Get(key) != nil {
 		count--
 	}
@@ -221,7 +225,9 @@ func (c Contents) load(tx *bolt.Tx) error {
 	}
 	for _, name := range buckets() {
 		bucket := tx.Bucket([]byte(name))
-		if bucket == nil {
+		if bucket == nil && name == Orders {
+			continue
+		} else if bucket == nil {
 			return errDamaged
 		}
 		if c[name], err = loadBucket(bucket); err != nil {

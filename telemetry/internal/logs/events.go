@@ -17,7 +17,6 @@ const summaryInterval = time.Minute
 // end at a bounded rate.
 type Events struct {
 	log      *slog.Logger
-	debug    bool
 	refusals map[report.Cause]*throttle[netip.Addr] // not changed after NewEvents
 	unheard  *throttle[string]
 
@@ -32,7 +31,6 @@ const otherCause report.Cause = "other"
 func NewEvents(log *slog.Logger) *Events {
 	e := &Events{
 		log:          log,
-		debug:        log.Enabled(context.Background(), slog.LevelDebug),
 		refusals:     map[report.Cause]*throttle[netip.Addr]{otherCause: newThrottle[netip.Addr]()},
 		unheard:      newThrottle[string](),
 		failingNames: map[source[string]]bool{},
@@ -42,6 +40,8 @@ func NewEvents(log *slog.Logger) *Events {
 	}
 	return e
 }
+
+func (e *Events) debug() bool { return e.log.Enabled(context.Background(), slog.LevelDebug) }
 
 // Record logs event, if it deserves a line.
 func (e *Events) Record(event report.Event) {

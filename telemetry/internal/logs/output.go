@@ -26,7 +26,7 @@ type Output struct {
 }
 
 // NewOutput returns a log of text or JSON lines. Run writes them to out.
-func NewOutput(out io.Writer, level slog.Level, asJSON bool) *Output {
+func NewOutput(out io.Writer, level slog.Leveler, asJSON bool) *Output {
 	newLogger := func(w io.Writer) *slog.Logger {
 		options := &slog.HandlerOptions{Level: level}
 		if asJSON {

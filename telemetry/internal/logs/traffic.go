@@ -8,7 +8,7 @@ import (
 )
 
 func (e *Events) request(r *report.Request) {
-	if !e.debug {
+	if !e.debug() {
 		return
 	}
 	about := []any{"pool", r.Pool, "master", r.Master, "peer", r.Peer.String(), "kind", string(r.Kind), "outcome", string(r.Outcome)}
@@ -25,7 +25,7 @@ func (e *Events) publish(p *report.Publish) {
 		e.log.Warn("a publish reached no minion, because none listens to this master; run jobs on an active master",
 			"pool", p.Pool, "master", p.Master)
 	}
-	if e.debug {
+	if e.debug() {
 		e.log.Debug("publish", "pool", p.Pool, "master", p.Master, "outcome", string(p.Outcome),
 			"bytes", p.Bytes, "subscribers", p.Subscribers, "paced", p.Paced)
 	}

@@ -94,6 +94,8 @@ func newGauges() *gauges {
 		func(m report.MasterStatus) float64 { return truth(m.Active) })
 	g.masters.add("saltweir_master_draining", "Whether the master has left DNS and is dropped once idle.",
 		func(m report.MasterStatus) float64 { return truth(m.Draining) })
+	g.masters.add("saltweir_master_drained", "Whether an operator has taken the master out of service.",
+		func(m report.MasterStatus) float64 { return truth(m.Drained) })
 	g.masters.add("saltweir_master_wrong_publish_port", "Whether the master advertises another publish port than the pool's.",
 		func(m report.MasterStatus) float64 { return truth(m.WrongPublishPort != "") })
 	g.masters.add("saltweir_master_subscribers", "Subscribers that get the master's publishes.",

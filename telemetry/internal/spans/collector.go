@@ -87,6 +87,19 @@ func newCollector(s settings) *collector {
 	return c
 }
 
+// Check tries an export with no spans in it. Its error is safe to show.
+func Check(ctx context.Context) (name string, err error) {
+	s, err := readSettings()
+	if err != nil || !s.enabled {
+		return "", err
+	}
+	c := newCollector(s)
+	c.start(ctx)
+	defer c.stop(ctx)
+	_, err = c.upload(ctx, []*tracepb.ResourceSpans{{}}, 1)
+	return c.name, err
+}
+
 // start dials nothing. If it fails, so does every upload: traffic goes on.
 func (c *collector) start(ctx context.Context) { c.startErr = c.client.Start(ctx) }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/saltweir/saltweir/internal/readiness"
 	"github.com/saltweir/saltweir/internal/report"
 	"github.com/saltweir/saltweir/internal/roster"
+	"github.com/saltweir/saltweir/internal/traces"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -32,6 +33,8 @@ func sources(status report.Status) admin.Sources {
 		Minions:   roster.New(roster.Options{}, nil).List,
 		Events:    newJournal().Read,
 		Readiness: readiness.New(readiness.Options{}, nil).Survey,
+		Traces:    traces.New().List,
+		History:   traces.New().History,
 	}
 }
 
@@ -75,6 +78,7 @@ func TestEveryRouteIsReadOnly(t *testing.T) {
 	for path, found := range map[string]int{
 		"/metrics": 200, "/healthz": 200, "/readyz": 200, "/api/v1/status": 200, "/api/v1/offenders": 200, "/api/v1/nothing": 404,
 		"/api/v1/minions": 200, "/api/v1/events": 200, "/api/v1/readiness": 200,
+		"/": 200, "/api/v1/traces": 200, "/api/v1/history": 200, "/api/v1/events/latest": 200,
 	} {
 		for method, want := range map[string]int{"GET": found, "HEAD": found, "POST": 405, "PUT": 405, "DELETE": 405} {
 			response, _ := call(t, method, address, path)

@@ -39,15 +39,18 @@ func (q *query) fail(format string, args ...any) {
 	}
 }
 
-func (q *query) limit() int {
-	if !q.Has("limit") {
-		return defaultLimit
+func (q *query) limit() int { return q.count("limit", defaultLimit, maxLimit) }
+
+// count reads a positive number, and lowers one that is above most.
+func (q *query) count(name string, otherwise, most int) int {
+	if !q.Has(name) {
+		return otherwise
 	}
-	n, err := strconv.Atoi(q.Get("limit"))
+	n, err := strconv.Atoi(q.Get(name))
 	if err != nil || n < 1 {
-		q.fail("limit is %q; give a number from 1 to %d", q.Get("limit"), maxLimit)
+		q.fail("%s is %q; give a number from 1 to %d", name, q.Get(name), most)
 	}
-	return min(n, maxLimit)
+	return min(n, most)
 }
 
 // refused answers the request if a parameter was bad.

@@ -4,12 +4,15 @@ import (
 	"encoding/json"
 	"net/http"
 
+	"github.com/saltweir/saltweir/internal/advise"
 	"github.com/saltweir/saltweir/internal/findings"
 	"github.com/saltweir/saltweir/internal/journal"
 	"github.com/saltweir/saltweir/internal/offenders"
+	"github.com/saltweir/saltweir/internal/page"
 	"github.com/saltweir/saltweir/internal/readiness"
 	"github.com/saltweir/saltweir/internal/report"
 	"github.com/saltweir/saltweir/internal/roster"
+	"github.com/saltweir/saltweir/internal/traces"
 )
 
 // Sources are what the routes show.
@@ -22,9 +25,13 @@ type Sources struct {
 	Minions   func(roster.Query) roster.Page
 	Events    func(after uint64, limit int) (page journal.Page, more <-chan struct{})
 	Readiness func() readiness.Survey
+	Traces    func(traces.Query) traces.Page
+	History   func(seconds int) traces.History
+	Advice    func(advise.Question) advise.Report
 }
 
-func routes(from Sources) http.Handler {
+// API returns the read-only routes, with no guard on who may read them.
+func API(from Sources) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/metrics", from.Metrics)
 	addProbes(mux, from)
@@ -32,7 +39,11 @@ func routes(from Sources) http.Handler {
 	addOffenders(mux, from)
 	addMinions(mux, from)
 	addEvents(mux, from)
+	addLatestEvents(mux, from)
 	addReadiness(mux, from)
+	addTraces(mux, from)
+	addAdvice(mux, from)
+	page.Add(mux)
 	return readOnly(mux)
 }
 
@@ -40,6 +51,8 @@ func routes(from Sources) http.Handler {
 func readOnly(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Content-Security-Policy", page.Policy)
+		w.Header().Set("Referrer-Policy", "no-referrer")
 		w.Header().Set("Cache-Control", "no-store")
 		if r.Method != http.MethodGet && r.Method != http.MethodHead {
 			w.Header().Set("Allow", "GET, HEAD")

@@ -23,14 +23,18 @@ const (
 )
 
 // Server is a bound admin port.
-type Server struct{ listener net.Listener }
+type Server struct {
+	listener  net.Listener
+	hosts     []string // its names on loopback, besides localhost
+	webConfig string
+}
 
 // Listen binds address. Its errors are ready to print, and begin with origin,
 // which says where the address was set.
 func Listen(address, origin string) (*Server, error) {
 	listener, err := net.Listen("tcp", address)
 	if err == nil {
-		return &Server{listener: listener}, nil
+		return &Server{listener: listener, hosts: []string{address}}, nil
 	}
 	const setting = "with --admin or the admin key"
 	switch {
@@ -58,7 +62,7 @@ func (s *Server) Close() error { return s.listener.Close() }
 // Run serves the routes until ctx ends, and frees the port.
 func (s *Server) Run(ctx context.Context, from Sources, log *slog.Logger) error {
 	server := &http.Server{
-		Handler:        routes(from),
+		Handler:        s.guardHost(API(from)),
 		ReadTimeout:    5 * time.Second,
 		WriteTimeout:   30 * time.Second,
 		IdleTimeout:    20 * time.Second,
@@ -66,8 +70,9 @@ func (s *Server) Run(ctx context.Context, from Sources, log *slog.Logger) error 
 		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
 	defer server.Close()
+	defer s.listener.Close() // in case the web config has gone bad since Secure
 	served := make(chan error, 1)
-	go func() { served <- server.Serve(netutil.LimitListener(s.listener, maxConnections)) }()
+	go func() { served <- s.serve(server, netutil.LimitListener(s.listener, maxConnections), log) }()
 
 	select {
 	case err := <-served:

@@ -10,6 +10,8 @@ import (
 // Config is a whole, checked configuration. Comments name the YAML keys.
 type Config struct {
 	Admin           string        // admin: HOST:PORT
+	AdminWebConfig  string        // admin_web_config: exporter-toolkit's file, for TLS and basic auth
+	AdminHosts      []string      // admin_hosts: further names that a loopback admin port answers to
 	StateDir        string        // state_dir
 	ShutdownTimeout time.Duration // shutdown_timeout
 	Log             Log           // log

@@ -9,14 +9,15 @@ import (
 // Flags holds the command line's settings as they were typed. An empty field
 // was not given.
 type Flags struct {
-	Listen     string
-	Masters    []string
-	Transport  string
-	Admin      string
-	StateDir   string
-	DNSServers []string
-	LogLevel   string
-	LogFormat  string
+	Listen         string
+	Masters        []string
+	Transport      string
+	Admin          string
+	AdminWebConfig string
+	StateDir       string
+	DNSServers     []string
+	LogLevel       string
+	LogFormat      string
 }
 
 // flag ties a flag to the key that it stands for.
@@ -37,6 +38,7 @@ func (f Flags) poolFlags() []flag {
 func (f Flags) processFlags() []flag {
 	return []flag{
 		{"--admin", []string{"admin"}, ifGiven(f.Admin)},
+		{"--admin-web-config", []string{"admin_web_config"}, ifGiven(f.AdminWebConfig)},
 		{"--state-dir", []string{"state_dir"}, ifGiven(f.StateDir)},
 		{"--dns-server", []string{"dns", "servers"}, f.DNSServers},
 		{"--log-level", []string{"log", "level"}, ifGiven(f.LogLevel)},

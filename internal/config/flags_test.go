@@ -76,3 +76,10 @@ func TestRefusedOverrideChangesNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestAdminWebConfigByFlag(t *testing.T) {
+	c, err := FromFlags(Flags{Masters: []string{"192.0.2.12"}, AdminWebConfig: "/etc/saltweir/web.yaml"})
+	if err != nil || c.AdminWebConfig != "/etc/saltweir/web.yaml" {
+		t.Errorf("got %q, %v", c.AdminWebConfig, err)
+	}
+}

@@ -5,6 +5,8 @@ package config
 func (r *reader) configKeys(c *Config) []key {
 	return []key{
 		scalar("admin", &c.Admin, parseAdmin),
+		scalar("admin_web_config", &c.AdminWebConfig, r.parsePath),
+		list("admin_hosts", &c.AdminHosts, parseHost),
 		scalar("state_dir", &c.StateDir, r.parsePath),
 		scalar("shutdown_timeout", &c.ShutdownTimeout, ParseDuration),
 		section("log",

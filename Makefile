@@ -26,11 +26,19 @@ RUFF_FLAGS   := --no-cache --line-length 120 --target-version py310
 # Salt's loader puts these names into each module that it loads.
 SALT_GLOBALS := builtins = ["__opts__", "__salt__", "__context__", "__grains__", "__pillar__", "__runners__"]
 
-.PHONY: build test test-unit test-salt lint lint-go lint-python bench fuzz clean
+.PHONY: build demo demo-salt test test-unit test-salt lint lint-go lint-python bench fuzz clean
 .NOTPARALLEL:
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/saltweir ./cmd/saltweir
+
+demo: build
+	@bin/saltweir demo
+
+# It is built first, since `go run` would turn Ctrl-C into a failure.
+demo-salt: build
+	CGO_ENABLED=0 go build -trimpath -o bin/demo-salt ./test/demo/salt
+	@SALTWEIR_LAB_BINARY='$(CURDIR)/bin/saltweir' bin/demo-salt
 
 test: test-unit test-salt
 

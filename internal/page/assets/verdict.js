@@ -16,7 +16,7 @@ export function verdict({ status, standbys, changes, counts }) {
   const ailing = masters.filter((m) => (m.state === 'down' || m.state === 'degraded') && !m.draining);
   const [tone, headline] = judge(status, ailing) ?? judgeCalm(status, masters, standbys, counts);
   const facts = [
-    ...ailing.map((m) => [sentence(m.state), `${nameOf(m)}, since ${clock(m.since)} (${ago(m.since)}): ${m.reason}.`]),
+    ...ailing.map((m) => [sentence(m.state), `${nameOf(m)}${m.drained ? ', drained for maintenance' : ''}, since ${clock(m.since)} (${ago(m.since)}): ${m.reason}.`]),
     // With nothing to serve, news of a failover would read as a rescue.
     status.pools.some((pool) => pool.ready) && lastMove(changes, ailing),
     ['Fleet', [presence(counts, status), service(status)].filter(Boolean).join(' ')],

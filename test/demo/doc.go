@@ -1,0 +1,2 @@
+// Package demo tests both demos, by running them as a user does.
+package demo

@@ -1,0 +1,144 @@
+package page
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/saltweir/saltweir/internal/admin"
+	"github.com/saltweir/saltweir/internal/findings"
+	"github.com/saltweir/saltweir/internal/journal"
+	"github.com/saltweir/saltweir/internal/readiness"
+	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/roster"
+	"github.com/saltweir/saltweir/internal/traces"
+)
+
+// scene is a state of saltweir that would be slow to bring about.
+type scene struct {
+	pools    []report.PoolStatus
+	findings []findings.Code
+	broken   bool // the way to saltweir
+}
+
+// serveScenes serves the real routes under a prefix, as a reverse proxy would.
+func serveScenes(t *testing.T, now *atomic.Pointer[scene], minions *roster.Roster) (url string) {
+	ring := traces.New()
+	api := http.StripPrefix("/saltweir", admin.API(admin.Sources{
+		Status: func() report.Status { return report.Status{Pools: now.Load().pools} },
+		Findings: func() (found []findings.Finding) {
+			for _, code := range now.Load().findings {
+				found = append(found, findings.Finding{Code: code, Severity: code.Severity(), Since: time.Now()})
+			}
+			return found
+		},
+		Metrics: http.NotFoundHandler(), Minions: minions.List, Traces: ring.List, History: ring.History,
+		Events:    journal.New(journal.Options{}, nil, 0).Read,
+		Readiness: readiness.New(readiness.Options{}, nil).Survey,
+	}))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if now.Load().broken {
+			http.Error(w, "no upstream", http.StatusBadGateway)
+			return
+		}
+		api.ServeHTTP(w, r)
+	}))
+	t.Cleanup(server.Close)
+	return server.URL + "/saltweir/"
+}
+
+// pool takes each master as "ADDRESS STATE", with "active" or "drained" after it if it is.
+func pool(name, policy string, masters ...string) report.PoolStatus {
+	p := report.PoolStatus{Name: name, Policy: policy}
+	for _, master := range masters {
+		words := strings.Fields(master + " -")
+		m := report.MasterStatus{
+			Address: words[0], State: report.State(words[1]), Active: words[2] == "active", Drained: words[2] == "drained", Since: time.Now(),
+		}
+		p.Masters, p.Ready = append(p.Masters, m), p.Ready || m.Active
+	}
+	return p
+}
+
+func failover(masters ...string) []report.PoolStatus {
+	return []report.PoolStatus{pool("default", "failover", masters...)}
+}
+
+func TestVerdicts(t *testing.T) {
+	t.Parallel()
+	var now atomic.Pointer[scene]
+	url := serveScenes(t, &now, roster.New(roster.Options{}, nil))
+	now.Store(&scene{pools: failover("a unknown", "b unknown")})
+	b := newBrowser(t)
+	checkConsole := b.watchConsole()
+	run(b, chromedp.Navigate(url))
+	b.see("#verdict.info h1", "Starting")
+
+	calm := failover("a up active", "b up")
+	for _, c := range []struct {
+		scene
+		tone, headline string
+	}{
+		{scene{pools: calm}, "info", "waiting for the first minion"},
+		{scene{broken: true}, "critical", "Lost touch"},
+		{scene{pools: calm, findings: []findings.Code{findings.KeysPending}}, "warning", "1 finding needs attention"},
+		{scene{pools: calm, findings: []findings.Code{findings.StandbyWrongKey}}, "critical", "a failover would cut some off"},
+		{scene{pools: calm, findings: []findings.Code{findings.WrongPublishPort}}, "critical", "Minions may miss jobs"},
+		{scene{pools: failover("a degraded active", "b up")}, "warning", "master a is degraded"},
+		{scene{pools: failover("a up drained", "b down")}, "critical", "cut off: no master is in service"},
+		{scene{pools: append(failover("a up active"), pool("west", "spread", "b down"))}, "critical", "Minions of pool “west” are cut off"},
+		{scene{pools: []report.PoolStatus{pool("a", "lane", "a up active"), pool("b", "lane", "b down")}}, "critical", "the other lanes still serve"},
+	} {
+		now.Store(&c.scene)
+		b.see("#verdict."+c.tone+" h1", c.headline)
+		if title := run(b, chromedp.Title()); !strings.Contains(title, c.headline) {
+			t.Errorf("the tab's title is %q, want %q in it", title, c.headline)
+		}
+	}
+	checkConsole("network")
+}
+
+func TestSearchAmong100000Minions(t *testing.T) {
+	t.Parallel()
+	minions := roster.New(roster.Options{MaxMinions: 100_000, Named: map[string]bool{"default": true}}, nil)
+	for i := range 100_000 {
+		address := netip.AddrFrom4([4]byte{10, byte(i >> 16), byte(i >> 8), byte(i)})
+		minions.Report(&report.Request{
+			Pool: "default", MinionID: fmt.Sprintf("web%05d.example.org", i), Peer: netip.AddrPortFrom(address, 1),
+			Kind: report.KindSignIn, Outcome: report.Accepted, Verified: true, Received: time.Now(),
+		})
+	}
+	var now atomic.Pointer[scene]
+	now.Store(&scene{pools: failover("a up active", "b up")})
+	url := serveScenes(t, &now, minions)
+	b := newBrowser(t)
+	checkConsole := b.watchConsole()
+	run(b, chromedp.Navigate(url))
+	b.see("#verdict.warning h1", "most minions are absent")
+	b.see("#minion-note", "1–10 of 100,000")
+
+	run(b, chromedp.Focus(chromedp.CSS("#minion-next")))
+	b.press(kb.Enter)
+	b.see("#minion-note", "11–20 of 100,000")
+	b.see("#minion-list tbody tr:first-child", "web00010.example.org", "absent")
+
+	for _, c := range [][3]string{
+		{"99999", "1–1 of 1", "web99999."},
+		{"web7*5.example.org", "1–10 of 1,000", "web70005."},
+		{"10.0.1.0/24", "1–10 of 256", "web00256."},
+		{"nobody", "", "No minion matches"},
+	} {
+		evaluate[chromedp.Void](b, `document.getElementById('minion-search').select()`)
+		run(b, chromedp.SendKeys(chromedp.CSS("#minion-search"), c[0]))
+		b.see("#minions", c[1], c[2])
+	}
+	checkConsole()
+}

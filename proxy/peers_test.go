@@ -173,6 +173,17 @@ func (m *scriptedMaster) serveSubscriber(w wire) {
 	delete(m.subscribers, w)
 }
 
+// cut closes the connections to its publish port that have named a minion, or the others.
+func (m *scriptedMaster) cut(named bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for w := range m.subscribers {
+		if m.subscribers[w] == named {
+			w.Abort(net.ErrClosed)
+		}
+	}
+}
+
 // named counts the connections that have subscribed (zeromq) or named a minion (tcp).
 func (m *scriptedMaster) named() (n int) {
 	m.mu.Lock()

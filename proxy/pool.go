@@ -82,7 +82,7 @@ func newPool(p *Proxy, settings config.Pool) (*pool, error) {
 	if settings.Transport == config.TCP {
 		t := tcp.New(limits)
 		pl.transport, pl.publisher = t, newRelays(pl, t)
-		publishes.Descriptors, publishes.SharedWrites = 2, false
+		publishes.Descriptors = 2
 	} else {
 		t := zeromq.New(limits)
 		pl.transport, pl.publisher = t, newBroadcast(pl, t)

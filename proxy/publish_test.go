@@ -151,3 +151,23 @@ func TestTCPPeerCannotShutThePortForOthers(t *testing.T) {
 	r.until("it to leave", func() bool { return r.status().Subscribers == 0 })
 	want(r, "the port is open", r.proxy.pools[0].publishGate.Open(), true)
 }
+
+// As when a firewall forgets its connections: the probe notices first.
+func TestTCPRelaysCutAfterTheProbeStillShutThePort(t *testing.T) {
+	r := newRig(t, config.TCP)
+	m := r.master()
+	r.pool(m)
+	r.start()
+	web := r.subscriber("web", origin{})
+	r.until("the relay", func() bool { return m.named() == 1 })
+	m.cut(false)
+	awaitReport[*report.Rekey](r, nil)
+	r.until("the relays to be looked over", func() bool {
+		r.proxy.mu.Lock()
+		defer r.proxy.mu.Unlock()
+		return !r.proxy.pools[0].publisher.(*relays).suspect
+	})
+	m.cut(true)
+	r.until("the port to shut", func() bool { return !r.proxy.pools[0].publishGate.Open() })
+	web.expectClose()
+}

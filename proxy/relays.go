@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"hash/maphash"
@@ -46,7 +47,7 @@ type relays struct {
 	joined  map[*subscriber]*relay
 	suspect bool // some relay may be broken or out of date
 	signIns map[netip.Addr]lastSignIn
-	tallies map[uint64]*report.Publish
+	tallies map[uint64]*tally
 	last    map[string]time.Time // publish, by master
 }
 
@@ -54,6 +55,13 @@ type relay struct {
 	cut             context.CancelFunc // ends the connection to its master
 	falls, restarts int                // of that master, when it joined
 	broken          time.Time
+}
+
+// tally counts the copies of one publish, for its one report.
+type tally struct {
+	report.Publish
+	master *master
+	wire   []byte
 }
 
 // lastSignIn is the last accepted sign-in from an address.
@@ -66,7 +74,7 @@ func newRelays(pl *pool, t *tcp.Transport) *relays {
 	return &relays{
 		pool: pl, tcp: t, dials: make(chan struct{}, maxDials), seed: maphash.MakeSeed(),
 		joined: map[*subscriber]*relay{}, signIns: map[netip.Addr]lastSignIn{},
-		tallies: map[uint64]*report.Publish{}, last: map[string]time.Time{},
+		tallies: map[uint64]*tally{}, last: map[string]time.Time{},
 	}
 }
 
@@ -114,9 +122,12 @@ func (r *relays) serve(ctx context.Context, peer *gate.Peer) error {
 
 // carry connects one minion to m, and passes on m's publishes until that ends.
 func (r *relays) carry(ctx context.Context, m *master, minion *sock.Conn, id []byte) error {
+	// Nothing has been sent yet, so a failed dial need not cost the minion its connection.
 	c, err := r.dial(ctx, m)
-	if err != nil {
-		return err
+	for ; err != nil; c, err = r.dial(ctx, m) {
+		if !sleep(ctx, verdictTime) {
+			return ctx.Err()
+		}
 	}
 	defer transport.CloseWith(ctx, c)()
 	c.Send(id)
@@ -125,11 +136,15 @@ func (r *relays) carry(ctx context.Context, m *master, minion *sock.Conn, id []b
 		if err != nil {
 			return err
 		}
-		minion.Send(wire)
 		hash := maphash.Bytes(r.seed, wire)
 		r.mu.Lock()
-		r.tally(m, hash, len(wire), time.Now()).Subscribers++
+		t := r.tally(m, hash, wire, time.Now())
+		t.Subscribers++
 		r.unlock()
+		if bytes.Equal(wire, t.wire) {
+			wire = t.wire // so that slow minions hold one copy between them
+		}
+		minion.Send(wire)
 	}
 }
 
@@ -189,7 +204,7 @@ func (r *relays) mend(now time.Time) {
 		case reconnected && (broken || m.falls != rl.falls):
 			restarted = append(restarted, s)
 		case !broken:
-			rl.restarts = m.restarts // only saltweir's own subscription was cut
+			// Only saltweir's own subscription is known to be cut; broke tells if this one was too.
 		case now.Sub(rl.broken) < verdictTime:
 			r.suspect = true
 		default:
@@ -210,31 +225,31 @@ func (r *relays) signedIn(m *master, request *request, accepted bool, now time.T
 
 func (r *relays) published(m *master, _, wire []byte, now time.Time) {
 	if r.settings.Policy != config.Lane || r.ownsLane(m) {
-		r.tally(m, maphash.Bytes(r.seed, wire), len(wire), now)
+		r.tally(m, maphash.Bytes(r.seed, wire), wire, now)
 	}
 }
 
-// tally returns the one report for all the copies of a publish.
-func (r *relays) tally(m *master, hash uint64, size int, now time.Time) *report.Publish {
-	p := r.tallies[hash]
-	if p == nil {
-		p = &report.Publish{Pool: r.settings.Name, Transport: r.settings.Transport, Master: m.name, Received: now, Bytes: size}
-		r.tallies[hash] = p
+func (r *relays) tally(m *master, hash uint64, wire []byte, now time.Time) *tally {
+	t := r.tallies[hash]
+	if t == nil {
+		t = &tally{master: m, wire: wire, Publish: report.Publish{
+			Pool: r.settings.Name, Transport: r.settings.Transport, Master: m.name, Received: now, Bytes: len(wire),
+		}}
+		r.tallies[hash] = t
 	}
-	p.Duration, r.last[m.name] = now.Sub(p.Received), now
-	return p
+	t.Duration, r.last[m.name] = now.Sub(t.Received), now
+	return t
 }
 
 func (r *relays) tick(now time.Time) {
 	if r.suspect {
 		r.mend(now)
 	}
-	for hash, p := range r.tallies {
-		if now.Sub(p.Received) > p.Duration+tallyTime {
-			if p.Outcome = report.Delivered; p.Subscribers == 0 {
-				p.Outcome = report.NoMinions
-			}
-			r.report(p)
+	for hash, t := range r.tallies {
+		if now.Sub(t.Received) > t.Duration+tallyTime {
+			done := t.Publish // without the payload
+			done.Outcome = r.publishOutcome(t.master, t.Subscribers)
+			r.report(&done)
 			delete(r.tallies, hash)
 		}
 	}

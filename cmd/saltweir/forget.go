@@ -1,13 +1,10 @@
 package main
 
 import (
-	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -39,13 +36,7 @@ kept, and no key is touched. Without --absent-for, it is an error to forget nobo
 					return fmt.Errorf("--absent-for: %w", err)
 				}
 			}
-			dir, err := running.stateDir()
-			if err != nil {
-				return err
-			}
-			ctx, cancel := context.WithTimeout(cmd.Context(), commandPatience)
-			defer cancel()
-			result, err := control.Forget.Send(ctx, dir, request)
+			result, err := send(cmd.Context(), &running, control.Forget, request)
 			if err != nil {
 				return err
 			}
@@ -55,7 +46,7 @@ kept, and no key is touched. Without --absent-for, it is an error to forget nobo
 			if len(result.Present) > 0 {
 				return errors.New("every minion that matches is present; stop it, and wait until it is lost")
 			}
-			return errors.New("no minion in the roster matches; /api/v1/minions lists them")
+			return errors.New("no minion in the roster matches; `saltweir minions` lists them")
 		},
 	}
 	cmd.Flags().StringVar(&absentFor, "absent-for", "", "only those not heard from for this `DURATION`")
@@ -75,22 +66,4 @@ func printForgotten(out io.Writer, result roster.Forgotten, asJSON bool) error {
 		fmt.Fprintln(out, "present, and so kept:", len(result.Present))
 	}
 	return nil
-}
-
-const commandPatience = 30 * time.Second
-
-// target is the running saltweir that a verb commands.
-type target struct{ dir, file string }
-
-func (t *target) addFlags(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&t.dir, "state-dir", "", "the running saltweir's state `DIR` (default "+config.Default().StateDir+")")
-	cmd.Flags().StringVar(&t.file, "config", "", "take the state folder from this YAML `FILE`")
-}
-
-func (t *target) stateDir() (string, error) {
-	if t.dir != "" || t.file == "" {
-		return cmp.Or(t.dir, config.Default().StateDir), nil
-	}
-	cfg, err := config.Load(t.file)
-	return cfg.StateDir, err
 }

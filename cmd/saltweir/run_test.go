@@ -86,7 +86,7 @@ func TestServesItsRoutesAndStopsCleanly(t *testing.T) {
 func TestSurvivesHangupAndALostLog(t *testing.T) {
 	p := start(t, nil, "run", "--config", newSite(t).write(t, ""))
 	p.signal(syscall.SIGHUP)
-	p.awaitLine("restart saltweir to apply")
+	p.awaitLine("operator.reload")
 	// The lines that stopping logs now meet a broken pipe.
 	p.stderr.Close()
 	p.signal(syscall.SIGTERM)

@@ -30,8 +30,6 @@ func (s signals) serve(ctx context.Context, stop func(), log *slog.Logger) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-s.hangup:
-			log.Warn("SIGHUP is ignored; restart saltweir to apply new settings")
 		case caught := <-s.stop:
 			if stopping {
 				os.Exit(128 + int(caught.(syscall.Signal)))
@@ -39,6 +37,18 @@ func (s signals) serve(ctx context.Context, stop func(), log *slog.Logger) {
 			stopping = true
 			log.Info("stopping once requests in flight are done; signal again to stop at once", "signal", caught.String())
 			stop()
+		}
+	}
+}
+
+// serveHangups calls reload for each SIGHUP until ctx ends.
+func (s signals) serveHangups(ctx context.Context, reload func()) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.hangup:
+			reload()
 		}
 	}
 }

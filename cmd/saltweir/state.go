@@ -1,11 +1,9 @@
 package main
 
 import (
-	"context"
 	"log/slog"
 
 	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/control"
 	"github.com/saltweir/saltweir/internal/journal"
 	"github.com/saltweir/saltweir/internal/readiness"
 	"github.com/saltweir/saltweir/internal/recorder"
@@ -30,19 +28,4 @@ func openState(cfg config.Config, log *slog.Logger) (*recorder.Recorder, error) 
 		},
 		Log: log,
 	})
-}
-
-// serveControl takes commands on the socket in the state folder until ctx ends.
-func serveControl(ctx context.Context, dir string, state *recorder.Recorder) error {
-	if !state.HasFolder() {
-		return nil // a finding says so
-	}
-	server, err := control.Listen(dir)
-	if err != nil {
-		return err
-	}
-	control.Forget.Serve(server, func(ctx context.Context, user string, r control.ForgetRequest) (roster.Forgotten, error) {
-		return state.Forget(ctx, user, r.Globs, r.AbsentFor), nil
-	})
-	return server.Run(ctx)
 }

@@ -56,10 +56,14 @@ func (p *Printer) Advice(r advise.Report) {
 }
 
 func conclusion(r advise.Report, need advise.Need) cell {
-	if need.Workers > r.Workers {
-		return text("needs more workers: set worker_threads: %d (it has %d).", need.Workers, r.Workers).in(caution)
+	has := "has"
+	if r.WorkersAssumed {
+		has = "is assumed to have"
 	}
-	return text("has enough workers: it needs %d, and has %d.", need.Workers, r.Workers).in(good)
+	if need.Workers > r.Workers {
+		return text("needs more workers: set worker_threads: %d (it %s %d).", need.Workers, has, r.Workers).in(caution)
+	}
+	return text("has enough workers: it needs %d, and %s %d.", need.Workers, has, r.Workers).in(good)
 }
 
 func workings(r advise.Report, a advise.Advice) [][]cell {

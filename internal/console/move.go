@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/saltweir/saltweir/internal/config"
 	"github.com/saltweir/saltweir/internal/report"
 )
 
@@ -92,10 +93,13 @@ func (c *Client) Await(ctx context.Context, move Move, timeout time.Duration, pr
 func (p *Printer) Serving(status report.Status, places []Place) {
 	for _, place := range places {
 		pool, _, _ := lookUp(status, place)
-		if active := activeMasters(pool); len(active) > 0 {
-			p.Say("Pool %q is on %s, with %s. Run jobs there.", place.Pool, strings.Join(active, " and "), plural(pool.Subscribers, "minion"))
-		} else {
+		switch active := activeMasters(pool); {
+		case len(active) == 0:
 			p.table([]cell{text("Pool %q has no master in service; its minions wait until it has one.", place.Pool).in(bad)})
+		case pool.Policy == config.Failover:
+			p.Say("Pool %q is on %s, with %s. Run jobs there.", place.Pool, active[0], plural(pool.Subscribers, "minion"))
+		default:
+			p.Say("Pool %q is on %s.", place.Pool, some(active))
 		}
 	}
 }
@@ -110,6 +114,8 @@ func (p *Printer) Enabled(status report.Status, places []Place) {
 			p.Say("%s is enabled in pool %q, and is active.", m.Address, pool.Name)
 		case pool.Moving:
 			p.Say("%s is enabled in pool %q, whose minions are about to move.", m.Address, pool.Name)
+		case pool.Policy != config.Failover:
+			p.Say("%s is enabled in pool %q, as a standby.", m.Address, pool.Name)
 		default:
 			p.Say("%s is enabled in pool %q, as a standby. To move the minions to it, run `saltweir switch %[1]s`.", m.Address, pool.Name)
 		}

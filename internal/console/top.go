@@ -35,7 +35,9 @@ func (c *Client) frame(ctx context.Context) (f Frame, err error) {
 	if err != nil {
 		return f, err
 	}
-	events, err := c.latestEvents(ctx, nil, topEvents)
+	// A fleet that arrives would push everything else off the screen.
+	notable := slices.DeleteFunc(EventTypes(), func(t string) bool { return t == string(journal.MinionNew) })
+	events, err := c.latestEvents(ctx, notable, topEvents)
 	f.Time, f.Traffic, f.Events = time.Now().UTC(), history.Points, events.Events
 	return f, err
 }

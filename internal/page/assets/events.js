@@ -26,7 +26,8 @@ function tone(event) {
     case 'master.health': return stateTones[event.state];
     case 'master.changed': return event.planned ? 'info' : 'warning';
     case 'finding.raised': return event.severity;
-    case 'finding.cleared': case 'minion.new': return 'good';
+    case 'finding.cleared': return 'none'; // a worse one may have replaced it
+    case 'minion.new': return 'good';
     case 'minion.lost': case 'dns.failed': return 'warning';
     default: return event.type.startsWith('auth.') ? 'warning' : 'info';
   }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -18,11 +20,13 @@ import (
 	"github.com/saltweir/saltweir/internal/fleet"
 	"github.com/saltweir/saltweir/internal/fleet/standin"
 	"github.com/saltweir/saltweir/internal/saltcrypt"
+	"github.com/saltweir/saltweir/test/otlp"
 )
 
 // stage is a saltweir between stand-in masters and simulated minions.
 type stage struct {
-	site
+	admin, publish, ret uint16
+
 	t       *testing.T
 	file    string
 	key     *saltcrypt.PrivateKey // of every master and minion
@@ -43,7 +47,16 @@ func newStage(t *testing.T) *stage {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &stage{site: newSite(t), t: t, key: key, file: filepath.Join(t.TempDir(), "saltweir.yaml")}
+	s := &stage{t: t, key: key, file: filepath.Join(t.TempDir(), "saltweir.yaml")}
+	s.admin, s.publish, s.ret = s.port(), s.port(), s.port()
+	return s
+}
+
+// port returns one for 127.0.0.2. It is held on 127.0.0.1 for the whole test, so
+// that no other test is given it while its owner is stopped.
+func (s *stage) port() uint16 {
+	_, port := occupy(s.t)
+	return uint16(port)
 }
 
 func (s *stage) keepRunning(run func(context.Context) error) (stop func()) {
@@ -55,7 +68,8 @@ func (s *stage) keepRunning(run func(context.Context) error) (stop func()) {
 }
 
 func (s *stage) master(c standin.Config) standIn {
-	c.Address, c.Key, c.AdvertisedPort = netip.MustParseAddr("127.0.0.1"), s.key, uint16(s.publish)
+	c.Address, c.Key, c.AdvertisedPort = netip.MustParseAddr("127.0.0.2"), s.key, s.publish
+	c.RetPort, c.PublishPort = s.port(), s.port()
 	m, err := standin.Listen(c)
 	if err != nil {
 		s.t.Fatal(err)
@@ -65,10 +79,10 @@ func (s *stage) master(c standin.Config) standIn {
 
 // configure writes the config file. extra continues the pool's settings.
 func (s *stage) configure(extra string, masters ...standIn) {
-	text := fmt.Sprintf("admin: 127.0.0.1:%d\nstate_dir: state\npools:\n- listen: 127.0.0.1\n  publish_port: %d\n  ret_port: %d\n  masters:\n",
+	text := fmt.Sprintf("admin: 127.0.0.2:%d\nstate_dir: state\npools:\n- listen: 127.0.0.2\n  publish_port: %d\n  ret_port: %d\n  masters:\n",
 		s.admin, s.publish, s.ret)
 	for _, m := range masters {
-		text += fmt.Sprintf("  - {address: 127.0.0.1, ret_port: %d, publish_port: %d}\n", m.Address().Port(), m.PublishPort())
+		text += fmt.Sprintf("  - {address: 127.0.0.2, ret_port: %d, publish_port: %d}\n", m.Address().Port(), m.PublishPort())
 	}
 	if err := os.WriteFile(s.file, []byte(text+extra), 0o600); err != nil {
 		s.t.Fatal(err)
@@ -84,7 +98,7 @@ func (s *stage) start() {
 
 func (s *stage) join(name string, size int) {
 	var err error
-	master := netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), uint16(s.ret))
+	master := netip.AddrPortFrom(netip.MustParseAddr("127.0.0.2"), s.ret)
 	if s.minions, err = fleet.New(fleet.Config{Master: master, Name: name, Size: size, Key: s.key}); err != nil {
 		s.t.Fatal(err)
 	}
@@ -147,8 +161,8 @@ func TestStatusSaysWhichMasterFailedAndWhy(t *testing.T) {
 	s.expect(0, "the running saltweir has it", "doctor", "--timeout", "30s")
 
 	a.stop()
-	text := s.awaitVerb("AT RISK  "+b.name+" serves 3 minions", "status")
-	if !strings.Contains(text, "Last failover") || !strings.Contains(text, a.name+" is down: ") {
+	text := s.awaitVerb("Last failover", "status")
+	if !strings.HasPrefix(text, "AT RISK  "+b.name+" serves 3 minions") || !strings.Contains(text, a.name+" is down: ") {
 		t.Errorf("the failure is not explained:\n%s", text)
 	}
 	s.expect(0, "AT RISK", "top", "--count", "1")
@@ -158,7 +172,7 @@ func TestStatusSaysWhichMasterFailedAndWhy(t *testing.T) {
 
 	b.stop()
 	s.awaitVerb("DOWN", "status")
-	if stdout, _, code := output(t, nil, "status", "--json", "--admin", fmt.Sprint("127.0.0.1:", s.admin)); code != 2 || !strings.Contains(stdout, `"verdict": "down"`) {
+	if stdout, _, code := output(t, nil, "status", "--json", "--admin", fmt.Sprint("127.0.0.2:", s.admin)); code != 2 || !strings.Contains(stdout, `"verdict": "down"`) {
 		t.Errorf("by the admin port: exit %d: %s", code, stdout)
 	}
 }
@@ -187,7 +201,7 @@ func TestBadInputGetsOneHelpfulLine(t *testing.T) {
 	for want, args := range map[string][]string{
 		`did you mean "status"?`:         {"stauts"},
 		`did you mean "` + a.name + `"?`: {"drain", a.name + "0"},
-		`did you mean "default"?`:        {"enable", a.name, "--pool", "defualt"},
+		`did you mean "default"?`:        {"enable", a.name, "--pool", "defaul"},
 		`did you mean "absent"?`:         {"minions", "--state", "absnet"},
 		`did you mean "slowest"?`:        {"traces", "slow"},
 		`did you mean "minion.lost"?`:    {"events", "--type", "minion.last"},
@@ -223,5 +237,49 @@ func TestEveryVerbAndFlagIsDocumented(t *testing.T) {
 				t.Errorf("%s --%s is not documented", verb.Name(), f.Name)
 			}
 		})
+	}
+}
+
+func TestEventsAreFollowedAcrossARestart(t *testing.T) {
+	s := newStage(t)
+	s.configure("", s.master(standin.Config{}))
+	s.start()
+	cmd := command(t, nil, "events", "--follow", "--type", "saltweir.*", "--config", s.file)
+	stdout, err := cmd.StdoutPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	follower := &process{t: t, cmd: cmd, lines: bufio.NewScanner(stdout)}
+	follower.awaitLine("saltweir started")
+	s.process.signal(syscall.SIGTERM)
+	s.process.exitCode()
+	s.start()
+	follower.awaitLine("saltweir started")
+	follower.signal(syscall.SIGINT)
+	if more, code := follower.lines.Scan(), follower.exitCode(); more || code != 0 {
+		t.Errorf("exit %d, after %q", code, follower.lines.Text())
+	}
+}
+
+func TestDoctorTriesTheCollector(t *testing.T) {
+	s := newStage(t)
+	s.configure("", s.master(standin.Config{}))
+	collector := otlp.Start(t)
+	for _, c := range []struct {
+		endpoint, protocol, want string
+		code                     int
+	}{
+		{collector.HTTPEndpoint(), "http/protobuf", "it takes spans", 0},
+		{collector.GRPCEndpoint(), "grpc", "it takes spans", 0},
+		{collector.GRPCEndpoint(), "http/protobuf", "it takes no spans", 2},
+		{collector.HTTPEndpoint(), "smoke", "OTEL_EXPORTER_OTLP_PROTOCOL is", 2},
+	} {
+		env := []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + c.endpoint, "OTEL_EXPORTER_OTLP_PROTOCOL=" + c.protocol}
+		if stdout, stderr, code := output(t, env, "doctor", "--config", s.file, "--timeout", "30s"); code != c.code || !strings.Contains(stdout, c.want) {
+			t.Errorf("%v: exit %d: %s%s", env, code, stdout, stderr)
+		}
 	}
 }

@@ -3,23 +3,40 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
+	"reflect"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/internal/control"
 	"github.com/saltweir/saltweir/internal/findings"
 	"github.com/saltweir/saltweir/internal/fleet"
 	"github.com/saltweir/saltweir/internal/fleet/standin"
 )
+
+func (s *stage) metrics() string {
+	request := httptest.NewRequestWithContext(s.t.Context(), http.MethodGet, "http://saltweir/metrics", nil)
+	response, err := control.Transport(s.stateDir()).RoundTrip(request)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	defer response.Body.Close()
+	text, _ := io.ReadAll(response.Body)
+	return string(text)
+}
 
 func TestOrdersOutlastAKill(t *testing.T) {
 	s := newStage(t)
 	a, b, c := s.master(standin.Config{}), s.master(standin.Config{}), s.master(standin.Config{})
 	s.configure("  failback_after: 0s\n", a, b, c)
 	s.start()
-	s.expect(0, "is drained and idle", "drain", a.name)
 	s.awaitVerb("master "+c.name+" is up", "events")
+	s.expect(0, "is drained and idle", "drain", a.name)
 	s.expect(0, fmt.Sprintf("is on %s,", c.name), "switch", c.name)
 	s.process.awaitLine("operator.switch")
 	s.process.signal(syscall.SIGKILL)
@@ -28,7 +45,10 @@ func TestOrdersOutlastAKill(t *testing.T) {
 	a.stop()
 	s.start()
 	s.awaitVerb("master "+a.name+" is down", "events")
-	s.await(t, "/metrics", fmt.Sprintf(`saltweir_master_drained{master=%q,pool="default"} 1`, a.name))
+	metrics := s.metrics()
+	if want := fmt.Sprintf(`saltweir_master_drained{master=%q,pool="default"} 1`, a.name); !strings.Contains(metrics, want) {
+		t.Errorf("no %s in\n%s", want, metrics)
+	}
 	s.awaitVerb("is drained", "status")
 	o := s.overview()
 	if masters := o.Pools[0].Masters; !masters[0].Drained || !masters[2].Switched || !masters[2].Active || o.Has(findings.Warning) {
@@ -48,7 +68,7 @@ func TestRiskyOrdersNeedForce(t *testing.T) {
 	s.start()
 	s.join("web", 1)
 	s.awaitVerb("has not accepted web-00000", "readiness")
-	s.expect(2, "no", "readiness")
+	s.expect(2, `"ready": false`, "readiness", "--json")
 	s.expect(1, "is not ready", "switch", b.name)
 	s.expect(1, "is not ready", "drain", a.name)
 	s.expect(0, "is drained and idle", "drain", b.name)
@@ -83,7 +103,7 @@ func TestDrainWaitsForARequestInFlight(t *testing.T) {
 		return nil
 	})
 	<-arrived
-	s.awaitVerb("0 minions, 1 request in flight", "drain", a.name, "--timeout", "0")
+	s.awaitVerb("still serves their requests", "drain", a.name, "--timeout", "0")
 	s.expect(3, `"done": false`, "drain", a.name, "--timeout", "3s", "--json")
 	close(release)
 	s.expect(0, "may be stopped", "drain", a.name)
@@ -138,4 +158,48 @@ func TestReload(t *testing.T) {
 		t.Fatal(err)
 	}
 	s.expect(1, "cannot read the config file", "reload")
+}
+
+func TestAnOrderIsForEveryPoolUnlessOneIsNamed(t *testing.T) {
+	s := newStage(t)
+	a, b := s.master(standin.Config{}), s.master(standin.Config{})
+	// The same ports on another address, so that the masters' publish port is right for both.
+	s.configure(fmt.Sprintf("- {name: second, listen: 127.0.0.3, publish_port: %d, ret_port: %d, policy: lane, masters: [{address: 127.0.0.2, ret_port: %d, publish_port: %d}]}\n",
+		s.publish, s.ret, a.Address().Port(), a.PublishPort()), a, b)
+	s.start()
+	s.awaitVerb("SAFE", "status")
+	drained := func() string {
+		pools := s.overview().Pools
+		return fmt.Sprint(pools[0].Masters[0].Drained, pools[1].Masters[0].Drained)
+	}
+	s.expect(0, "is active", "switch", a.name)
+	s.expect(1, "no one active master", "switch", a.name, "--pool", "second")
+	s.expect(1, `(the order stands in ["default"])`, "drain", a.name)
+	s.expect(0, "may be stopped", "drain", a.name, "--force")
+	if got := drained(); got != "true true" {
+		t.Errorf("after the drain: %s", got)
+	}
+	s.expect(0, "is enabled", "enable", a.name, "--pool", "second")
+	if got := drained(); got != "true false" {
+		t.Errorf("after enabling it in one pool: %s", got)
+	}
+}
+
+// A setting that neither the reloader nor Proxy.Reload knows would change in silence.
+func TestReloadKnowsEverySetting(t *testing.T) {
+	var source []byte
+	for _, file := range []string{"reloader.go", "../../proxy/reload.go"} {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		source = append(source, text...)
+	}
+	for _, settings := range []any{config.Config{}, config.Log{}, config.Limits{}, config.Pool{}} {
+		for field := range reflect.TypeOf(settings).Fields() {
+			if !strings.HasSuffix(field.Name, "Origin") && !strings.Contains(string(source), "."+field.Name) {
+				t.Errorf("a reload neither applies nor names %T.%s", settings, field.Name)
+			}
+		}
+	}
 }

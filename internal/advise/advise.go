@@ -17,7 +17,7 @@ const (
 	defaultWindow = 10 * time.Second
 	// Each worker has a queue of its own, which grows long well before it is always busy.
 	targetBusy = 0.6
-	// Salt itself insists on three when minions may publish.
+	// Never advise a cut below this: Salt itself insists on three when minions may publish.
 	fewestWorkers = 3
 
 	enoughRequests = 30
@@ -130,7 +130,7 @@ func (m *Meter) size(works []work, workers int, window time.Duration) Advice {
 	need.QueueSeconds = mean(queued, len(peak)).Seconds()
 	need.BusyWorkers = need.Rate * need.ServiceSeconds
 	need.Headroom = 1 - need.BusyWorkers/float64(workers)
-	need.Workers = max(int(math.Ceil(need.BusyWorkers/targetBusy)), fewestWorkers)
+	need.Workers = max(int(math.Ceil(need.BusyWorkers/targetBusy)), min(workers, fewestWorkers))
 	advice.Need = need
 	return advice
 }

@@ -78,7 +78,7 @@ func workings(r advise.Report, a advise.Advice) [][]cell {
 		{{}, word("service time"), word(duration(n.ServiceSeconds)), text("of a worker, for each; they also waited %s in the master and %s in saltweir",
 			duration(n.MasterWaitSeconds), duration(n.QueueSeconds))},
 		{{}, word("busy workers"), text("%.2f", n.BusyWorkers), word("= arrival rate x service time")},
-		{{}, word("workers needed"), text("%d", n.Workers), text("= busy workers / %g, rounded up, and at least 3", r.TargetBusy)},
+		{{}, word("workers needed"), text("%d", n.Workers), text("= busy workers / %g, rounded up; never a cut to below 3", r.TargetBusy)},
 		{{}, word("headroom"), headroom, text("that load asks for %.0f%% of the time of %s", 100*(1-n.Headroom), plural(r.Workers, "worker"))},
 	}
 }

@@ -213,17 +213,17 @@ func TestAMoveIsDoneOnlyOnceTheOldMasterIsIdle(t *testing.T) {
 		want     string
 	}{
 		{drain, report.MasterStatus{Drained: true, Active: true}, report.MasterStatus{}, "quiet moment"},
-		{drain, report.MasterStatus{Drained: true, InFlight: 1}, report.MasterStatus{}, "1 request in flight"},
+		{drain, report.MasterStatus{Drained: true, Subscribers: 1}, report.MasterStatus{}, "still has 1 minion"},
 		{drain, report.MasterStatus{Drained: true, Idle: true}, report.MasterStatus{}, "[] <nil>"},
 		{drain, report.MasterStatus{Idle: true}, report.MasterStatus{}, "enabled again"},
-		{switched, report.MasterStatus{}, report.MasterStatus{Switched: true, Active: true}, "last requests"},
+		{switched, report.MasterStatus{}, report.MasterStatus{Switched: true, Active: true}, "test.ping` on " + b},
 		{switched, report.MasterStatus{Idle: true}, report.MasterStatus{Switched: true, Active: true}, "[] <nil>"},
 		{switched, report.MasterStatus{Active: true}, report.MasterStatus{}, "undone"},
 	} {
 		status := calm().Status
 		c.old.Address, c.new.Address = a, b
 		status.Pools[0].Masters = []report.MasterStatus{c.old, c.new}
-		if got := fmt.Sprintln(c.move.pending(status)); !strings.Contains(got, c.want) {
+		if got := fmt.Sprintln(c.move.pending(status, time.Minute)); !strings.Contains(got, c.want) {
 			t.Errorf("got %swant %s", got, c.want)
 		}
 	}

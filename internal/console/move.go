@@ -35,7 +35,7 @@ func SwitchTo(places []Place, before report.Status) Move {
 }
 
 // pending says what the move still waits for. It fails if another event has undone the order.
-func (move Move) pending(status report.Status) (waits []string, err error) {
+func (move Move) pending(status report.Status, waited time.Duration) (waits []string, err error) {
 	for _, place := range move.To {
 		if _, m, _ := lookUp(status, place); !m.Switched {
 			return nil, fmt.Errorf("the switch to %s has been undone, by its loss or by another order; see `saltweir events`", place.Master)
@@ -50,11 +50,10 @@ func (move Move) pending(status report.Status) (waits []string, err error) {
 		case m.Active:
 			waits = append(waits, fmt.Sprintf("pool %q waits for a quiet moment to leave %s", pool.Name, m.Address))
 		case m.Idle:
-		case m.Subscribers+m.InFlight+m.Queued == 0:
-			waits = append(waits, m.Address+" has no minions left; waiting for its last requests")
+		case m.Subscribers == 0:
+			waits = append(waits, m.Address+" has no minions left, but still serves their requests"+hurry(pool, waited))
 		default:
-			waits = append(waits, fmt.Sprintf("%s still has %s, %s in flight and %d queued",
-				m.Address, plural(m.Subscribers, "minion"), plural(m.InFlight, "request"), m.Queued))
+			waits = append(waits, fmt.Sprintf("%s still has %s", m.Address, plural(m.Subscribers, "minion")))
 		}
 	}
 	for _, place := range move.To {
@@ -65,6 +64,16 @@ func (move Move) pending(status report.Status) (waits []string, err error) {
 	return waits, nil
 }
 
+// hurry is for a master that is slow to become idle. A minion's request
+// connection stays with it until a job makes that minion sign in elsewhere.
+func hurry(pool report.PoolStatus, waited time.Duration) string {
+	active := activeMasters(pool)
+	if waited < 5*time.Second || len(active) == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" (if that lasts, run `salt '*' test.ping` on %s: a job makes minions move their requests too)", some(active))
+}
+
 // Await follows a move until it is done or its time is up. It returns the last
 // status, and what was still awaited then.
 func (c *Client) Await(ctx context.Context, move Move, timeout time.Duration, progress func(string)) (status report.Status, waiting string, err error) {
@@ -72,10 +81,11 @@ func (c *Client) Await(ctx context.Context, move Move, timeout time.Duration, pr
 	var told string
 	var toldAt time.Time
 	for {
-		if status, err = c.Status(ctx); err != nil {
+		// An interrupt is taken between two looks, so that there is always a status to give.
+		if status, err = c.Status(context.WithoutCancel(ctx)); err != nil {
 			return status, "", fmt.Errorf("the order stands, but its progress is not known: %w", err)
 		}
-		waits, err := move.pending(status)
+		waits, err := move.pending(status, time.Since(start))
 		if waiting = strings.Join(waits, "; "); err != nil || waiting == "" || time.Since(start) >= timeout {
 			return status, waiting, err
 		}

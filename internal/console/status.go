@@ -63,12 +63,13 @@ func (o Overview) Has(severity findings.Severity) bool {
 	return slices.ContainsFunc(o.Findings, func(f findings.Finding) bool { return f.Severity == severity })
 }
 
-func (o Overview) standby(pool, address string) (readiness.Standby, bool) {
+// standby returns the zero value for a master that is not checked as one.
+func (o Overview) standby(pool, address string) readiness.Standby {
 	i := slices.IndexFunc(o.Standbys, func(s readiness.Standby) bool { return s.Pool == pool && s.Address == address })
 	if i < 0 {
-		return readiness.Standby{}, false
+		return readiness.Standby{}
 	}
-	return o.Standbys[i], true
+	return o.Standbys[i]
 }
 
 // judge goes by the masters themselves where it can, since findings lag them by a moment.
@@ -112,7 +113,7 @@ func (o Overview) spares(pool report.PoolStatus) (live, fit, ready int) {
 		if !m.State.Live() || m.Drained || m.Draining || m.Active && pool.Policy != config.Spread {
 			continue
 		}
-		s, _ := o.standby(pool.Name, m.Address)
+		s := o.standby(pool.Name, m.Address)
 		live++
 		if !unfit(s) {
 			fit++
@@ -219,7 +220,7 @@ func (p *Printer) pools(o Overview) {
 }
 
 func (o Overview) role(pool report.PoolStatus, m report.MasterStatus) cell {
-	s, _ := o.standby(pool.Name, m.Address)
+	s := o.standby(pool.Name, m.Address)
 	switch {
 	case m.Drained && m.Idle:
 		return word("drained").in(caution)

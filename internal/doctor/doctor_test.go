@@ -30,7 +30,7 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const (
-	patience = time.Minute // where every step gets an answer
+	patience = 20 * time.Second // where every step gets an answer
 	silence  = 2 * time.Second
 )
 
@@ -157,15 +157,15 @@ func TestMasters(t *testing.T) {
 		"frozen":             {zeromq, nil, frozen, silence, "frozen"},
 		"frozen on tcp":      {tcp, nil, frozen, silence, "frozen"},
 		"frozen with TLS":    {tcp, trust, frozen, silence, "frozen"},
-		"tcp for zeromq":     {zeromq, nil, tcpMaster, silence, "wrong_transport"},
-		"zeromq for tcp":     {tcp, nil, zeromqMaster, silence, "wrong_transport"},
-		"TLS for zeromq":     {zeromq, nil, tlsMaster, silence, "wrong_transport"},
-		"TLS for plain":      {tcp, nil, tlsMaster, silence, "tls_mismatch"},
-		"plain for TLS":      {tcp, trust, tcpMaster, silence, "tls_mismatch"},
-		"a wrong name":       {tcp, &distrust, tlsMaster, silence, "tls_refused"},
+		"tcp for zeromq":     {zeromq, nil, tcpMaster, patience, "wrong_transport"},
+		"zeromq for tcp":     {tcp, nil, zeromqMaster, patience, "wrong_transport"},
+		"TLS for zeromq":     {zeromq, nil, tlsMaster, patience, "wrong_transport"},
+		"TLS for plain":      {tcp, nil, tlsMaster, patience, "tls_mismatch"},
+		"plain for TLS":      {tcp, trust, tcpMaster, patience, "tls_mismatch"},
+		"a wrong name":       {tcp, &distrust, tlsMaster, patience, "tls_refused"},
 		"missing TLS files":  {tcp, &config.TLS{Cert: filepath.Join(t.TempDir(), "none")}, tlsMaster, patience, "tls_files"},
 		"a frozen publisher": {zeromq, nil, with(zeromqMaster, func(m *config.Master) { m.PublishPort = frozen.PublishPort }), silence, "no_publisher"},
-		"swapped ports":      {zeromq, nil, with(zeromqMaster, func(m *config.Master) { m.RetPort, m.PublishPort = m.PublishPort, m.RetPort }), silence, "wrong_port"},
+		"swapped ports":      {zeromq, nil, with(zeromqMaster, func(m *config.Master) { m.RetPort, m.PublishPort = m.PublishPort, m.RetPort }), patience, "wrong_port"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -137,10 +137,18 @@ func (m master) checkWorkers(ctx context.Context, first echo) Check {
 // diagnose finds out what a master speaks that does not answer the pool's
 // transport. Each wrong guess leaves an error in its log, so a well master is spared them.
 func (m master) diagnose(ctx context.Context, err error) Check {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	settles := func(right bool) bool {
+		if right {
+			stop()
+		}
+		return right
+	}
 	found := together([]func() bool{
-		func() bool { return m.greetsAsZeroMQ(ctx, m.request) },
-		func() bool { return m.echoTCP(ctx, nil, 1) == nil },
-		func() bool { return m.speaksTLS(ctx) },
+		func() bool { return settles(m.greetsAsZeroMQ(ctx, m.request)) },
+		func() bool { return settles(m.echoTCP(ctx, nil, 1) == nil) },
+		func() bool { return settles(m.speaksTLS(ctx)) },
 	})
 	zeromq, plain, secure := found[0], found[1], found[2]
 	t := m.trial("transport")

@@ -26,19 +26,21 @@ var (
 	errHandshake = errors.New("the TLS handshake failed")
 )
 
-// dial returns a connection on which nothing can outlast the timeout.
+// dial returns a connection on which nothing can outlast the timeout, or ctx.
 func (m master) dial(ctx context.Context, address netip.AddrPort) (net.Conn, error) {
 	conn, err := (&net.Dialer{Timeout: m.timeout}).DialContext(ctx, "tcp", address.String())
 	if err != nil {
 		return nil, err
 	}
-	return &timed{conn, time.AfterFunc(m.timeout, func() { _ = conn.SetDeadline(time.Now()) })}, nil
+	ctx, cancel := context.WithTimeout(ctx, m.timeout)
+	stop := context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })
+	return &timed{conn, func() { stop(); cancel() }}, nil
 }
 
 // timed keeps its deadline although those who use it set and clear their own.
 type timed struct {
 	net.Conn
-	timer *time.Timer
+	release func()
 }
 
 func (*timed) SetDeadline(time.Time) error      { return nil }
@@ -46,7 +48,7 @@ func (*timed) SetReadDeadline(time.Time) error  { return nil }
 func (*timed) SetWriteDeadline(time.Time) error { return nil }
 
 func (t *timed) Close() error {
-	t.timer.Stop()
+	t.release()
 	return t.Conn.Close()
 }
 

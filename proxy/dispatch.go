@@ -86,6 +86,9 @@ func (m *master) Replied(id uint64, body []byte) {
 	}
 	if r.answer != nil {
 		reply.SignedDigest, reply.SignatureDigest = envelope.Digests(body)
+		if reply.Outcome == report.Accepted && r.Version >= 3 && !reply.Session {
+			reply.Outcome = report.Error // the master is too old for this minion
+		}
 		r.answer <- answer{Answer: reply.Answer}
 	} else {
 		if r.Kind == report.KindSignIn {

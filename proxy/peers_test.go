@@ -40,7 +40,7 @@ func encrypted(id, load string) []byte {
 }
 
 func accepted(aesSignature string, port int) []byte {
-	return encode(fields{"enc": "clear", "sig": "s", "load": encode(fields{"pub_key": "-\nmaster\n-", "publish_port": port, "sig": aesSignature})})
+	return encode(fields{"enc": "clear", "sig": "s", "load": encode(fields{"pub_key": "-\nmaster\n-", "publish_port": port, "sig": aesSignature, "session": "s"})})
 }
 
 // ciphertext is a reply of the shape of an encrypted one.

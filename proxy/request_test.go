@@ -270,6 +270,10 @@ func TestAskIsNoRequest(t *testing.T) {
 		want(r, "requests reported", len(reported[*report.Request](r, nil)), 0)
 		want(r, "wrong port", strings.Contains(r.statusOf(b).WrongPublishPort, "4605"), true)
 
+		go func() { (<-b.requests).reply(encode(fields{"load": encode(fields{"pub_key": "of protocol 2"})})) }()
+		answer, _ = r.proxy.Ask(r.Context(), "a", b.name(), signIn("web"))
+		want(r, "the outcome with no session key", answer.Outcome, report.Error)
+
 		ended, cancel := context.WithCancel(r.Context())
 		cancel()
 		if _, err := r.proxy.Ask(ended, "a", a.name(), signIn("web")); err == nil {

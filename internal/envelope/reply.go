@@ -19,6 +19,7 @@ const badLoad = "bad load"
 type Reply struct {
 	report.Answer
 	Pillar   bool
+	Session  bool   // an acceptance holds a session key, without which a protocol 3 minion fails
 	Verified bool   // the master knows the minion
 	Detail   string // for an error, in our words: the master's may quote the request
 	// KeyMark changes when the master's AES key does; zero if the reply does not show it.
@@ -97,7 +98,7 @@ func readSignInReply(r *Request, v pack.Value) Reply {
 	case accepted:
 		reply.Outcome, reply.Verified = report.Accepted, true
 		reply.MasterKey = report.MasterKey{Fingerprint: Fingerprint(key), Signed: v.Get("pub_sig") != nil}
-		reply.PublishPort = readPort(v.Get("publish_port"))
+		reply.PublishPort, reply.Session = readPort(v.Get("publish_port")), v.Get("session") != nil
 		// sig is a deterministic signature of the AES key, unless auth_mode 2
 		// has mixed the minion's token into it instead of sending that back.
 		if sig, ok := v.Get("sig").Bytes(); ok && (!r.hasToken || v.Get("token") != nil) {

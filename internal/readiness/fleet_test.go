@@ -104,7 +104,7 @@ func (f *fleet) Status() report.Status {
 	for _, address := range []string{"a", "b"} {
 		m := f.master(address)
 		pool.Masters = append(pool.Masters, report.MasterStatus{
-			Address: address, Active: address == f.active || f.policy == config.Spread, WrongPublishPort: m.wrongPort,
+			Address: address, Active: address == f.active || f.policy == config.Spread && !m.down, WrongPublishPort: m.wrongPort,
 			State: map[bool]report.State{true: report.Down, false: report.Up}[m.down],
 		})
 	}
@@ -152,6 +152,12 @@ func (f *fleet) join(ids ...string) {
 		f.signIn(id)
 	}
 	f.wait(2 * time.Second)
+}
+
+// settle has a minion join and make a request, which shows that it took the master's key.
+func (f *fleet) settle(id string) {
+	f.join(id)
+	f.request(id, 3, 0)
 }
 
 func (f *fleet) signIn(id string) {

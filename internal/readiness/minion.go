@@ -29,6 +29,8 @@ type minion struct {
 	fingerprint string
 	signIn      []byte    // the last accepted one; nil if there is none
 	provedAt    time.Time // zero while there is reason to doubt the key
+	signedIn    time.Time
+	listed      time.Time // when a survey last found it in the roster, since then
 	answers     []answer
 }
 
@@ -69,6 +71,12 @@ func (m *minion) standing(of *master) report.Outcome {
 	return a.outcome
 }
 
+// lapsed reports whether the minion may have changed its key unseen, through
+// another saltweir or none. A request proves that its id is known, not which key.
+func (m *minion) lapsed(now time.Time) bool {
+	return now.Sub(m.signedIn) > day || !m.listed.IsZero() && now.Sub(m.listed) > 3*surveyAtLeast
+}
+
 // dueOnProof reports whether the sign-in may and should be repeated to a master.
 func (m *minion) dueOnProof(to *master, now time.Time, interval time.Duration) bool {
 	if m.signIn == nil || now.Sub(m.provedAt) > startWithin {
@@ -87,10 +95,11 @@ func (m *minion) dueOnProof(to *master, now time.Time, interval time.Duration) b
 // dueAsPending is the one case that needs no proof, so that accepting the key of
 // an idle minion is noticed. A master that left this key pending, and has not
 // restarted since, has shown that it does not accept it by itself. A rejection
-// shows no such thing.
-func (m *minion) dueAsPending(to *master, now time.Time) bool {
+// shows no such thing. Autosign files change without a restart, so this ends an
+// interval after the last proof.
+func (m *minion) dueAsPending(to *master, now time.Time, interval time.Duration) bool {
 	a := m.answerOf(to)
-	if m.signIn == nil || m.provedAt.IsZero() || a.outcome != report.Pending || a.life != to.life || !to.state.Live() {
+	if m.signIn == nil || now.Sub(m.provedAt) > interval || a.outcome != report.Pending || a.life != to.life || !to.state.Live() {
 		return false
 	}
 	return now.Sub(a.at) >= min(max(retryPending, a.at.Sub(a.since)/10), retryPendingAt)

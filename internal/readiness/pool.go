@@ -19,6 +19,8 @@ const (
 	minionCost = 400
 	// More proofs than this would go stale before their turn.
 	maxProved = 4096
+	// Salt rotates its AES key daily, so every minion in use signs in within a day.
+	day = 25 * time.Hour
 )
 
 // pool holds the decisions for one pool. It does no I/O, and Checker.mu guards it.
@@ -37,6 +39,13 @@ type poolKeys struct {
 	Pinned key             `json:"pinned"`           // the key that minions trust
 	Holder string          `json:"holder"`           // the master on which they were seen to
 	Barred map[string]seal `json:"barred,omitempty"` // the masters graded WrongKey; replaced, never changed
+	// Proven says that a minion has made a request under Pinned. Until then it is
+	// a guess, and bars no master.
+	Proven bool `json:"proven,omitempty"`
+	// Former is the proven key before Pinned. One new minion is enough to change
+	// Pinned, so until FormerUntil (Unix time) the rest may well trust this one.
+	Former      key   `json:"former"`
+	FormerUntil int64 `json:"former_until,omitempty"`
 }
 
 type master struct {
@@ -118,10 +127,13 @@ func (p *pool) request(e *report.Request, id string, now time.Time) {
 		return
 	}
 	if e.Outcome == report.OK && (e.Kind == report.KindEncrypted || e.Kind == report.KindPillar) {
-		p.trusted(by)
+		p.trusted(by, now)
 	}
 	switch {
 	case !known || e.Version < 3:
+	case e.Verified && m.lapsed(now):
+		m.signIn, p.held = nil, p.held-len(m.signIn)
+		m.record(answer{master: by, life: by.life, outcome: report.Accepted, at: now})
 	case e.Verified:
 		// The master looked at the key before it began work, which may have been long.
 		p.prove(id, m, by, e.Received.Add(e.QueueTime), now)
@@ -141,7 +153,7 @@ func (p *pool) admitted(e *report.Admitted, id string, now time.Time) {
 		return
 	}
 	grown := len(e.SignIn) - len(m.signIn)
-	m.signIn = slices.Clone(e.SignIn)
+	m.signIn, m.signedIn, m.listed = slices.Clone(e.SignIn), now, time.Time{}
 	p.prove(id, m, by, e.Time, now)
 	p.hold(grown)
 }
@@ -179,13 +191,24 @@ func (p *pool) prove(id string, m *minion, by *master, at, now time.Time) {
 
 // trusted notes that minions use a master's AES key, so that they took its key
 // pair. A sign-in that it accepted is not enough: the minion may have refused the reply.
-func (p *pool) trusted(by *master) {
+func (p *pool) trusted(by *master, now time.Time) {
 	// Shards may each have a key of their own; one of them must be the measure.
 	if holder := p.masters[p.keys.Holder]; p.spread && holder != nil && holder != by {
 		return
 	}
-	if by.key.Fingerprint != "" {
+	pinned, sealed := p.keys.Pinned, !by.keyChecked.IsZero() && by.key.Seal != seal{}
+	same := sealed && by.key.Seal == pinned.Seal || by.key.Fingerprint != "" && by.key.Fingerprint == pinned.Fingerprint
+	switch {
+	case by.key.Fingerprint == "" && (!sealed || pinned.Seal == seal{} && pinned.Fingerprint != ""):
+		return // there is no telling whether its key is the pinned one
+	case !same && p.keys.Proven:
+		p.keys.Former, p.keys.FormerUntil = pinned, now.Add(day).Unix()
+	}
+	if !same || by.key.Fingerprint != "" {
 		p.pin(by)
+	}
+	if !p.keys.Proven {
+		p.keys.Proven, p.unsaved = true, true
 	}
 }
 
@@ -229,7 +252,7 @@ func (p *pool) next(to *master, now time.Time) (question, bool) {
 		}
 	}
 	for len(to.pending) > 0 {
-		if m, ok := p.minions.Peek(pop(&to.pending)); ok && m.dueAsPending(to, now) {
+		if m, ok := p.minions.Peek(pop(&to.pending)); ok && m.dueAsPending(to, now, p.interval) {
 			q.minion, q.signIn = m, m.signIn
 			return q, true
 		}
@@ -250,7 +273,11 @@ func (p *pool) answered(by *master, q question, a report.Answer, now time.Time) 
 		return
 	}
 	if q.minion == nil {
-		by.key.Seal, by.keyChecked = sealOf(a), now
+		if by.keyChecked = now; a.SignatureDigest == "" {
+			by.key.Seal = seal{}
+			return
+		}
+		by.key.Seal = sealOf(a)
 		if by.key.Fingerprint != "" && by.key.Fingerprint == p.keys.Pinned.Fingerprint && by.key.Seal != p.keys.Pinned.Seal {
 			p.keys.Pinned.Seal, p.unsaved = by.key.Seal, true
 		}

@@ -140,6 +140,8 @@ func (c *Checker) Run(ctx context.Context, proxy Proxy, members Members) error {
 				graded[g.master] = g.fitness
 				if g.standby {
 					survey.Standbys = append(survey.Standbys, g.row)
+				} else if g.row.KeyMatches != nil && !*g.row.KeyMatches {
+					survey.Refused = append(survey.Refused, g.row)
 				}
 			}
 		}
@@ -191,7 +193,7 @@ func (c *Checker) gradePool(status report.PoolStatus, members Members) []grade {
 	}
 	c.in(status.Name, func(p *pool) {
 		for i := range grades {
-			grades[i].fitness = p.grade(&grades[i].row, grades[i].master, masters[i].WrongPublishPort != "")
+			grades[i].fitness = p.grade(&grades[i].row, grades[i].master, masters[i].WrongPublishPort != "", time.Now())
 		}
 	})
 	return grades

@@ -103,6 +103,20 @@ func TestADeletedKeyStaysDeleted(t *testing.T) {
 			f.deleteWeb()
 			f.request("web", 3, 10*time.Second)
 		},
+		"when an autosign rule comes long after it was pending": func(f *fleet) {
+			f.restart("b", func() { f.b.autoAccept = false })
+			f.join("web")
+			f.wait(interval)
+			f.deleteWeb()
+			f.change(func() { f.b.autoAccept = true })
+		},
+		"when the minion was away, and may be back with another key": func(f *fleet) {
+			f.join("web")
+			f.change(func() { delete(f.members, "web") })
+			f.deleteWeb()
+			f.wait(interval)
+			f.request("web", 3, 0)
+		},
 		"when protocol 2 is still answered": func(f *fleet) {
 			f.join("web")
 			f.wait(interval)
@@ -141,7 +155,7 @@ func TestTheMastersKey(t *testing.T) {
 		f.b.key = "own"
 		f.start(nil)
 		f.expect("b", report.Unchecked, "key=unknown")
-		f.join("web")
+		f.settle("web")
 		f.expect("b", report.WrongKey, "key=false accepted=0")
 		f.setDown("a", true)
 		f.change(func() { f.active = "" })
@@ -153,7 +167,7 @@ func TestTheMastersKey(t *testing.T) {
 	scenario(t, "the bar outlasts saltweir's restart, with the active master dead", func(f *fleet) {
 		f.b.key = "own"
 		f.start(nil)
-		f.join("web")
+		f.settle("web")
 		f.stop()
 		f.a.down, f.b.down, f.active = true, true, ""
 		f.start(saved(f.t, f.checker))
@@ -195,6 +209,40 @@ func TestTheMastersKey(t *testing.T) {
 		f.request("db", 3, 0)
 		f.expect("a", report.Fit, "key=true accepted=2")
 		f.expect("b", report.Unfit, "key=false accepted=1 unchecked=0 not=[web]")
+		f.change(func() { f.active = "a" })
+		f.request("web", 3, 0)
+		f.setDown("b", true)
+		f.expect("b", report.Unfit, "key=false")
+	})
+	scenario(t, "a key that no minion has taken bars nobody", func(f *fleet) {
+		f.a.key = "wrong"
+		f.start(nil)
+		f.join("web")
+		f.expect("b", report.Unfit, "key=false")
+	})
+	scenario(t, "a key replaced everywhere, unseen, bars nobody", func(f *fleet) {
+		f.start(nil)
+		f.settle("web")
+		f.stop()
+		f.a.key, f.b.key = "new", "new"
+		f.start(saved(f.t, f.checker))
+		f.expect("b", report.Unfit, "key=false")
+		f.request("web", 3, 0)
+		f.expect("b", report.Unchecked, "key=true")
+	})
+	scenario(t, "a rebuilt active master is named, and one new minion of its own bars nobody", func(f *fleet) {
+		f.b.autoAccept = true
+		f.start(nil)
+		f.settle("web")
+		f.restart("a", func() { f.a.key = "rebuilt" })
+		if refused := f.checker.Survey().Refused; len(refused) != 1 || refused[0].Address != "a" {
+			f.t.Errorf("refused: %+v", refused)
+		}
+		f.settle("newcomer")
+		f.expect("b", report.Unfit, "key=false")
+		f.checker.in("p", func(p *pool) { p.keys.FormerUntil -= int64(day.Seconds()) })
+		f.wait(2 * time.Second)
+		f.expect("b", report.WrongKey, "key=false")
 	})
 }
 

@@ -14,6 +14,8 @@ import (
 type Survey struct {
 	Enabled  bool      `json:"enabled"`
 	Standbys []Standby `json:"standbys"`
+	// Refused holds the active masters whose key is not the one that minions were seen to use.
+	Refused []Standby `json:"-"`
 }
 
 // Standby is a master that could be given minions which it does not serve now.
@@ -67,6 +69,10 @@ func (p *pool) count(row *Standby, of *master, member roster.Member, now time.Ti
 		row.Unchecked++
 		return
 	}
+	if m.lapsed(now) {
+		m.signIn, p.held = nil, p.held-len(m.signIn)
+	}
+	m.listed = now
 	switch m.standing(of) {
 	case "":
 		row.Unchecked++
@@ -77,7 +83,7 @@ func (p *pool) count(row *Standby, of *master, member roster.Member, now time.Ti
 		row.NotAccepted = append(row.NotAccepted, member.ID)
 	default:
 		row.NotAccepted = append(row.NotAccepted, member.ID)
-		if member.Present && len(of.pending) < maxPending && m.dueAsPending(of, now) {
+		if member.Present && len(of.pending) < maxPending && m.dueAsPending(of, now, p.interval) {
 			of.pending = append(of.pending, member.ID)
 			of.rouse()
 		}
@@ -85,7 +91,7 @@ func (p *pool) count(row *Standby, of *master, member roster.Member, now time.Ti
 }
 
 // grade completes a row whose minions have been counted.
-func (p *pool) grade(row *Standby, of *master, wrongPort bool) report.Fitness {
+func (p *pool) grade(row *Standby, of *master, wrongPort bool, now time.Time) report.Fitness {
 	var verdict match
 	verdict, row.KeyReason = compare(p.keys.Pinned, of.key)
 	if verdict != unknown {
@@ -94,7 +100,7 @@ func (p *pool) grade(row *Standby, of *master, wrongPort bool) report.Fitness {
 	if wrongPort || of.accepted {
 		row.PublishPortMatches = new(!wrongPort)
 	}
-	row.Barred = verdict == differs && !of.active && p.hasBetter(of)
+	row.Barred = verdict == differs && !of.active && p.mayBar(of, now)
 	p.remember(of, row.Barred)
 	switch {
 	case row.Barred:
@@ -109,12 +115,21 @@ func (p *pool) grade(row *Standby, of *master, wrongPort bool) report.Fitness {
 	}
 }
 
+// mayBar is asked of a master whose key differs from the pinned one. A wrong
+// bar cuts the fleet off, so any doubt speaks against it. Shards under spread
+// may each have a key of their own.
+func (p *pool) mayBar(m *master, now time.Time) bool {
+	former, _ := compare(p.keys.Former, m.key)
+	return p.keys.Proven && !p.spread && (former != matches || now.Unix() > p.keys.FormerUntil) && p.hasBetter(m)
+}
+
 // hasBetter reports whether a master other than m is worth waiting for. If none
 // is, the fleet's key has been replaced, and barring every master would keep
 // the minions from ever showing that they take the new one.
 func (p *pool) hasBetter(m *master) bool {
 	for _, other := range p.masters {
-		if verdict, _ := compare(p.keys.Pinned, other.key); other != m && (verdict == matches || other.address == p.keys.Holder) {
+		verdict, _ := compare(p.keys.Pinned, other.key)
+		if other != m && (verdict == matches || other.address == p.keys.Holder && (other.key.Seal == seal{} || other.key.Seal != m.key.Seal)) {
 			return true
 		}
 	}

@@ -10,8 +10,12 @@ Name saltweir's admin port in the master's config:
     saltweir:
       url: http://127.0.0.1:4580
       timeout: 10
+      # If the admin port has a web config with basic auth:
+      username: salt
+      password: secret
 """
 
+import base64
 import http.client
 import json
 import logging
@@ -34,14 +38,22 @@ _PAGE = 5000
 def _get(route: str, **query: Any) -> dict[str, Any]:
     settings = __opts__.get("saltweir") or {}
     base = str(settings.get("url", "http://127.0.0.1:4580")).rstrip("/")
+    if "@" in base:
+        raise CommandExecutionError(
+            "saltweir:url holds a password; set saltweir:username and saltweir:password instead"
+        )
     url = f"{base}/api/v1/{route}"
     given = {name: value for name, value in query.items() if value is not None}
     if given:
         url += "?" + urllib.parse.urlencode(given)
     # A master's http_proxy is for the internet, and could not reach an admin port.
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    request = urllib.request.Request(url)
+    if "username" in settings:
+        login = f"{settings['username']}:{settings.get('password', '')}".encode()
+        request.add_unredirected_header("Authorization", "Basic " + base64.b64encode(login).decode())
     try:
-        with opener.open(url, timeout=float(settings.get("timeout", 10))) as response:
+        with opener.open(request, timeout=float(settings.get("timeout", 10))) as response:
             answer: dict[str, Any] = json.load(response)
             return answer
     except urllib.error.HTTPError as error:

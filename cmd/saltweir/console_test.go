@@ -229,7 +229,7 @@ func TestEveryVerbAndFlagIsDocumented(t *testing.T) {
 		if !strings.Contains(string(page), "`"+verb.Name()) {
 			t.Errorf("%s is not documented", verb.Name())
 		}
-		if verb.Name() == "run" || verb.Name() == "demo" { // they have pages of their own
+		if verb.Name() == "run" { // its flags have a page of their own
 			continue
 		}
 		verb.Flags().VisitAll(func(f *pflag.Flag) {

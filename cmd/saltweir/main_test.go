@@ -38,7 +38,8 @@ func command(t *testing.T, env []string, args ...string) *exec.Cmd {
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, os.Args[0], args...)
 	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "OTEL_") })
-	cmd.Env = slices.Concat(inherited, env, []string{beSaltweir + "=1"})
+	// The race detector would otherwise sleep for a second at the exit of every verb.
+	cmd.Env = slices.Concat(inherited, env, []string{beSaltweir + "=1", "GORACE=atexit_sleep_ms=0"})
 	return cmd
 }
 

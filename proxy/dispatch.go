@@ -42,8 +42,8 @@ func (m *master) send(r *request, sendable int, now time.Time) bool {
 	m.proxy.flushLater(r.link)
 	m.queue.Send(&r.ticket, now)
 	m.sent[id] = r
-	if r.client != nil {
-		m.lastSent = now
+	if mb := findMember(r.pool.members, m.name); mb != nil && r.client != nil {
+		mb.lastSent = now
 	}
 	r.sentTo, r.sentAt = m.name, now
 	r.sends++

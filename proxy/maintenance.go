@@ -17,7 +17,9 @@ const idleTime = 2 * time.Second
 // forced, it refuses if that leaves no master, or only ones that are not ready.
 func (p *Proxy) Drain(poolName, master string, force bool) error {
 	return p.order(report.Maintenance{Pool: poolName, Action: "drain", Master: master, Forced: force}, func(pl *pool, mb *member) error {
-		if !force && slices.Contains(pl.serving, mb.master) {
+		// A standby counts too while an earlier drain has yet to move the pool to it.
+		staying := slices.ContainsFunc(pl.serving, func(m *master) bool { return !pl.drained(m.name) })
+		if !force && !pl.drained(master) && (slices.Contains(pl.serving, mb.master) || !staying && mb.verdict.State != report.Down) {
 			if err := pl.checkSuccessors(mb); err != nil {
 				return err
 			}
@@ -62,6 +64,7 @@ func (p *Proxy) Switch(poolName, master string, force bool) error {
 }
 
 func (p *Proxy) order(e report.Maintenance, change func(*pool, *member) error) error {
+	<-p.started
 	p.mu.Lock()
 	defer p.unlock()
 	pl := p.pool(e.Pool)
@@ -84,22 +87,30 @@ func (p *Proxy) order(e report.Maintenance, change func(*pool, *member) error) e
 	return nil
 }
 
-var errNotRunning = errors.New("saltweir is starting or stopping")
+var errNotRunning = errors.New("saltweir is stopping")
 
-// checkSuccessors refuses to leave a master unless another can take its minions.
+// checkSuccessors refuses to leave a master unless others can take its minions:
+// the best of them, or under spread all.
 func (pl *pool) checkSuccessors(leaving *member) error {
-	err := fmt.Errorf("%s is the last master in service of pool %q, so its minions would have none; use --force to drain it anyway",
-		leaving.name, pl.settings.Name)
+	var unready error
+	ready := false
 	for _, mb := range pl.members {
-		if mb == leaving || !mb.live() || pl.drained(mb.name) {
-			continue
+		switch {
+		case mb == leaving || !mb.live() || pl.drained(mb.name) || !mb.left.IsZero() || pl.fitness[mb.name] == report.WrongKey:
+		case pl.fitness[mb.name] == report.Unfit:
+			unready = notReady(mb.name)
+		default:
+			ready = true
 		}
-		if pl.fitness[mb.name] < report.Unfit {
-			return nil
-		}
-		err = notReady(mb.name)
 	}
-	return err
+	switch {
+	case ready && pl.settings.Policy != config.Spread:
+		return nil
+	case ready || unready != nil:
+		return unready
+	}
+	return fmt.Errorf("%s is the last master of pool %q that its minions can use (saltweir status says why), so they would have none; "+
+		"use --force to drain it anyway", leaving.name, pl.settings.Name)
 }
 
 func notReady(master string) error {
@@ -129,15 +140,15 @@ func (pl *pool) reportOrders(e report.Maintenance, now time.Time) {
 	pl.report(&e)
 }
 
-// idle reports whether a master can be stopped without any minion noticing.
+// idle reports whether a master can be stopped without any minion of this pool noticing.
 func (pl *pool) idle(mb *member, now time.Time) bool {
 	if slices.Contains(pl.serving, mb.master) || pl.placed[mb.master] > 0 && len(pl.serving) > 0 || now.Sub(mb.lastSent) < idleTime {
 		return false
 	}
 	for _, r := range mb.sent {
-		if !r.ended && r.client != nil {
+		if r.pool == pl && !r.ended && r.client != nil {
 			return false
 		}
 	}
-	return mb.queue.Waiting() == 0
+	return true
 }

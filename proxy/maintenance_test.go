@@ -64,6 +64,8 @@ func TestStandbyThatIsNotReadyNeedsForce(t *testing.T) {
 	r.pool(a, b)
 	r.start()
 	r.proxy.SetFitness("a", b.name(), report.WrongKey)
+	r.refused(r.proxy.Drain("a", a.name(), false), "last master")
+	r.proxy.SetFitness("a", b.name(), report.Unfit)
 	r.refused(r.proxy.Drain("a", a.name(), false), "not ready")
 	r.refused(r.proxy.Switch("a", b.name(), false), "not ready")
 	want(r, "orders given", len(reported[*report.Maintenance](r, nil)), 0)
@@ -113,4 +115,70 @@ func TestReloadSwapsAMasterUnderOpenConnections(t *testing.T) {
 	r.must(err)
 	want(r, "what needs a restart", fmt.Sprint(needRestart), "[limits.frames pools[a].transport]")
 	want(r, "masters", len(r.status().Masters), 1)
+}
+
+func TestReloadKeepsTheMastersThatStayListed(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	a, b, c := r.master(), r.master(), r.master()
+	listed := r.pool(a, b, c).Masters
+	r.start()
+	next := r.config
+	next.Pools = slices.Clone(next.Pools)
+	for _, order := range [][]int{{0, 1, 2}, {2, 0, 1}, {1, 0}} {
+		next.Pools[0].Masters = nil
+		for _, i := range order {
+			next.Pools[0].Masters = append(next.Pools[0].Masters, listed[i])
+		}
+		_, err := r.proxy.Reload(next)
+		r.must(err)
+		for place, i := range order {
+			got := r.status().Masters[place]
+			want(r, "master", fmt.Sprint(got.Name, got.State, got.Active, got.Draining), fmt.Sprint(listed[i].Host, report.Up, i == 0, false))
+		}
+	}
+	b.kill()
+	r.awaitState(b, report.Down)
+	r.refused(r.proxy.Drain("a", a.name(), false), "last master") // c is live, but has left the config
+}
+
+func TestSecondDrainCannotTakeTheMasterThatTheFirstMovesTo(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	a, b := r.master(), r.master()
+	r.pool(a, b)
+	r.start()
+	r.ask(signIn("web"))
+	a.next() // which makes the move wait
+	r.must(r.proxy.Drain("a", a.name(), false))
+	r.refused(r.proxy.Drain("a", b.name(), false), "last master")
+}
+
+func TestSpreadDrainNeedsEveryOtherMasterReady(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	a, b, c := r.master(), r.master(), r.master()
+	r.pool(a, b, c).Policy = config.Spread
+	r.start()
+	r.proxy.SetFitness("a", c.name(), report.Unfit)
+	r.refused(r.proxy.Drain("a", a.name(), false), "not ready")
+	r.must(r.proxy.Drain("a", c.name(), false))
+}
+
+func TestSwitchEndsIfItsMasterDiedWhileSaltweirWasStopped(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	a, b := r.master(), r.deadMaster()
+	r.pool(a, b)
+	r.memory.Orders = map[string]report.Orders{"a": {Switched: b.name()}}
+	r.launch()
+	r.awaitActive(a)
+	want(r, "orders", r.lastOrders(), fmt.Sprint(report.Orders{}))
+}
+
+func TestMasterIsIdleInOnePoolWhileItServesAnother(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	a, b := r.master(), r.master()
+	r.pool(a, b)
+	r.pool(b)
+	r.start()
+	r.requester(origin{pool: 1}).ask(encrypted("web", ""))
+	b.next()
+	want(r, "idle", r.statusOf(b).Idle, true)
 }

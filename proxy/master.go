@@ -50,9 +50,8 @@ type master struct {
 	// misconfigured says that its fault has been reported as one of the settings.
 	misconfigured bool
 
-	queue    *admission.Queue[*request]
-	sent     map[uint64]*request
-	lastSent time.Time // a minion's request
+	queue *admission.Queue[*request]
+	sent  map[uint64]*request
 }
 
 // attach returns the master at address, and starts it if no other pool has.
@@ -189,7 +188,7 @@ func (m *master) Judged(v health.Verdict) {
 		if m.live() && !was.State.Live() {
 			pl.setWrongPort(findMember(pl.members, m.name), "", now) // it may have been mended; the next sign-in tells
 		}
-		if fell && pl.orders.Switched == m.name {
+		if v.State == report.Down && pl.orders.Switched == m.name {
 			pl.orders.Switched = ""
 			pl.reportOrders(report.Maintenance{}, now)
 		}

@@ -46,6 +46,7 @@ type member struct {
 	left      time.Time // when it left DNS or the config; zero while it is listed
 	wrongPort string    // the sentence of report.WrongPublishPort
 	diagnosed time.Time
+	lastSent  time.Time // a request of this pool's minions
 }
 
 // setEntries makes the pool's masters those of a config, and keeps what it
@@ -56,7 +57,8 @@ func (pl *pool) setEntries(masters []config.Master, now time.Time) {
 	for rank, settings := range masters {
 		var e *entry
 		if i := slices.IndexFunc(old, func(e *entry) bool { return e.Host == settings.Host && e.RetPort == settings.RetPort }); i >= 0 {
-			e, old = old[i], slices.Delete(old, i, i+1)
+			e = old[i]
+			old = slices.Delete(old, i, i+1)
 			e.Weight = settings.Weight
 		} else {
 			e = pl.newEntry(settings)
@@ -164,7 +166,7 @@ func (pl *pool) dropDrained(now time.Time) {
 		if mb.left.IsZero() || slices.Contains(pl.serving, mb.master) {
 			return false
 		}
-		quiet := now.Sub(mb.lastSent) > drainQuiet && len(mb.sent) == 0
+		quiet := now.Sub(mb.lastSent) > drainQuiet && pl.idle(mb, now)
 		if mb.live() && !quiet && now.Sub(mb.left) < drainTime {
 			return false
 		}

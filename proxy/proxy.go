@@ -35,6 +35,7 @@ type Proxy struct {
 	crowd    *gate.Crowd
 	budget   *sock.Budget
 	pools    []*pool
+	started  chan struct{} // closed by Run, for which orders and reloads wait
 
 	// mu guards all routing state: the fields below, and everything that can
 	// change in a pool, master, client, request or subscriber. Nothing waits for
@@ -56,6 +57,7 @@ func New(cfg config.Config, opts Options) (*Proxy, error) {
 			Servers: cfg.DNS.Servers, MinTTL: cfg.DNS.MinTTL, MaxTTL: cfg.DNS.MaxTTL, IPv6: cfg.DNS.IPv6,
 		}),
 		budget:   sock.NewBudget(cfg.Limits.Buffered),
+		started:  make(chan struct{}),
 		masters:  map[masterKey]*master{},
 		requests: map[*request]struct{}{},
 	}
@@ -92,6 +94,7 @@ func (p *Proxy) Run(ctx context.Context) error {
 	}
 	p.spawn(p.tick)
 	p.unlock()
+	close(p.started)
 
 	<-ctx.Done()
 	p.shutGates()

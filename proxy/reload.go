@@ -13,6 +13,7 @@ import (
 // minion's connection. It returns the keys of the proxy's own settings that
 // differ from those in force and need a restart.
 func (p *Proxy) Reload(cfg config.Config) (needRestart []string, err error) {
+	<-p.started
 	p.mu.Lock()
 	defer p.unlock()
 	if p.spawn == nil {

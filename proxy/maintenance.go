@@ -17,9 +17,7 @@ const idleTime = 2 * time.Second
 // forced, it refuses if that leaves no master, or only ones that are not ready.
 func (p *Proxy) Drain(poolName, master string, force bool) error {
 	return p.order(report.Maintenance{Pool: poolName, Action: "drain", Master: master, Forced: force}, func(pl *pool, mb *member) error {
-		// A standby counts too while an earlier drain has yet to move the pool to it.
-		staying := slices.ContainsFunc(pl.serving, func(m *master) bool { return !pl.drained(m.name) })
-		if !force && !pl.drained(master) && (slices.Contains(pl.serving, mb.master) || !staying && mb.verdict.State != report.Down) {
+		if !force && !pl.drained(master) && pl.reliesOn(mb) {
 			if err := pl.checkSuccessors(mb); err != nil {
 				return err
 			}
@@ -88,6 +86,13 @@ func (p *Proxy) order(e report.Maintenance, change func(*pool, *member) error) e
 }
 
 var errNotRunning = errors.New("saltweir is stopping")
+
+// reliesOn reports whether a master serves, or may be about to: at a start, or
+// while an earlier drain has yet to move the pool.
+func (pl *pool) reliesOn(mb *member) bool {
+	settled := slices.ContainsFunc(pl.serving, func(m *master) bool { return !pl.drained(m.name) })
+	return slices.Contains(pl.serving, mb.master) || !settled && mb.verdict.State != report.Down
+}
 
 // checkSuccessors refuses to leave a master unless others can take its minions:
 // the best of them, or under spread all.

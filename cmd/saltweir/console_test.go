@@ -197,6 +197,10 @@ func TestBadInputGetsOneHelpfulLine(t *testing.T) {
 	for _, args := range [][]string{{"status"}, {"minions"}, {"events", "-f"}, {"readiness"}, {"top"}, {"traces"}, {"advise"}, {"doctor"}, {"reload"}, {"drain", "x"}} {
 		s.expect(1, "no saltweir is listening on "+s.stateDir()+"/control.sock; start it", args...)
 	}
+	if err := os.WriteFile(s.stateDir()+".master", []byte("timeout: 5\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	s.expect(0, `"cause": "unreached"`, "doctor", "--master-config", s.stateDir()+".master", "--json")
 	s.start()
 	for want, args := range map[string][]string{
 		`did you mean "status"?`:         {"stauts"},

@@ -47,10 +47,11 @@ nothing. Exits with 2 if a test fails.`,
 			if opts.Timeout <= 0 {
 				return errors.New("--timeout: give more than 0")
 			}
-			if err := findPatient(cmd.Context(), file, flags, &opts); err != nil {
+			unreached, err := findPatient(cmd.Context(), file, flags, &opts)
+			if err != nil {
 				return err
 			}
-			d := diagnosis{Running: opts.Running != nil, Checks: doctor.Run(cmd.Context(), opts)}
+			d := diagnosis{Running: opts.Running != nil, Checks: append(unreached, doctor.Run(cmd.Context(), opts)...)}
 			d.OK = !slices.ContainsFunc(d.Checks, func(c doctor.Check) bool { return c.Result == doctor.Failed })
 			return cmp.Or(show(cmd, asJSON, d, func(p *console.Printer, d diagnosis) { p.Checks(d.Checks) }), exitIf(!d.OK, exitTrouble))
 		},
@@ -66,33 +67,37 @@ nothing. Exits with 2 if a test fails.`,
 }
 
 // findPatient fills in the config to test, and the saltweir that runs by it.
-func findPatient(ctx context.Context, file string, flags config.Flags, opts *doctor.Options) (err error) {
+// It returns a warning if there may be one that it could not ask.
+func findPatient(ctx context.Context, file string, flags config.Flags, opts *doctor.Options) (unreached []doctor.Check, err error) {
 	described := file != "" || flags.Listen+flags.Transport != "" || len(flags.Masters) > 0
 	running := target{dir: flags.StateDir}
 	if described {
 		if opts.Config, err = loadChecked(file, flags); err != nil {
-			return err
+			return nil, err
 		}
 		running.dir = opts.Config.StateDir
 	}
 	c, err := running.client()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	status, err := c.Status(ctx)
 	if err == nil {
 		opts.Running = &status
+	} else if !errors.Is(err, control.ErrNobody) || !described && flags.StateDir != "" {
+		unreached = []doctor.Check{{
+			Test: "saltweir", Subject: "control socket", Result: doctor.Warning, Cause: "unreached", Message: err.Error(),
+			Remedy: "Until it can be asked, its own ports count as another process's, and its pools are tested only by --config.",
+		}}
 	}
 	switch {
-	case described:
-		return nil
-	case err != nil && len(opts.MasterConfigs) > 0:
-		return nil // as on a master's host
+	case described, err != nil && len(opts.MasterConfigs) > 0: // the latter as on a master's host
+		return unreached, nil
 	case err != nil:
-		return fmt.Errorf("%w; or say what to test with --master", err)
+		return nil, fmt.Errorf("%w; or say what to test with --master", err)
 	}
 	if opts.Config, err = send(ctx, &running, control.Settings, struct{}{}); err != nil {
-		return err
+		return nil, err
 	}
-	return opts.Config.Override(flags)
+	return nil, opts.Config.Override(flags)
 }

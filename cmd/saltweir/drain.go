@@ -14,8 +14,9 @@ func newDrainCommand() *cobra.Command {
 		Use:   "drain MASTER",
 		Short: "Take a master out of service",
 		Long: `Take a master out of service in every pool that lists it, by a planned move, and
-wait until it is idle. It stays out until it is enabled, across restarts too.
-Only this saltweir is affected. Exits with 3 if the master is not idle in time.`,
+wait until it is idle. It stays out until it is enabled, across restarts too,
+unless it leaves DNS or the config. Only this saltweir is affected. Exits with 3
+if the master is not idle in time.`,
 		Example: `  saltweir drain salt1.example.org
   saltweir drain 192.0.2.12 --timeout 10m`,
 	}

@@ -1,14 +1,13 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/spf13/cobra"
 
 	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/internal/console"
 	"github.com/saltweir/saltweir/internal/control"
 	"github.com/saltweir/saltweir/internal/roster"
 )
@@ -40,7 +39,7 @@ kept, and no key is touched. Without --absent-for, it is an error to forget nobo
 			if err != nil {
 				return err
 			}
-			if err := printForgotten(cmd.OutOrStdout(), result, asJSON); err != nil || len(result.Forgotten) > 0 || request.AbsentFor > 0 {
+			if err := show(cmd, asJSON, result, printForgotten); err != nil || len(result.Forgotten) > 0 || request.AbsentFor > 0 {
 				return err
 			}
 			if len(result.Present) > 0 {
@@ -50,20 +49,16 @@ kept, and no key is touched. Without --absent-for, it is an error to forget nobo
 		},
 	}
 	cmd.Flags().StringVar(&absentFor, "absent-for", "", "only those not heard from for this `DURATION`")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print the result as JSON")
+	addJSONFlag(cmd, &asJSON)
 	running.addFlags(cmd)
 	return cmd
 }
 
-func printForgotten(out io.Writer, result roster.Forgotten, asJSON bool) error {
-	if asJSON {
-		return json.NewEncoder(out).Encode(result)
-	}
+func printForgotten(p *console.Printer, result roster.Forgotten) {
 	for _, id := range result.Forgotten {
-		fmt.Fprintln(out, "forgot", id)
+		p.Say("forgot %s", id)
 	}
 	if len(result.Present) > 0 {
-		fmt.Fprintln(out, "present, and so kept:", len(result.Present))
+		p.Say("present, and so kept: %d", len(result.Present))
 	}
-	return nil
 }

@@ -72,6 +72,7 @@ func TestRiskyOrdersNeedForce(t *testing.T) {
 	s.expect(1, "is not ready", "switch", b.name)
 	s.expect(1, "is not ready", "drain", a.name)
 	s.expect(0, "is drained and idle", "drain", b.name)
+	s.awaitVerb("is drained;", "readiness")
 	s.expect(1, "is the last master", "drain", a.name)
 	s.expect(0, "has no master in service", "drain", a.name, "--force")
 	s.expect(0, `"forced":true`, "events", "--type", "operator.drain", "--limit", "1", "--json")

@@ -20,12 +20,13 @@ func newReadinessCommand() *cobra.Command {
 		Use:   "readiness",
 		Short: "Say whether each standby would serve the minions",
 		Long: `Say whether each standby would serve the minions, and what it lacks. Exits with 2
-if one is not ready or there is none, and with 3 if one is still to be checked.`,
+if one is not ready or a pool has none, and with 3 if one is still to be checked.`,
 		Example: `  saltweir readiness
   saltweir readiness --master salt2.example.org`,
 		Args: noArguments,
 		RunE: running.reading(func(cmd *cobra.Command, _ []string, c *console.Client) error {
-			if _, _, err := only.resolve(cmd.Context(), c); err != nil {
+			status, _, err := only.resolve(cmd.Context(), c)
+			if err != nil {
 				return err
 			}
 			survey, err := c.Readiness(cmd.Context())
@@ -42,6 +43,10 @@ if one is not ready or there is none, and with 3 if one is still to be checked.`
 				}
 			}
 			unready, unchecked := console.Unready(survey)
+			for _, pool := range status.Pools {
+				alone := !slices.ContainsFunc(survey.Standbys, func(s readiness.Standby) bool { return s.Pool == pool.Name })
+				unready = unready || alone && survey.Enabled && only.master == ""
+			}
 			return cmp.Or(show(cmd, asJSON, survey, forPeople), exitIf(unready, exitTrouble), exitIf(unchecked, exitUnfinished))
 		}),
 	}

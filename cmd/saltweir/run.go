@@ -157,8 +157,9 @@ func run(settings *reloader, caught signals, stderr io.Writer) error {
 	// These stop at the signal, since what a stopping proxy does to its minions
 	// and masters is no news about them.
 	facts := func() findings.Facts {
+		survey := state.Readiness.Survey()
 		return findings.Facts{
-			Status: status(), Standbys: state.Readiness.Survey().Standbys, State: state.Trouble(),
+			Status: status(), Standbys: survey.Standbys, Refused: survey.Refused, State: state.Trouble(),
 			Offenders: tracker.Top, SpansDropped: tel.SpansDropped(),
 		}
 	}

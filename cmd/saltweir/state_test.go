@@ -72,7 +72,7 @@ func TestForgetSaysWhatIsWrong(t *testing.T) {
 		}
 	}
 	stdout, stderr, code := output(t, nil, "forget", "*", "--absent-for", "7d", "--json", "--state-dir", filepath.Dir(file))
-	if code != 0 || stdout != `{"forgotten":[],"present":[]}`+"\n" {
+	if code != 0 || strings.Join(strings.Fields(stdout), "") != `{"forgotten":[],"present":[]}` {
 		t.Errorf("with nobody to forget by age: exit %d: %s%s", code, stdout, stderr)
 	}
 }

@@ -37,11 +37,14 @@ func whyNotReady(status report.Status) string {
 		}
 		trouble := "has no live master"
 		if slices.ContainsFunc(pool.Masters, func(m report.MasterStatus) bool { return m.State.Live() }) {
-			trouble = "is not serving" // it is starting or stopping
+			trouble = "is not serving" // it is starting, or its live masters are drained or barred
 		}
 		lines = append(lines, fmt.Sprintf("pool %q %s", pool.Name, trouble))
 		for _, master := range pool.Masters {
 			line := fmt.Sprintf("  master %s is %s", master.Address, master.State)
+			if master.Drained {
+				line += " and drained"
+			}
 			if master.Reason != "" {
 				line += ": " + master.Reason
 			}

@@ -17,7 +17,7 @@ func isFalse(b *bool) bool { return b != nil && !*b }
 
 // unfit reports whether a standby is known to leave minions out.
 func unfit(s readiness.Standby) bool {
-	return s.Barred || isFalse(s.KeyMatches) || isFalse(s.PublishPortMatches) || len(s.NotAccepted) > 0
+	return s.Barred || s.Drained || isFalse(s.KeyMatches) || isFalse(s.PublishPortMatches) || len(s.NotAccepted) > 0
 }
 
 // Unready reports whether a standby is known not to be ready, or none exists,
@@ -80,6 +80,9 @@ func (p *Printer) Readiness(survey readiness.Survey) {
 func obstacles(s readiness.Standby) (notes []cell) {
 	if s.State == report.Down {
 		return []cell{word("is down; `saltweir status` says why.")}
+	}
+	if s.Drained {
+		notes = append(notes, text("is drained; `saltweir enable %s` makes it a standby again.", s.Address))
 	}
 	if isFalse(s.KeyMatches) {
 		notes = append(notes, text("has a key that minions would refuse: %s. Give it the active master's key pair, and restart it.", s.KeyReason))

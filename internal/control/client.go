@@ -64,12 +64,15 @@ func dial(ctx context.Context, dir string) (conn net.Conn, err error) {
 	return conn, err
 }
 
+// ErrNobody says that there is no saltweir behind the socket.
+var ErrNobody = errors.New("no saltweir is listening")
+
 func explain(socket string, err error) error {
 	switch {
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("no permission to use %s; run this as root, or as the user that saltweir runs as", socket)
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
-		return fmt.Errorf("no saltweir is listening on %s; start it, or name its state folder with --state-dir or --config", socket)
+		return fmt.Errorf("%w on %s; start it, or name its state folder with --state-dir or --config", ErrNobody, socket)
 	case errors.Is(err, context.DeadlineExceeded):
 		return fmt.Errorf("saltweir did not answer on %s in time; see whether it is stopped or starved", socket)
 	default:

@@ -32,24 +32,22 @@ type Story struct {
 
 // Failover kills the active master, and revives it as the standby.
 func (s Story) Failover(ctx context.Context) error {
-	masters, err := awaitMasters(ctx, s.Admin, "both masters to be up", func(m []report.MasterStatus) bool {
-		return m[0].State.Live() && m[1].State.Live() && (m[0].Active || m[1].Active)
-	})
+	masters, active, standby, err := s.roles(ctx)
 	if err != nil {
 		return err
 	}
-	active, standby := 0, 1
-	if masters[1].Active {
-		active, standby = 1, 0
+	s.say("Master %s is active, and %s stands by.", masters[active].Address, masters[standby].Address)
+	if err := s.ping(ctx, active, masters[active].Address); err != nil {
+		return err
+	}
+	if err := s.announce(ctx, "kill "+masters[active].Address); err != nil {
+		return err
+	}
+	// The reader may have tried switch or drain meanwhile.
+	if masters, active, standby, err = s.roles(ctx); err != nil {
+		return err
 	}
 	victim, heir := masters[active].Address, masters[standby].Address
-	s.say("Master %s is active, and %s stands by.", victim, heir)
-	if err := s.ping(ctx, active, victim); err != nil {
-		return err
-	}
-	if err := s.announce(ctx, "kill "+victim); err != nil {
-		return err
-	}
 
 	s.say("KILLING master %s.", victim)
 	killed := time.Now()
@@ -75,6 +73,29 @@ func (s Story) Failover(ctx context.Context) error {
 	}
 	s.say("It is up again, as the standby. The minions stay on %s, since a move makes each sign in anew.", heir)
 	return nil
+}
+
+// roles waits until one master is active and the other can take over.
+func (s Story) roles(ctx context.Context) (masters []report.MasterStatus, active, standby int, err error) {
+	for told := false; ; told = true {
+		masters, err = awaitMasters(ctx, s.Admin, "both masters to be up", func(m []report.MasterStatus) bool {
+			return m[0].State.Live() && m[1].State.Live() && (m[0].Active || m[1].Active || m[0].Drained)
+		})
+		if err != nil {
+			return nil, 0, 0, err
+		}
+		if !masters[0].Drained && !masters[1].Drained {
+			break
+		}
+		if !told {
+			s.say("A master is drained. The demo goes on once you enable it.")
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+	if masters[1].Active {
+		return masters, 1, 0, nil
+	}
+	return masters, 0, 1, nil
 }
 
 func (s Story) ping(ctx context.Context, master int, address string) error {

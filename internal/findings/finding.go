@@ -40,6 +40,7 @@ type Code string
 const (
 	NoLiveMaster         Code = "no_live_master"
 	WrongPublishPort     Code = "wrong_publish_port"
+	ActiveWrongKey       Code = "active_wrong_key"
 	StandbyWrongKey      Code = "standby_wrong_key"
 	StandbyRejects       Code = "standby_rejects_minions"
 	NoStandby            Code = "no_standby"
@@ -68,7 +69,7 @@ const (
 // Codes lists every Code, most urgent first.
 func Codes() []Code {
 	return []Code{
-		NoLiveMaster, WrongPublishPort, StandbyWrongKey, StandbyRejects,
+		NoLiveMaster, WrongPublishPort, ActiveWrongKey, StandbyWrongKey, StandbyRejects,
 		NoStandby, StandbyNotReady, MasterDown, MasterFlapping, MasterDegraded, StaleDNS, JobUnheard,
 		IDWithTwoKeys, IDAtTwoAddresses, KeysRejected, KeysPending, NoisyPeer, DescriptorsLow,
 		CertificateExpiring, StateNotSaved, StateSetAside, RosterFull, SpansDropped,
@@ -79,7 +80,7 @@ func Codes() []Code {
 // Severity returns the severity of every finding with this code.
 func (c Code) Severity() Severity {
 	switch c {
-	case NoLiveMaster, WrongPublishPort, StandbyWrongKey, StandbyRejects:
+	case NoLiveMaster, WrongPublishPort, ActiveWrongKey, StandbyWrongKey, StandbyRejects:
 		return Critical
 	case MasterDrained, StandbyUnchecked, NotOnPreferredMaster:
 		return Info

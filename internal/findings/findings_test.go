@@ -90,11 +90,12 @@ func TestEachProblemIsFoundAndClears(t *testing.T) {
 		"a third is down": {func(s *scene) {
 			s.pool.Masters = append(s.pool.Masters, report.MasterStatus{Address: "c", State: report.Down})
 		}, "master_down"},
-		"degraded":    {func(s *scene) { s.a.State = report.Degraded }, "master_degraded"},
-		"wrong port":  {func(s *scene) { s.b.WrongPublishPort = "it says 4605" }, "wrong_publish_port"},
-		"stale DNS":   {func(s *scene) { s.pool.Names = []report.NameStatus{{Name: "salt", Error: "timeout"}, {Name: "fine"}} }, "stale_dns"},
-		"certificate": {func(s *scene) { s.pool.Certificates = []report.Certificate{{NotAfter: time.Now().Add(time.Hour)}} }, "certificate_expiring"},
-		"wrong key":   {func(s *scene) { s.standby.KeyMatches, s.standby.Barred = new(false), true }, "standby_wrong_key no_standby"},
+		"degraded":                {func(s *scene) { s.a.State = report.Degraded }, "master_degraded"},
+		"wrong port":              {func(s *scene) { s.b.WrongPublishPort = "it says 4605" }, "wrong_publish_port"},
+		"stale DNS":               {func(s *scene) { s.pool.Names = []report.NameStatus{{Name: "salt", Error: "timeout"}, {Name: "fine"}} }, "stale_dns"},
+		"certificate":             {func(s *scene) { s.pool.Certificates = []report.Certificate{{NotAfter: time.Now().Add(time.Hour)}} }, "certificate_expiring"},
+		"a rebuilt active master": {func(s *scene) { s.Refused = []readiness.Standby{{Pool: s.pool.Name, Address: s.a.Address}} }, "active_wrong_key"},
+		"wrong key":               {func(s *scene) { s.standby.KeyMatches, s.standby.Barred = new(false), true }, "standby_wrong_key no_standby"},
 		"only a wrong key is left": {func(s *scene) {
 			s.pool.Ready, s.a.State, s.standby.KeyMatches, s.standby.Barred = false, report.Down, new(false), true
 		}, "no_live_master standby_wrong_key"},

@@ -171,6 +171,14 @@ func ofCertificates(pool report.PoolStatus, now time.Time) []Finding {
 	return found
 }
 
+func ofRefused(active readiness.Standby) Finding {
+	return Finding{
+		Code: ActiveWrongKey, Pool: active.Pool, Master: active.Address,
+		Message: fmt.Sprintf("minions may refuse the active master %s: %s", active.Address, active.KeyReason),
+		Remedy:  "Unless you have replaced the fleet's key, drain it, and give it the key pair that the minions know.",
+	}
+}
+
 // A check needs a request from the minion, and a batch keeps them within its pace.
 const recheck = "run `salt -b 50 '*' test.ping` on the active master to have them checked"
 
@@ -179,7 +187,7 @@ func ofStandby(s readiness.Standby) []Finding {
 	if s.KeyMatches != nil && !*s.KeyMatches {
 		found = append(found, Finding{
 			Code: StandbyWrongKey, Message: fmt.Sprintf("minions would refuse standby %s: %s", s.Address, s.KeyReason),
-			Remedy: "Give it the active master's master.pem and master.pub, and the same master_sign_pubkey setting, then restart it.",
+			Remedy: "If minions answer the active master, give the standby that one's master.pem and master.pub, and the same master_sign_pubkey setting, then restart it.",
 		})
 	}
 	if len(s.Rejected) > 0 {

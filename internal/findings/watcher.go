@@ -23,6 +23,7 @@ import (
 type Facts struct {
 	Status       report.Status
 	Standbys     []readiness.Standby
+	Refused      []readiness.Standby // active masters whose key minions may refuse
 	State        recorder.Trouble
 	Offenders    func() offenders.Top
 	SpansDropped uint64 // since the start
@@ -138,6 +139,9 @@ func (w *Watcher) find(facts Facts, now time.Time) []Finding {
 	for _, pool := range facts.Status.Pools {
 		found = append(found, ofPool(pool, facts.Standbys, now)...)
 		w.history.pardon(pool)
+	}
+	for _, active := range facts.Refused {
+		found = append(found, ofRefused(active))
 	}
 	found = append(found, w.history.ofMasters(now)...)
 	found = append(found, ofKeys(w.history.refusals(now, w.roster.Fingerprint))...)

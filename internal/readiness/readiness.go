@@ -176,7 +176,7 @@ func (c *Checker) gradePool(status report.PoolStatus, members Members) []grade {
 				master: p.master(s.Address),
 				// Under spread, every master stands by for the minions of the others.
 				standby: len(masters) > 1 && (p.spread || !s.Active),
-				row:     Standby{Pool: status.Name, Address: s.Address, State: s.State, NotAccepted: []string{}, Rejected: []string{}},
+				row:     Standby{Pool: status.Name, Address: s.Address, State: s.State, Drained: s.Drained, NotAccepted: []string{}, Rejected: []string{}},
 			})
 		}
 	})

@@ -24,8 +24,9 @@ type Standby struct {
 	Pool    string       `json:"pool"`
 	Address string       `json:"address"`
 	State   report.State `json:"state"`
-	Ready   bool         `json:"ready"`  // it is live, and everything was checked and found right
-	Barred  bool         `json:"barred"` // saltweir will not move to it by itself
+	Ready   bool         `json:"ready"`   // it is live, and everything was checked and found right
+	Drained bool         `json:"drained"` // by an operator, so it is not ready however fit it is
+	Barred  bool         `json:"barred"`  // saltweir will not move to it by itself
 
 	KeyMatches         *bool  `json:"key_matches"`
 	KeyReason          string `json:"key_reason"`
@@ -110,7 +111,7 @@ func (p *pool) grade(row *Standby, of *master, wrongPort bool, now time.Time) re
 	case verdict == unknown, !of.accepted, row.Unchecked > 0:
 		return report.Unchecked
 	default:
-		row.Ready = row.State.Live()
+		row.Ready = row.State.Live() && !row.Drained
 		return report.Fit
 	}
 }

@@ -15,7 +15,7 @@ export function showPools({ status, standbys, changes }) {
         identity(master),
         html('div', {},
           html('p', { class: 'reason' }, sentence(master.reason)),
-          html('p', { class: 'muted' }, load(master, standbys.find((s) => s.pool === pool.name && s.address === master.address)))),
+          html('p', { class: 'muted' }, load(master, standbys.find((s) => s.pool === pool.name && s.address === master.address), status.pools))),
         timeline(pool, master, changes, seconds))),
       pool.names.filter((name) => name.error).map((name) =>
         html('p', { class: 'unresolved' }, badge('warning', 'DNS'), ` ${name.name} does not resolve: ${name.error}`)),
@@ -46,9 +46,12 @@ function roles(master) {
   return Object.keys(all).filter((role) => all[role]).map((role) => html('span', { class: `role ${role}` }, role));
 }
 
-function load(master, standby) {
+function load(master, standby, pools) {
   if (master.state === 'down' || master.state === 'unknown') return '';
-  if (master.drained && master.idle) return 'Idle: safe to stop';
+  if (master.drained && master.idle) {
+    const everywhere = pools.flatMap((pool) => pool.masters).every((m) => m.address !== master.address || (m.drained && m.idle));
+    return everywhere ? 'Idle: safe to stop' : 'Idle here, but still in use in another pool';
+  }
   if (standby && !master.active && !master.drained) return readiness(standby);
   return `${count(master.subscribers, 'minion')} · ${number(master.in_flight)} of ${number(master.limit)} slots in use · ${number(master.queued)} queued`;
 }

@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"strings"
@@ -22,7 +23,8 @@ func (e *Events) move(m *report.Move) {
 	if m.Planned {
 		level, message = slog.LevelInfo, "planned change of master"
 	}
-	e.log.Log(context.Background(), level, message, "pool", m.Pool, "from", m.From, "to", m.To, "reason", sentence(m.Reason))
+	const rest = "the other masters" // under spread
+	e.log.Log(context.Background(), level, message, "pool", m.Pool, "from", cmp.Or(m.From, rest), "to", cmp.Or(m.To, rest), "reason", sentence(m.Reason))
 }
 
 func (e *Events) serving(s *report.Serving) {

@@ -47,6 +47,7 @@ type link struct {
 	born     time.Time
 	distance time.Duration
 	id       uint64 // of its request; 0 while idle
+	signIn   bool
 	sent     time.Time
 }
 
@@ -143,7 +144,10 @@ func (u *upstream) finish(l *link, now time.Time) (id uint64, reusable bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	id, l.id = l.id, 0
-	reusable = id != 0 && u.links[l.conn] != nil && now.Sub(l.born) < maxAge && now.Sub(l.sent) < l.distance+slowReply
+	// In a storm every sign-in is slow. A dial for each would overflow the
+	// master's backlog of 5, and cost its operator a second for each lost SYN.
+	quick := l.signIn || now.Sub(l.sent) < l.distance+slowReply
+	reusable = id != 0 && u.links[l.conn] != nil && now.Sub(l.born) < maxAge && quick
 	if reusable {
 		u.idle = append(u.idle, l)
 	}
@@ -183,7 +187,7 @@ func (u *upstream) Queue(r transport.Request, sendable int) *sock.Conn {
 	}
 	l := u.idle[len(u.idle)-1]
 	u.idle = u.idle[:len(u.idle)-1]
-	l.id, l.sent = r.ID, time.Now()
+	l.id, l.signIn, l.sent = r.ID, r.SignIn, time.Now()
 	l.conn.Queue(emptyHead, r.Body)
 	return l.conn
 }

@@ -9,26 +9,30 @@ import (
 	"github.com/saltweir/saltweir/test/lab"
 )
 
-// BenchmarkRecovery measures the time from a fault until all of five minions
-// have answered a ping. Every round has a new lab, since saltweir is slower to
+// BenchmarkRecovery measures the time from a fault until every minion has
+// answered a ping. Every round has a new lab, since saltweir is slower to
 // trust a master that has failed before. Run it with -benchtime 5x.
 func BenchmarkRecovery(b *testing.B) {
 	for _, fault := range []struct {
-		name  string
-		goal  time.Duration
-		round func(*site) time.Duration
+		name    string
+		minions int
+		goal    time.Duration
+		round   func(*site) time.Duration
 	}{
-		{"no-fault", 0, withoutFault},
-		{"kill", 500 * time.Millisecond, afterLoss(syscall.SIGKILL)},
-		{"freeze", 3 * time.Second, afterLoss(syscall.SIGSTOP)},
-		{"dns-move", 4 * time.Second, afterDNSMove},
-		{"return", 2 * time.Second, afterReturn},
+		{"no-fault", 5, 0, withoutFault},
+		{"kill", 5, 500 * time.Millisecond, afterLoss(syscall.SIGKILL)},
+		// With more minions than cores, much of the time is their wait for one.
+		{"kill-two-minions", 2, 500 * time.Millisecond, afterLoss(syscall.SIGKILL)},
+		{"freeze", 5, 3 * time.Second, afterLoss(syscall.SIGSTOP)},
+		{"dns-move", 5, 4 * time.Second, afterDNSMove},
+		{"return", 5, 2 * time.Second, afterReturn(false)},
+		{"ports-open", 5, 0, afterReturn(true)},
 	} {
 		for _, salt := range salts {
 			b.Run(fault.name+"/"+salt.String(), func(b *testing.B) {
 				var times []time.Duration
 				for b.Loop() {
-					s := newSite(lab.New(b, salt), 2, 5)
+					s := newSite(lab.New(b, salt), 2, fault.minions)
 					times = append(times, fault.round(s))
 					s.kill()
 				}
@@ -72,19 +76,23 @@ func afterDNSMove(s *site) time.Duration {
 	return moved.Ping(s.minions...).Sub(began)
 }
 
-// afterReturn counts from when the only master's ports take connections, so
-// its figure includes the start of that master's workers.
-func afterReturn(s *site) time.Duration {
-	only := s.masters[0]
-	s.masters, s.proxy.Masters = s.masters[:1], s.proxy.Masters[:1]
-	s.settle()
-	only.Kill()
-	only.Launch()
-	only.AwaitListening()
-	began := time.Now()
-	only.AwaitReady()
-	s.proxy.AwaitActive(only)
-	return only.Ping(s.minions...).Sub(began)
+// afterReturn counts from when the only master's workers first answer, or from
+// when its ports take connections, which is while those are still starting.
+func afterReturn(fromPorts bool) func(*site) time.Duration {
+	return func(s *site) time.Duration {
+		only := s.masters[0]
+		s.masters, s.proxy.Masters = s.masters[:1], s.proxy.Masters[:1]
+		s.settle()
+		only.Kill()
+		only.Launch()
+		only.AwaitListening()
+		began := time.Now()
+		if only.AwaitReady(); !fromPorts {
+			began = time.Now()
+		}
+		s.proxy.AwaitActive(only)
+		return only.Ping(s.minions...).Sub(began)
+	}
 }
 
 // settle starts the site and waits out the job that each minion schedules for

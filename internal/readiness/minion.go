@@ -22,6 +22,7 @@ const (
 	retryOnProof   = 2 * time.Second
 	retryPending   = 5 * time.Second // at first; it grows with the time spent pending
 	retryPendingAt = 5 * time.Minute // at most
+	pendingFor     = time.Hour
 )
 
 // minion is what one pool knows of a minion's key.
@@ -95,11 +96,11 @@ func (m *minion) dueOnProof(to *master, now time.Time, interval time.Duration) b
 // dueAsPending is the one case that needs no proof, so that accepting the key of
 // an idle minion is noticed. A master that left this key pending, and has not
 // restarted since, has shown that it does not accept it by itself. A rejection
-// shows no such thing. Autosign files change without a restart, so this ends an
-// interval after the last proof.
-func (m *minion) dueAsPending(to *master, now time.Time, interval time.Duration) bool {
+// shows no such thing. Autosign files change without a restart, so this ends
+// pendingFor after the last proof.
+func (m *minion) dueAsPending(to *master, now time.Time) bool {
 	a := m.answerOf(to)
-	if m.signIn == nil || now.Sub(m.provedAt) > interval || a.outcome != report.Pending || a.life != to.life || !to.state.Live() {
+	if m.signIn == nil || now.Sub(m.provedAt) > pendingFor || a.outcome != report.Pending || a.life != to.life || !to.state.Live() {
 		return false
 	}
 	return now.Sub(a.at) >= min(max(retryPending, a.at.Sub(a.since)/10), retryPendingAt)

@@ -252,7 +252,7 @@ func (p *pool) next(to *master, now time.Time) (question, bool) {
 		}
 	}
 	for len(to.pending) > 0 {
-		if m, ok := p.minions.Peek(pop(&to.pending)); ok && m.dueAsPending(to, now, p.interval) {
+		if m, ok := p.minions.Peek(pop(&to.pending)); ok && m.dueAsPending(to, now) {
 			q.minion, q.signIn = m, m.signIn
 			return q, true
 		}

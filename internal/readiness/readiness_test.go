@@ -106,7 +106,7 @@ func TestADeletedKeyStaysDeleted(t *testing.T) {
 		"when an autosign rule comes long after it was pending": func(f *fleet) {
 			f.restart("b", func() { f.b.autoAccept = false })
 			f.join("web")
-			f.wait(interval)
+			f.wait(pendingFor)
 			f.deleteWeb()
 			f.change(func() { f.b.autoAccept = true })
 		},

@@ -84,7 +84,7 @@ func (p *pool) count(row *Standby, of *master, member roster.Member, now time.Ti
 		row.NotAccepted = append(row.NotAccepted, member.ID)
 	default:
 		row.NotAccepted = append(row.NotAccepted, member.ID)
-		if member.Present && len(of.pending) < maxPending && m.dueAsPending(of, now, p.interval) {
+		if member.Present && len(of.pending) < maxPending && m.dueAsPending(of, now) {
 			of.pending = append(of.pending, member.ID)
 			of.rouse()
 		}

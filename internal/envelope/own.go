@@ -2,8 +2,6 @@ package envelope
 
 import (
 	"github.com/vmihailenco/msgpack/v5"
-
-	"github.com/saltweir/saltweir/internal/pack"
 )
 
 // These are all the messages that saltweir makes up itself.
@@ -30,8 +28,7 @@ func Echo(n uint64) []byte {
 // ReadEcho returns the number in the reply to an Echo. Any other reply, such
 // as that of a cluster peer that is not ready, is no echo.
 func ReadEcho(body []byte) (n uint64, ok bool) {
-	v, _ := pack.Parse(body, ReplyNesting)
-	number, ok := v.Get("saltweir").Uint()
+	number, ok := Parse(body).Get("saltweir").Uint()
 	return uint64(number), ok
 }
 

@@ -26,6 +26,12 @@ type Reply struct {
 	KeyMark [sha256.Size]byte
 }
 
+// Parse reads a message within ReplyNesting. Anything that is not msgpack is the absent value.
+func Parse(b []byte) pack.Value {
+	v, _ := pack.Parse(b, ReplyNesting)
+	return v
+}
+
 // ReadReply reads the reply to r.
 func ReadReply(r *Request, body []byte) Reply {
 	v, err := pack.Parse(body, ReplyNesting)
@@ -64,7 +70,7 @@ func isCiphertext(b []byte) bool {
 
 // Digests returns the fields of a report.Answer that describe a reply's signature.
 func Digests(body []byte) (signed, signature string) {
-	v, _ := pack.Parse(body, ReplyNesting)
+	v := Parse(body)
 	load, hasLoad := v.Get("load").Bytes()
 	sig, hasSig := v.Get("sig").Bytes()
 	if !hasLoad || !hasSig {
@@ -79,7 +85,7 @@ func readSignInReply(r *Request, v pack.Value) Reply {
 	if load := v.Get("load"); load.IsMap() {
 		v = load
 	} else if signed, ok := load.Bytes(); ok {
-		v, _ = pack.Parse(signed, ReplyNesting)
+		v = Parse(signed)
 	}
 
 	var reply Reply

@@ -11,6 +11,7 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/saltweir/saltweir/internal/envelope"
 	"github.com/saltweir/saltweir/internal/pack"
 	"github.com/saltweir/saltweir/internal/saltcrypt"
 )
@@ -55,9 +56,9 @@ func (m *Minion) drain(ctx context.Context) {
 func (m *Minion) take(ctx context.Context, publish pack.Value) {
 	// From 3007, tcp packs a publish twice.
 	if packed, ok := publish.Bytes(); ok {
-		publish = parse(packed)
+		publish = envelope.Parse(packed)
 	}
-	sealed := content(publish.Get("load"))
+	sealed := publish.Get("load").Content()
 	job, err := m.open(sealed)
 	if errors.Is(err, saltcrypt.ErrWrongKey) {
 		if err = m.signIn(ctx); err == nil {
@@ -71,7 +72,7 @@ func (m *Minion) take(ctx context.Context, publish pack.Value) {
 		return
 	}
 
-	jid := text(job.Get("jid"))
+	jid := job.Get("jid").Text()
 	if serial, ok := job.Get("serial").Uint(); ok {
 		if serial <= m.inbox.serial {
 			m.report(PublishRefused, jid, nil)
@@ -91,7 +92,7 @@ func (m *Minion) open(sealed []byte) (pack.Value, error) {
 		m.inbox.key, m.inbox.serial = key, -1
 	}
 	plain, err := m.inbox.key.Open(sealed, "")
-	return parse(plain), err
+	return envelope.Parse(plain), err
 }
 
 // targets matches globs and lists. A simulated minion has no grains or pillar
@@ -100,7 +101,7 @@ func targets(job pack.Value, id string) bool {
 	target := job.Get("tgt")
 	switch kind := job.Get("tgt_type"); {
 	case kind == nil || kind.Is("glob"):
-		matched, _ := path.Match(strings.ReplaceAll(text(target), "[!", "[^"), id)
+		matched, _ := path.Match(strings.ReplaceAll(target.Text(), "[!", "[^"), id)
 		return matched
 	case kind.Is("list"):
 		for item := range target.Items() {
@@ -108,13 +109,13 @@ func targets(job pack.Value, id string) bool {
 				return true
 			}
 		}
-		return slices.Contains(strings.Split(text(target), ","), id)
+		return slices.Contains(strings.Split(target.Text(), ","), id)
 	}
 	return false
 }
 
 func (m *Minion) giveReturn(ctx context.Context, jid string, job pack.Value) {
-	fun, args := text(job.Get("fun")), []msgpack.RawMessage{}
+	fun, args := job.Get("fun").Text(), []msgpack.RawMessage{}
 	for arg := range job.Get("arg").Items() {
 		args = append(args, msgpack.RawMessage(arg))
 	}

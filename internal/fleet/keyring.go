@@ -74,11 +74,11 @@ func (k *keyring) pin(pem []byte) error {
 func (k *keyring) sharedKey(accepted pack.Value) (*saltcrypt.Crypticle, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	signature := content(accepted.Get("sig"))
+	signature := accepted.Get("sig").Content()
 	if known := k.shared[string(signature)]; known != nil {
 		return known, nil
 	}
-	keyString, err := k.private.Decrypt(content(accepted.Get("aes")), encryption)
+	keyString, err := k.private.Decrypt(accepted.Get("aes").Content(), encryption)
 	if err == nil {
 		err = k.master.VerifyKeyString(string(keyString), signature)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/saltweir/saltweir/internal/envelope"
 	"github.com/saltweir/saltweir/internal/pack"
 	"github.com/saltweir/saltweir/internal/saltcrypt"
 )
@@ -84,14 +85,14 @@ func (m *Minion) transfer(ctx context.Context, load Load, timeout time.Duration)
 
 func (m *Minion) openReply(reply pack.Value, key *saltcrypt.Crypticle, nonce string) (pack.Value, error) {
 	if wrapped, isPillar := reply.Get("key").Bytes(); isPillar {
-		return m.openPillar(wrapped, content(reply.Get("pillar")), nonce)
+		return m.openPillar(wrapped, reply.Get("pillar").Content(), nonce)
 	}
 	sealed, ok := reply.Bytes()
 	if !ok || len(sealed) >= shortReply && isASCII(sealed) {
 		return nil, fmt.Errorf("the master answered %.80q", []byte(reply))
 	}
 	plain, err := key.Open(sealed, nonce)
-	return parse(plain), err
+	return envelope.Parse(plain), err
 }
 
 // openPillar reads a reply that has a key of its own.
@@ -104,7 +105,7 @@ func (m *Minion) openPillar(wrapped, sealed []byte, nonce string) (pack.Value, e
 	if err != nil {
 		return nil, err
 	}
-	signed := parse(content(parse(plain).Get("data")))
+	signed := envelope.Parse(envelope.Parse(plain).Get("data").Content())
 	if !signed.Get("nonce").Is(nonce) {
 		return nil, errors.New("the pillar has the nonce of another request")
 	}

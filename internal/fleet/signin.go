@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/saltweir/saltweir/internal/envelope"
 	"github.com/saltweir/saltweir/internal/pack"
 	"github.com/saltweir/saltweir/internal/saltcrypt"
 )
@@ -109,8 +110,8 @@ func (m *Minion) askToSignIn(ctx context.Context, c *channel, request []byte) (r
 
 func (m *Minion) readSignInReply(reply pack.Value, nonce string) error {
 	keys := m.fleet.keys
-	signed := content(reply.Get("load"))
-	load := parse(signed)
+	signed := reply.Get("load").Content()
+	load := envelope.Parse(signed)
 	if load == nil {
 		return fmt.Errorf("the master answered a sign-in with %.80q", []byte(reply))
 	}
@@ -120,7 +121,7 @@ func (m *Minion) readSignInReply(reply pack.Value, nonce string) error {
 		}
 	}
 	master, _ := keys.pinned()
-	if master != nil && master.Verify(signed, content(reply.Get("sig")), signing) != nil {
+	if master != nil && master.Verify(signed, reply.Get("sig").Content(), signing) != nil {
 		return errors.New("the sign-in reply is not signed with the master's key")
 	}
 	switch pending, hasRet := load.Get("ret").Bool(); {
@@ -131,7 +132,7 @@ func (m *Minion) readSignInReply(reply pack.Value, nonce string) error {
 	case hasRet:
 		return errRejected
 	case load.Get("pub_key") == nil:
-		return fmt.Errorf("the master answered a sign-in with %.80q", text(load.Get("ret")))
+		return fmt.Errorf("the master answered a sign-in with %.80q", load.Get("ret").Text())
 	}
 
 	shared, err := keys.sharedKey(load)

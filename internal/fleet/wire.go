@@ -53,7 +53,7 @@ func (zeromq) read(c *sock.Conn) (string, pack.Value, error) {
 			return "", nil, err
 		}
 		if _, _, isCommand := m.Command(); !isCommand {
-			return "", parse(m.Body()), nil
+			return "", envelope.Parse(m.Body()), nil
 		}
 	}
 }
@@ -74,7 +74,7 @@ func (tcp) send(c *sock.Conn, mid string, body []byte) {
 
 func (tcp) read(c *sock.Conn) (string, pack.Value, error) {
 	frame, err := tcpframe.Read(c, tcpframe.Limits{Size: maxMessage, Nesting: envelope.ReplyNesting})
-	return text(frame.Head.Get("mid")), frame.Body, err
+	return frame.Head.Get("mid").Text(), frame.Body, err
 }
 
 func (tcp) blob(b []byte) any { return b }
@@ -90,16 +90,3 @@ func encode(load Load) []byte {
 	}
 	return b
 }
-
-// parse returns the absent value for anything that is not msgpack.
-func parse(b []byte) pack.Value {
-	v, _ := pack.Parse(b, envelope.ReplyNesting)
-	return v
-}
-
-func content(v pack.Value) []byte {
-	b, _ := v.Bytes()
-	return b
-}
-
-func text(v pack.Value) string { return string(content(v)) }

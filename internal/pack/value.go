@@ -42,6 +42,15 @@ func (v Value) Bytes() (content []byte, ok bool) {
 	return nil, false
 }
 
+// Content is Bytes, with nil for any other value.
+func (v Value) Content() []byte {
+	content, _ := v.Bytes()
+	return content
+}
+
+// Text is Content as a string.
+func (v Value) Text() string { return string(v.Content()) }
+
 // Is reports whether v is a str or bin with this content.
 func (v Value) Is(text string) bool {
 	content, ok := v.Bytes()

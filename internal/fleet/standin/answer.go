@@ -26,7 +26,7 @@ func newAESKey() *aesKey {
 func (m *Master) answer(ctx context.Context, request pack.Value) []byte {
 	switch load := request.Get("load"); {
 	case request.Get("enc").Is("aes"):
-		return m.answerEncrypted(ctx, text(request.Get("id")), content(load))
+		return m.answerEncrypted(ctx, request.Get("id").Text(), load.Content())
 	case load.Get("cmd").Is("ping"):
 		return load
 	case load.Get("cmd").Is("_auth"):
@@ -39,7 +39,7 @@ func (m *Master) answer(ctx context.Context, request pack.Value) []byte {
 
 func (m *Master) begin(ctx context.Context, load pack.Value) {
 	if m.config.Work != nil {
-		m.config.Work(ctx, Request{Minion: text(load.Get("id")), Command: text(load.Get("cmd")), Load: load})
+		m.config.Work(ctx, Request{Minion: load.Get("id").Text(), Command: load.Get("cmd").Text(), Load: load})
 	}
 }
 
@@ -54,36 +54,36 @@ func (m *Master) answerEncrypted(ctx context.Context, id string, sealed []byte) 
 	if err != nil {
 		return envelope.BadLoad
 	}
-	load := parse(plain)
+	load := envelope.Parse(plain)
 	m.begin(ctx, load)
-	return encode(key.Seal(encode(true), text(load.Get("nonce"))))
+	return encode(key.Seal(encode(true), load.Get("nonce").Text()))
 }
 
 func (m *Master) signIn(ctx context.Context, load pack.Value) ([]byte, error) {
 	m.begin(ctx, load)
-	id, decision := text(load.Get("id")), Accept
+	id, decision := load.Get("id").Text(), Accept
 	if m.config.Decide != nil {
 		decision = m.config.Decide(id)
 	}
 	reply := fields{"ret": decision == Pend}
-	if decision == Accept && len(content(load.Get("pub"))) > 0 {
+	if decision == Accept && len(load.Get("pub").Content()) > 0 {
 		var err error
 		if reply, err = m.keysFor(id, load); err != nil {
 			return nil, err
 		}
 	}
-	reply["nonce"] = text(load.Get("nonce"))
+	reply["nonce"] = load.Get("nonce").Text()
 	signed := encode(reply)
-	signature, err := m.config.Key.Sign(signed, saltcrypt.Signing(text(load.Get("sig_algo"))))
+	signature, err := m.config.Key.Sign(signed, saltcrypt.Signing(load.Get("sig_algo").Text()))
 	return encode(fields{"enc": "clear", "load": signed, "sig": signature}), err
 }
 
 func (m *Master) keysFor(id string, load pack.Value) (fields, error) {
-	public, err := saltcrypt.ParsePublicKey(content(load.Get("pub")))
+	public, err := saltcrypt.ParsePublicKey(load.Get("pub").Content())
 	if err != nil {
 		return nil, err
 	}
-	algorithm := saltcrypt.Encryption(text(load.Get("enc_algo")))
+	algorithm := saltcrypt.Encryption(load.Get("enc_algo").Text())
 	shared := m.shared.Load()
 	session, _ := m.sessions.LoadOrStore(id, newAESKey())
 	secrets := map[string][]byte{"aes": []byte(shared.text), "session": []byte(session.(*aesKey).text)}

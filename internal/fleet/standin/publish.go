@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/internal/envelope"
 	"github.com/saltweir/saltweir/internal/sock"
 )
 
@@ -26,7 +27,7 @@ func (m *Master) serveSubscriber(_ context.Context, c *sock.Conn) {
 			return
 		}
 		if m.config.Transport == config.TCP {
-			if _, err := m.shared.Load().Open(content(parse(body).Get("load")), ""); err != nil {
+			if _, err := m.shared.Load().Open(envelope.Parse(body).Get("load").Content(), ""); err != nil {
 				continue
 			}
 		}

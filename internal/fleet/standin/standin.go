@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 
 	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/internal/envelope"
 	"github.com/saltweir/saltweir/internal/pack"
 	"github.com/saltweir/saltweir/internal/saltcrypt"
 	"github.com/saltweir/saltweir/internal/sock"
@@ -178,7 +179,7 @@ func (m *Master) serveRequests(ctx context.Context, c *sock.Conn) {
 			return
 		}
 		select {
-		case m.workers[m.dealt.Add(1)%uint64(len(m.workers))] <- task{c, route, parse(body)}:
+		case m.workers[m.dealt.Add(1)%uint64(len(m.workers))] <- task{c, route, envelope.Parse(body)}:
 		case <-ctx.Done():
 			return
 		}

@@ -7,7 +7,6 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/saltweir/saltweir/internal/envelope"
-	"github.com/saltweir/saltweir/internal/pack"
 	"github.com/saltweir/saltweir/internal/sock"
 	"github.com/saltweir/saltweir/internal/tcpframe"
 	"github.com/saltweir/saltweir/internal/zmtp"
@@ -72,16 +71,3 @@ func encode(v any) []byte {
 	}
 	return b.Bytes()
 }
-
-// parse returns the absent value for anything that is not msgpack.
-func parse(b []byte) pack.Value {
-	v, _ := pack.Parse(b, envelope.ReplyNesting)
-	return v
-}
-
-func content(v pack.Value) []byte {
-	b, _ := v.Bytes()
-	return b
-}
-
-func text(v pack.Value) string { return string(content(v)) }

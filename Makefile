@@ -78,6 +78,9 @@ fuzz:
 		done; \
 	done
 
+# Each part of the project adds its own targets.
+include $(wildcard dashboards/*.mk deploy/*.mk test/*/*.mk)
+
 clean:
 	rm -rf bin
 

@@ -24,6 +24,8 @@ type Options struct {
 	// proxy's lock held. So it must not wait for anyone who is calling the proxy.
 	Report report.Sink
 	Memory report.Memory
+	// Secrets has Report given report.Sealed and report.SharedKey.
+	Secrets bool
 }
 
 // Proxy serves the pools of one configuration.
@@ -31,6 +33,7 @@ type Proxy struct {
 	config   config.Config // Reload changes, under mu, the few settings that are read only under it
 	report   report.Sink
 	memory   report.Memory
+	secrets  bool
 	resolver *discovery.Resolver
 	crowd    *gate.Crowd
 	budget   *sock.Budget
@@ -52,7 +55,7 @@ type Proxy struct {
 // New binds the ports of every pool. The caller must go on to Run, which frees them.
 func New(cfg config.Config, opts Options) (*Proxy, error) {
 	p := &Proxy{
-		config: cfg, report: opts.Report, memory: opts.Memory,
+		config: cfg, report: opts.Report, memory: opts.Memory, secrets: opts.Secrets,
 		resolver: discovery.New(discovery.Config{
 			Servers: cfg.DNS.Servers, MinTTL: cfg.DNS.MinTTL, MaxTTL: cfg.DNS.MaxTTL, IPv6: cfg.DNS.IPv6,
 		}),
@@ -170,6 +173,14 @@ func (p *Proxy) tick(ctx context.Context) {
 		}
 		p.unlock()
 	}
+}
+
+// reportSealed reports e, with its encrypted message if a reader can open that.
+func (p *Proxy) reportSealed(e report.Event, envelope []byte) {
+	if p.secrets && envelope != nil {
+		e = &report.Sealed{Event: e, Envelope: envelope}
+	}
+	p.report(e)
 }
 
 // flushLater has unlock flush c.

@@ -133,7 +133,11 @@ func (r *request) end(reply envelope.Reply, replyBytes int, now time.Time) {
 	if reply.Pillar {
 		done.Kind = report.KindPillar
 	}
-	pl.report(done)
+	if r.Kind == report.KindEncrypted {
+		pl.reportSealed(done, r.body)
+	} else {
+		pl.report(done)
+	}
 	if reply.Outcome == report.Accepted {
 		pl.report(&report.Admitted{
 			Time: now, Pool: done.Pool, Master: done.Master, MinionID: r.MinionID, SignIn: r.body, MasterKey: reply.MasterKey,

@@ -11,7 +11,7 @@ VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo de
 LABS      ?= 3
 RUN       ?= .
 BENCH     ?= .
-BENCHTIME ?= 5x
+BENCHTIME ?= 1x
 FUZZTIME  ?= 10s
 
 # A package runs real Salt if it is the lab, or if its tests import the lab.
@@ -26,7 +26,7 @@ RUFF_FLAGS   := --no-cache --line-length 120 --target-version py310
 # Salt's loader puts these names into each module that it loads.
 SALT_GLOBALS := builtins = ["__opts__", "__salt__", "__context__", "__grains__", "__pillar__", "__runners__"]
 
-.PHONY: build demo demo-salt test test-unit test-salt lint lint-go lint-python bench fuzz clean
+.PHONY: build demo demo-salt test test-unit test-salt lint lint-go lint-python bench-go fuzz clean
 .NOTPARALLEL:
 
 build:
@@ -64,7 +64,7 @@ lint-python: $(PYTHON_TOOLS)/installed
 	done
 
 # On real Salt a round takes seconds, so those benchmarks run a number of rounds.
-bench:
+bench-go:
 	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchmem $(UNIT_PACKAGES)
 	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime $(BENCHTIME) -timeout 60m $(SALT_PACKAGES)
 

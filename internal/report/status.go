@@ -61,6 +61,29 @@ type MasterStatus struct {
 	Limit       int  `json:"limit"`
 	// WrongPublishPort is the sentence of the WrongPublishPort event, while it holds.
 	WrongPublishPort string `json:"wrong_publish_port,omitempty"`
+	// Identity is nil unless saltweir has one.
+	Identity *IdentityStatus `json:"identity,omitempty"`
+}
+
+// IdentityState is how saltweir's last sign-in to a master ended.
+type IdentityState string
+
+// The states of an identity. In all but IdentityAccepted, that master is served as if there were no key.
+const (
+	IdentityUnknown    IdentityState = "unknown" // the master is down, or has not answered
+	IdentityAccepted   IdentityState = "accepted"
+	IdentityRefused    IdentityState = "refused"    // the master holds the key pending, rejects it, or answers with an error
+	IdentityDistrusted IdentityState = "distrusted" // a minion would not believe this master
+)
+
+// IdentityStatus is how saltweir's identity stands with one master.
+type IdentityStatus struct {
+	ID    string        `json:"id"`
+	State IdentityState `json:"state"`
+	// Detail says why it is refused or distrusted, as a clause about the master: "it holds the key pending".
+	Detail string `json:"detail,omitempty"`
+	// DeepProbe says, in the same way, why the deep probe keeps failing.
+	DeepProbe string `json:"deep_probe,omitempty"`
 }
 
 // NameStatus is the state of a master's name in DNS.

@@ -72,6 +72,8 @@ func (r *reloader) apply() (none control.Reloaded, err error) {
 		compare("presence", c.Presence, next.Presence),
 		compare("journal", c.Journal, next.Journal),
 		compare("readiness", c.Readiness, next.Readiness),
+		compare("identity", identitySettings(c.Identity), identitySettings(next.Identity)),
+		compare("session_keys", keyFolders(c.SessionKeys), keyFolders(next.SessionKeys)),
 	), refused...)
 	applied := changed(
 		adopt("log.level", &c.Log.Level, next.Log.Level),
@@ -103,10 +105,29 @@ func adoptPool(prefix string, p *config.Pool, next config.Pool) []string {
 		adopt(prefix+"masters", &p.Masters, next.Masters),
 		adopt(prefix+"failback_after", &p.FailbackAfter, next.FailbackAfter),
 		adopt(prefix+"max_in_flight", &p.MaxInFlight, next.MaxInFlight),
+		// It only counts at the start, so there is nothing to restart for.
+		adopt(prefix+"restart_replay", &p.RestartReplay, next.RestartReplay),
 		adopt(prefix+"allow_commands", &p.AllowCommands, next.AllowCommands),
 		adopt(prefix+"allow_networks", &p.AllowNetworks, next.AllowNetworks),
 		adopt(prefix+"proxy_protocol_from", &p.ProxyProtocol, next.ProxyProtocol),
 	)
+}
+
+// identitySettings and keyFolders leave out the origin: a line that has moved is no change.
+func identitySettings(id *config.Identity) (settings config.Identity) {
+	if id != nil {
+		settings = *id
+		settings.Origin = ""
+	}
+	return settings
+}
+
+func keyFolders(entries []config.SessionKeys) []config.SessionKeys {
+	entries = slices.Clone(entries)
+	for i := range entries {
+		entries[i].Origin = ""
+	}
+	return entries
 }
 
 // compare returns key if the values differ.

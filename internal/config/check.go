@@ -37,6 +37,12 @@ func (r *reader) finish(c *Config) error {
 	if err := r.checkLoops(c); err != nil {
 		return err
 	}
+	if err := r.finishIdentity(c); err != nil {
+		return err
+	}
+	if err := r.checkSessionKeys(c); err != nil {
+		return err
+	}
 	return checkAdmin(c)
 }
 

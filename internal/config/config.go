@@ -22,6 +22,8 @@ type Config struct {
 	Presence        Presence      // presence
 	Journal         Journal       // journal
 	Readiness       Readiness     // readiness
+	Identity        *Identity     // identity: nil is keyless
+	SessionKeys     []SessionKeys // session_keys
 	Pools           []Pool        // pools
 
 	// AdminOrigin is where Admin was set, or would be: "saltweir.yaml:1",
@@ -92,6 +94,28 @@ type Readiness struct {
 	Interval time.Duration // interval: after which a good answer is checked again
 }
 
+// Identity is the minion as which saltweir signs in. Its files have not been read.
+type Identity struct {
+	ID            string // id
+	Key           string // key: the minion's private key
+	MasterKey     string // master_key: empty only if MasterSignKey is set
+	MasterSignKey string // master_sign_key: for masters with master_sign_pubkey
+	SignInAhead   bool   // sign_in_ahead
+	DeepProbe     bool   // deep_probe
+
+	// Origin is where identity was set: "saltweir.yaml:7".
+	Origin string
+}
+
+// SessionKeys is a folder of a master's session keys. It has not been read.
+type SessionKeys struct {
+	Master string // master: HOST or HOST:RET_PORT; empty for every master. See Covers.
+	Path   string // path
+
+	// Origin is where the entry was set: "saltweir.yaml:7".
+	Origin string
+}
+
 // The transports, policies and placement keys of a Pool.
 const (
 	ZeroMQ = "zeromq"
@@ -116,6 +140,7 @@ type Pool struct {
 	PlaceBy       string         // place_by: spread only
 	FailbackAfter time.Duration  // failback_after: failover only; 0 is "never"
 	MaxInFlight   int            // max_in_flight: per master; 0 is "auto"
+	RestartReplay time.Duration  // restart_replay: how long after the start publishes are kept; 0 is off
 	SubscriberIDs bool           // subscriber_ids: learn a zeromq subscriber's id by the ZMTP 2.0 handshake
 	AllowCommands []string       // allow_commands: clear commands besides _auth and ping
 	AllowNetworks []netip.Prefix // allow_networks: empty allows all
@@ -191,6 +216,7 @@ func DefaultPool() Pool {
 		Transport:     ZeroMQ,
 		Policy:        Failover,
 		PlaceBy:       ByAddress,
+		RestartReplay: 30 * time.Second,
 		SubscriberIDs: true,
 	}
 }

@@ -54,7 +54,7 @@ func TestDocumentedDefaultsAreTheDefaults(t *testing.T) {
 		}
 		fresh := func() Config {
 			c := mustLoad(t, "pools: {masters: salt1}")
-			c.Pools[0].TLS = new(TLS)
+			c.Pools[0].TLS, c.Identity = new(TLS), new(Identity)
 			return c
 		}
 		c := fresh()
@@ -63,6 +63,8 @@ func TestDocumentedDefaultsAreTheDefaults(t *testing.T) {
 			k.nested, rest = masterKeys(&c.Pools[0].Masters[0]), below
 		} else if below, ok := strings.CutPrefix(path, "pools.tls."); ok {
 			k.nested, rest = r.tlsKeys(c.Pools[0].TLS), below
+		} else if below, ok := strings.CutPrefix(path, "identity."); ok {
+			k.nested, rest = r.identityKeys(c.Identity), below
 		} else if below, ok := strings.CutPrefix(path, "pools."); ok {
 			k.nested, rest = r.poolKeys(&c.Pools[0]), below
 		}

@@ -56,13 +56,15 @@ func (r *reader) configKeys(c *Config) []key {
 			scalar("rate", &c.Readiness.Rate, atLeast(1)),
 			scalar("interval", &c.Readiness.Interval, parsePeriod),
 		),
+		optional("identity", &c.Identity, r.identityKeys),
+		records("session_keys", &c.SessionKeys, r.sessionKeysKeys, r.readSessionKeys),
 		records("pools", &c.Pools, r.poolKeys, r.readPool),
 	}
 }
 
 func (r *reader) poolKeys(p *Pool) []key {
 	return []key{
-		scalar("name", &p.Name, parsePoolName),
+		scalar("name", &p.Name, parsePrintable),
 		scalar("listen", &p.Listen, parseListen),
 		scalar("publish_port", &p.PublishPort, parsePort),
 		scalar("ret_port", &p.RetPort, parsePort),
@@ -71,6 +73,7 @@ func (r *reader) poolKeys(p *Pool) []key {
 		scalar("place_by", &p.PlaceBy, oneOf(ByAddress, ByID)),
 		scalar("failback_after", &p.FailbackAfter, parseFailback),
 		scalar("max_in_flight", &p.MaxInFlight, parseInFlight),
+		scalar("restart_replay", &p.RestartReplay, parseReplay),
 		scalar("subscriber_ids", &p.SubscriberIDs, parseBool),
 		list("allow_commands", &p.AllowCommands, parseCommand),
 		list("allow_networks", &p.AllowNetworks, parseNetwork),
@@ -99,6 +102,24 @@ func (r *reader) tlsKeys(t *TLS) []key {
 		scalar("client_cert", &t.ClientCert, r.parsePath),
 		scalar("client_key", &t.ClientKey, r.parsePath),
 		scalar("vouch_for_any_minion", &t.VouchForAnyMinion, parseBool),
+	}
+}
+
+func (r *reader) identityKeys(id *Identity) []key {
+	return []key{
+		scalar("id", &id.ID, parsePrintable),
+		scalar("key", &id.Key, r.parsePath),
+		scalar("master_key", &id.MasterKey, r.parsePath),
+		scalar("master_sign_key", &id.MasterSignKey, r.parsePath),
+		scalar("sign_in_ahead", &id.SignInAhead, parseBool),
+		scalar("deep_probe", &id.DeepProbe, parseBool),
+	}
+}
+
+func (r *reader) sessionKeysKeys(s *SessionKeys) []key {
+	return []key{
+		scalar("master", &s.Master, parseMasterName),
+		scalar("path", &s.Path, r.parsePath),
 	}
 }
 

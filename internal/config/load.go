@@ -1,12 +1,14 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // maxFileSize keeps a wrong path, such as that of a log, from filling memory.
@@ -14,7 +16,16 @@ const maxFileSize = 4 << 20
 
 // Load reads and checks a config file. Its error is one line for the operator:
 // the file, the line, the cause and the remedy.
-func Load(path string) (Config, error) {
+func Load(path string) (Config, error) { return loadFile(path, false) }
+
+// Peek is Load for a verb that is run in a shell, beside the service, and needs
+// only a part of the file. It opens no file that the config names, and takes
+// credentials to be where systemd keeps those of the packaged service.
+func Peek(path string) (Config, error) { return loadFile(path, true) }
+
+const serviceCredentials = "/run/credentials/saltweir.service"
+
+func loadFile(path string, peek bool) (Config, error) {
 	data, err := readFile(path)
 	if err != nil {
 		return Config{}, errorAt(path, "cannot read the config file: %w; check its path and permissions", err)
@@ -23,7 +34,9 @@ func Load(path string) (Config, error) {
 	if err != nil {
 		return Config{}, errorAt(path, "cannot tell the config file's folder: %w; give an absolute path", err)
 	}
-	return newReader(path, dir).load(data)
+	r := newReader(path, dir)
+	r.peek = peek
+	return r.load(data)
 }
 
 func (r *reader) load(data []byte) (Config, error) {
@@ -68,9 +81,25 @@ func withoutPath(err error) error {
 	return err
 }
 
+// credential returns the name of a file that systemd's LoadCredential= provides.
+func credential(path string) (string, bool) {
+	if name, ok := strings.CutPrefix(path, "${CREDENTIALS_DIRECTORY}/"); ok {
+		return name, true
+	}
+	return strings.CutPrefix(path, "$CREDENTIALS_DIRECTORY/")
+}
+
 func (r *reader) parsePath(s string) (string, error) {
 	if filepath.IsAbs(s) {
 		return filepath.Clean(s), nil
+	}
+	if name, ok := credential(s); ok {
+		dir := os.Getenv("CREDENTIALS_DIRECTORY")
+		if dir == "" && !r.peek {
+			return "", fmt.Errorf("%q needs CREDENTIALS_DIRECTORY, which is not set; systemd sets it for a service with LoadCredential=, "+
+				"and elsewhere set it yourself, as in CREDENTIALS_DIRECTORY=%s", s, serviceCredentials)
+		}
+		return filepath.Join(cmp.Or(dir, serviceCredentials), name), nil
 	}
 	if s[0] == '~' || s[0] == '$' {
 		return "", fmt.Errorf("%q is not expanded as a shell would; write the path in full", s)

@@ -119,7 +119,7 @@ pools:
     allow_commands: [publish, anything_else]
     allow_networks: [10.1.2.3/8, 192.0.2.7, "::ffff:198.51.100.0/120"]
     proxy_protocol_from: 2001:db8::/32
-  - {listen: "::", transport: tcp, failback_after: 7d, subscriber_ids: off, masters: salt3}
+  - {listen: "::", transport: tcp, failback_after: 7d, subscriber_ids: off, restart_replay: 0s, masters: salt3}
 `
 
 func TestEveryKeyReachesItsField(t *testing.T) {
@@ -136,7 +136,7 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 		Readiness: Readiness{Rate: 19, Interval: 20 * time.Minute},
 		Pools: []Pool{{
 			Name: "shards", Origin: "saltweir.yaml:31", Listen: loopback4, PublishPort: 4605, RetPort: 4606,
-			Transport: ZeroMQ, Policy: Spread, PlaceBy: ByID, MaxInFlight: 16, SubscriberIDs: true,
+			Transport: ZeroMQ, Policy: Spread, PlaceBy: ByID, MaxInFlight: 16, SubscriberIDs: true, RestartReplay: 30 * time.Second,
 			AllowCommands: []string{"publish", "anything_else"},
 			AllowNetworks: []netip.Prefix{prefix("10.0.0.0/8"), prefix("192.0.2.7/32"), prefix("198.51.100.0/24")},
 			ProxyProtocol: []netip.Prefix{prefix("2001:db8::/32")},

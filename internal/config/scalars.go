@@ -62,7 +62,7 @@ func parseBool(s string) (bool, error) {
 	return false, fmt.Errorf("%q is neither true nor false; use one of the two", s)
 }
 
-func parsePoolName(s string) (string, error) {
+func parsePrintable(s string) (string, error) {
 	if strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsPrint(r) }) {
 		return "", fmt.Errorf("%q has a character that cannot be printed; remove it", s)
 	}
@@ -163,6 +163,17 @@ func parseFailback(s string) (time.Duration, error) {
 		return 0, fmt.Errorf("%w, or never", err)
 	}
 	return max(d, time.Nanosecond), nil // zero is taken by "never"
+}
+
+func parseReplay(s string) (time.Duration, error) {
+	d, err := ParseDuration(s)
+	if err != nil {
+		return 0, fmt.Errorf("%w, or 0s for none", err)
+	}
+	if d > 2*time.Minute {
+		return 0, fmt.Errorf("%q is too long, since a job would run well after its caller gave up; give at most 2m", s)
+	}
+	return d, nil
 }
 
 func parseRetention(s string) (time.Duration, error) {

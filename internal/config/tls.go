@@ -34,6 +34,8 @@ func (r *reader) checkTLS(p *Pool) error {
 	case t.ClientCert != "" && t.ClientCA == "" && !t.VouchForAnyMinion:
 		return errorAt(r.origin(&t.ClientCert), "client_cert without client_ca would take any peer past the masters' certificate check; "+
 			"set client_ca, or vouch_for_any_minion: true if that is meant")
+	case r.peek:
+		return nil
 	}
 	if err := r.checkKeyPair(&t.Cert, &t.Key); err != nil {
 		return err

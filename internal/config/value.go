@@ -12,6 +12,7 @@ import (
 type reader struct {
 	file string // as the operator named it; empty for flags
 	dir  string // what relative paths start from; empty for flags
+	peek bool   // see Peek
 	// given holds the value that set each field, by the field's address, so
 	// that a check across fields can tell a default apart and name a line.
 	given map[any]value

@@ -43,7 +43,7 @@ type Request struct {
 	MinionID  string // a claim; empty in encrypted requests before protocol 3
 	Version   int    // Salt's protocol version; 0 if the envelope has none
 	Kind      Kind
-	Command   string // clear requests only
+	Command   string // of a clear request, or of one that a key has opened
 	Outcome   Outcome
 	Detail    string // why, for Error and Abandoned, in saltweir's own words
 	Verified  bool   // the master accepted the sign-in or gave an encrypted reply, so it knows MinionID
@@ -55,8 +55,9 @@ type Request struct {
 	RequestBytes int
 	ReplyBytes   int
 
-	Traceparent string // from a clear load, not validated
+	Traceparent string // from a clear or an opened load, not validated
 	Fingerprint Fingerprint
+	Job         *Job // of a return that a key has opened
 }
 
 // Fingerprint identifies the public key in a sign-in; it is empty otherwise.
@@ -117,6 +118,8 @@ type Publish struct {
 	Subscribers int // how many it was handed to, Paced included
 	Paced       int // how many of them get it only as the master signs minions in
 	Outcome     PublishOutcome
+	Job         *Job   // if a key has opened it
+	Place       *Place // set with Job
 }
 
 // Port names one of a pool's two ports.

@@ -20,6 +20,10 @@ func (d *draft) describe(e report.Event) {
 		d.move(e)
 	case *report.Lookup:
 		d.lookup(e)
+	case *report.Return:
+		d.jobReturn(e)
+	case *report.JobPart:
+		d.jobPart(e)
 	}
 }
 
@@ -56,6 +60,9 @@ func (d *draft) request(r *report.Request) {
 	d.seconds("saltweir.master_seconds", r.MasterTime)
 	d.text("saltweir.key.fingerprint", r.Fingerprint.Body)
 	d.text("saltweir.key.pem_fingerprint", r.Fingerprint.PEM)
+	if r.Job != nil {
+		d.job(r.Job)
+	}
 
 	switch r.Outcome {
 	case report.OK, report.Accepted:
@@ -78,6 +85,11 @@ func (d *draft) publish(p *report.Publish) {
 	d.integer("saltweir.publish.bytes", p.Bytes)
 	d.integer("saltweir.publish.subscribers", p.Subscribers)
 	d.integer("saltweir.publish.paced", p.Paced)
+	if p.Job != nil {
+		d.place(p.Place)
+		d.job(p.Job)
+		d.text("salt.pub.tgt_type", p.Job.TargetType)
+	}
 	if p.Outcome == report.NoMinions {
 		d.fail(string(p.Outcome), "no minion listens to this master")
 	}

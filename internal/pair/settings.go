@@ -1,0 +1,74 @@
+package pair
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"os"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Settings is a host's pair.yaml.
+type Settings struct {
+	Addresses []netip.Addr // that keepalived moves
+	Admin     string       // this host's admin port; may be empty
+	PeerAdmin string       // the other host's
+}
+
+// Load reads a pair.yaml. Its errors are ready to print.
+func Load(file string) (Settings, error) {
+	text, err := os.ReadFile(file)
+	if err != nil {
+		return Settings{}, fmt.Errorf("%w; docs/high-availability.md says how to write it", err)
+	}
+	settings, err := parse(text)
+	if err != nil {
+		return Settings{}, fmt.Errorf("%s: %w", file, err)
+	}
+	return settings, nil
+}
+
+func parse(text []byte) (s Settings, err error) {
+	var keys map[string]yaml.Node
+	if err := yaml.NewDecoder(bytes.NewReader(text)).Decode(&keys); err != nil && !errors.Is(err, io.EOF) {
+		// The library's message may quote a password.
+		return s, errors.New("it is not a YAML map with each key once; write lines such as `peer_admin: 192.0.2.22:4580`")
+	}
+	var addresses []string
+	for key, node := range keys {
+		into, known := map[string]any{"addresses": &addresses, "admin": &s.Admin, "peer_admin": &s.PeerAdmin}[key]
+		switch {
+		case !known:
+			return s, fmt.Errorf("line %d: unknown key %q; the keys are addresses, admin and peer_admin", node.Line, key)
+		case key == "addresses" && node.Kind == yaml.ScalarNode:
+			addresses = strings.Fields(node.Value)
+		case node.Decode(into) != nil:
+			return s, fmt.Errorf("line %d: %s has the wrong shape; addresses takes a list, and the others HOST:PORT or a URL", node.Line, key)
+		}
+	}
+	for _, word := range addresses {
+		address, err := netip.ParseAddr(word)
+		if address = address.Unmap(); err != nil || !address.IsGlobalUnicast() || address.Zone() != "" {
+			return s, fmt.Errorf("addresses: %q is not an IP address that two hosts can share; give keepalived's virtual_ipaddress, with no prefix length", word)
+		}
+		s.Addresses = append(s.Addresses, address)
+	}
+	switch {
+	case len(s.Addresses) == 0:
+		return s, errors.New("addresses is missing; list keepalived's virtual_ipaddress")
+	case s.PeerAdmin == "":
+		return s, errors.New("peer_admin is missing; give the other host's admin port, as HOST:PORT or a URL")
+	case s.PeerAdmin == s.Admin:
+		return s, errors.New("admin and peer_admin are the same; admin is this host's port, and peer_admin the other's")
+	}
+	for _, address := range s.Addresses {
+		if host := netip.AddrPortFrom(address, 0).String(); strings.Contains("/"+strings.ReplaceAll(s.PeerAdmin, "@", "/"), "/"+strings.TrimSuffix(host, "0")) {
+			return s, fmt.Errorf("peer_admin is on the shared address %s, which moves; give the other host's own address", address)
+		}
+	}
+	return s, nil
+}

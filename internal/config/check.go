@@ -43,6 +43,9 @@ func (r *reader) finish(c *Config) error {
 	if err := r.checkSessionKeys(c); err != nil {
 		return err
 	}
+	if err := r.finishAlerts(&c.Alerts); err != nil {
+		return err
+	}
 	return checkAdmin(c)
 }
 

@@ -25,6 +25,7 @@ type Config struct {
 	Identity        *Identity     // identity: nil is keyless
 	SessionKeys     []SessionKeys // session_keys
 	Pools           []Pool        // pools
+	Alerts          Alerts        // alerts
 
 	// AdminOrigin is where Admin was set, or would be: "saltweir.yaml:1",
 	// "saltweir.yaml" or "--admin". A message about that address begins with it.
@@ -98,7 +99,7 @@ type Readiness struct {
 type Identity struct {
 	ID            string // id
 	Key           string // key: the minion's private key
-	MasterKey     string // master_key: empty only if MasterSignKey is set
+	MasterKey     string // master_key: it need not exist; empty only if MasterSignKey is set
 	MasterSignKey string // master_sign_key: for masters with master_sign_pubkey
 	SignInAhead   bool   // sign_in_ahead
 	DeepProbe     bool   // deep_probe
@@ -203,6 +204,7 @@ func Default() Config {
 		Presence:  Presence{Grace: 15 * time.Second, StartupGrace: 30 * time.Second, ForgetAfter: 30 * day, MaxMinions: 250_000},
 		Journal:   Journal{MaxEvents: 20_000, MaxAge: 30 * day},
 		Readiness: Readiness{Enabled: true, Rate: 50, Interval: time.Hour},
+		Alerts:    Alerts{RunbookURL: "file:///usr/share/doc/saltweir/runbook.md"},
 	}
 }
 

@@ -55,6 +55,7 @@ func TestDocumentedDefaultsAreTheDefaults(t *testing.T) {
 		fresh := func() Config {
 			c := mustLoad(t, "pools: {masters: salt1}")
 			c.Pools[0].TLS, c.Identity = new(TLS), new(Identity)
+			c.Alerts.Routes = []Route{defaultRoute()}
 			return c
 		}
 		c := fresh()
@@ -65,6 +66,8 @@ func TestDocumentedDefaultsAreTheDefaults(t *testing.T) {
 			k.nested, rest = r.tlsKeys(c.Pools[0].TLS), below
 		} else if below, ok := strings.CutPrefix(path, "identity."); ok {
 			k.nested, rest = r.identityKeys(c.Identity), below
+		} else if below, ok := strings.CutPrefix(path, "alerts.routes."); ok {
+			k.nested, rest = r.routeKeys(&c.Alerts.Routes[0]), below
 		} else if below, ok := strings.CutPrefix(path, "pools."); ok {
 			k.nested, rest = r.poolKeys(&c.Pools[0]), below
 		}

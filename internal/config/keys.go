@@ -59,6 +59,13 @@ func (r *reader) configKeys(c *Config) []key {
 		optional("identity", &c.Identity, r.identityKeys),
 		records("session_keys", &c.SessionKeys, r.sessionKeysKeys, r.readSessionKeys),
 		records("pools", &c.Pools, r.poolKeys, r.readPool),
+		section("alerts",
+			scalar("instance", &c.Alerts.Instance, parsePrintable),
+			labels("labels", &c.Alerts.Labels),
+			scalar("runbook_url", &c.Alerts.RunbookURL, parseLink),
+			scalar("status_url", &c.Alerts.StatusURL, parseLink),
+			records("routes", &c.Alerts.Routes, r.routeKeys, r.readRoute),
+		),
 	}
 }
 
@@ -120,6 +127,33 @@ func (r *reader) sessionKeysKeys(s *SessionKeys) []key {
 	return []key{
 		scalar("master", &s.Master, parseMasterName),
 		scalar("path", &s.Path, r.parsePath),
+	}
+}
+
+func (r *reader) routeKeys(route *Route) []key {
+	return []key{
+		scalar("type", &route.Type, parseRouteType),
+		scalar("name", &route.Name, parsePrintable),
+		list("url", &route.urls, parseURL),
+		list("url_file", &route.urlFiles, r.parsePath),
+		scalar("min_severity", &route.MinSeverity, parseSeverity),
+		list("ignore", &route.Ignore, verbatim),
+		labels("labels", &route.Labels),
+		scalar("heartbeat", &route.Heartbeat, parseBool),
+		scalar("timeout", &route.Timeout, parsePeriod),
+		section("basic_auth",
+			scalar("username", &route.Username, parsePrintable),
+			scalar("password", &route.Password.Value, parseSecret),
+			scalar("password_file", &route.Password.File, r.parsePath),
+		),
+		scalar("bearer_token", &route.BearerToken.Value, parseSecret),
+		scalar("bearer_token_file", &route.BearerToken.File, r.parsePath),
+		section("tls",
+			scalar("ca", &route.TLS.CA, r.parsePath),
+			scalar("cert", &route.TLS.Cert, r.parsePath),
+			scalar("key", &route.TLS.Key, r.parsePath),
+			scalar("server_name", &route.TLS.ServerName, parseHost),
+		),
 	}
 }
 

@@ -93,6 +93,9 @@ func (r *reader) parsePath(s string) (string, error) {
 	if filepath.IsAbs(s) {
 		return filepath.Clean(s), nil
 	}
+	if strings.Contains(s, "://") {
+		return "", errors.New("found a URL; give the path of a file")
+	}
 	if name, ok := credential(s); ok {
 		dir := os.Getenv("CREDENTIALS_DIRECTORY")
 		if dir == "" && !r.peek {

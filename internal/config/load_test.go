@@ -134,6 +134,7 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 		Presence:  Presence{Grace: 16 * time.Second, StartupGrace: 31 * time.Second, MaxMinions: 17},
 		Journal:   Journal{MaxEvents: 18, MaxAge: 48 * time.Hour},
 		Readiness: Readiness{Rate: 19, Interval: 20 * time.Minute},
+		Alerts:    Default().Alerts,
 		Pools: []Pool{{
 			Name: "shards", Origin: "saltweir.yaml:31", Listen: loopback4, PublishPort: 4605, RetPort: 4606,
 			Transport: ZeroMQ, Policy: Spread, PlaceBy: ByID, MaxInFlight: 16, SubscriberIDs: true, RestartReplay: 30 * time.Second,

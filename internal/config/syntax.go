@@ -96,6 +96,8 @@ func (r *reader) syntaxError(lines []string, err error) error {
 		return errorAt(origin, "this is a Markdown fence, not YAML; remove the lines of backticks")
 	case unquotedIPv6.MatchString(line):
 		return errorAt(origin, `not valid YAML: %s; put an IPv6 address in quotes, as in "::" or "[::1]:4506"`, cause)
+	case strings.HasPrefix(cause, "unknown anchor") && holdsSecret(line):
+		return errorAt(origin, "YAML takes a value that begins with * for an alias, and this one is not defined; put a secret in quotes")
 	case strings.HasPrefix(cause, "unknown anchor"):
 		return errorAt(origin, "not valid YAML: %s; define it above this line, with &", cause)
 	}

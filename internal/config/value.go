@@ -1,7 +1,9 @@
 package config
 
 import (
+	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -41,8 +43,17 @@ func (r *reader) line(n int) string { return fmt.Sprintf("%s:%d", r.file, n) }
 
 // errorAt makes the one form that every message has: "ORIGIN: cause; remedy".
 func errorAt(origin, format string, args ...any) error {
-	return fmt.Errorf("%s: %w", origin, fmt.Errorf(format, args...))
+	// Messages quote what was typed, and a webhook's URL under the wrong key is still a secret.
+	return errors.New(origin + ": " + quotedURL.ReplaceAllStringFunc(fmt.Errorf(format, args...).Error(), func(u string) string {
+		scheme, rest, _ := strings.Cut(u, "://")
+		if !strings.ContainsAny(rest, "/?@#") {
+			return u
+		}
+		return scheme + `://..."`
+	}))
 }
+
+var quotedURL = regexp.MustCompile(`(?i)https?://(\\.|[^"\\])*"`)
 
 // value is a YAML node, or a flag's text dressed as one.
 type value struct {
@@ -96,6 +107,8 @@ func (v value) text() (string, error) {
 		// Not a default: this is how a template's unset variable looks, and
 		// an empty client_ca would let any peer in.
 		return "", v.errorf("the value is empty; give one, or leave the setting out")
+	case node.Style&yaml.TaggedStyle != 0 && node.Tag != "!!str" && holdsSecret(v.name):
+		return "", v.errorf("YAML takes a value that begins with ! for a tag; write the value itself, in quotes")
 	case strings.HasPrefix(node.Tag, "!") && !strings.HasPrefix(node.Tag, "!!"):
 		return "", v.errorf("the YAML tag %q means nothing to saltweir; write the value itself", node.Tag)
 	case strings.ContainsRune(text, utf8.RuneError):
@@ -134,6 +147,9 @@ func (v value) readMap(keys []key) error {
 	done := map[string]bool{}
 	for _, entry := range entries {
 		k, ok := find(keys, entry.name)
+		if name, _, joined := strings.Cut(entry.name, ":"); joined { // what follows may be a secret
+			return errorAt(entry.origin, "the key %q runs into its value; put a space after the colon", name)
+		}
 		if !ok {
 			return errorAt(entry.origin, "unknown key %q; %s", entry.name, v.r.suggest(entry.name, keys))
 		}

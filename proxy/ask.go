@@ -18,7 +18,8 @@ const (
 
 type answer struct {
 	report.Answer
-	err error
+	body []byte
+	err  error
 }
 
 // Ask sends a sign-in to one master of a pool, and returns the readable part
@@ -41,14 +42,22 @@ func (p *Proxy) Ask(ctx context.Context, pool, master string, signIn []byte) (re
 			return report.Answer{}, ctx.Err()
 		}
 	}
+	a, err := p.await(ctx, r)
+	return a.Answer, err
+}
+
+// await returns the answer to a request of saltweir's own.
+func (p *Proxy) await(ctx context.Context, r *request) (answer, error) {
 	select {
 	case a := <-r.answer:
-		return a.Answer, a.err
+		return a, a.err
 	case <-ctx.Done():
 		p.mu.Lock()
 		defer p.unlock()
-		r.ended = true
-		return report.Answer{}, ctx.Err()
+		if r.ended = true; r.ticket.Waiting() {
+			r.queue().Remove(&r.ticket)
+		}
+		return answer{}, ctx.Err()
 	}
 }
 

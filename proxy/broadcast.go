@@ -18,22 +18,18 @@ const resubscribeTime = 15 * time.Second
 // broadcast is the publisher of a zeromq pool. One subscription to each master
 // feeds all minions, whose connections stay open when their master changes.
 type broadcast struct {
-	*pool
+	outlets
 	zeromq    *zeromq.Transport
-	hub       *fanout.Hub
 	joined    map[*subscriber]*fanout.Subscriber
-	coldUntil time.Time // newcomers may hold another master's key
-	dirty     chan struct{}
+	coldUntil time.Time  // newcomers may hold another master's key
+	returning *returning // nil once no minion of the last run is awaited
 }
 
 func newBroadcast(pl *pool, t *zeromq.Transport) *broadcast {
-	return &broadcast{
-		pool: pl, zeromq: t, hub: fanout.New(pl.config.Limits.SubscriberQueue),
-		joined: map[*subscriber]*fanout.Subscriber{}, dirty: make(chan struct{}, 1),
-	}
+	return &broadcast{outlets: newOutlets(pl), zeromq: t, joined: map[*subscriber]*fanout.Subscriber{}}
 }
 
-func (b *broadcast) bound() {}
+func (b *broadcast) bound() { b.returning = b.newReturning(time.Now()) }
 
 func (b *broadcast) serve(_ context.Context, peer *gate.Peer) (err error) {
 	if peer.MinionID, err = b.zeromq.GreetSubscriber(peer.Conn, b.settings.SubscriberIDs); err != nil {
@@ -43,8 +39,16 @@ func (b *broadcast) serve(_ context.Context, peer *gate.Peer) (err error) {
 	b.mu.Lock()
 	now := time.Now()
 	s := b.join(peer, now)
-	outlet := b.hub.Join(peer.Conn, s.id, s.master.String(), now.Before(b.coldUntil))
+	cold := now.Before(b.coldUntil)
+	outlet := b.hub.Join(peer.Conn, s.id, s.master.String(), cold)
 	b.joined[s] = outlet
+	if cold {
+		b.chilled(s.master)
+	}
+	if b.returning.cross(s.id) {
+		outlet.Defer()
+		b.returning.late[s] = now
+	}
 	b.unlock()
 
 	for err == nil {
@@ -90,15 +94,6 @@ func (b *broadcast) run(ctx context.Context) {
 	}
 }
 
-func (b *broadcast) flush() {
-	b.mu.Lock()
-	dirty := b.hub.TakeDirty()
-	b.unlock()
-	for _, s := range dirty {
-		s.Outlet.Flush()
-	}
-}
-
 func (b *broadcast) ping() {
 	b.mu.Lock()
 	conns := make([]*sock.Conn, 0, len(b.joined))
@@ -118,35 +113,35 @@ func (b *broadcast) ping() {
 	}
 }
 
-func (b *broadcast) wake() {
-	if b.hub.Dirty() {
-		select {
-		case b.dirty <- struct{}{}:
-		default:
-		}
-	}
-}
-
-func (b *broadcast) published(m *master, topic, wire []byte, now time.Time) {
+func (b *broadcast) published(m *master, p publish, now time.Time) {
 	if b.settings.Policy == config.Lane && !b.ownsLane(m) {
 		return
 	}
-	delivery := b.hub.Publish(m.name, &fanout.Publish{Topic: topic, Wire: wire, Received: now})
-	b.reportPublish(m, delivery, b.publishOutcome(m, delivery.Subscribers))
+	delivery := b.hub.Publish(m.name, &fanout.Publish{Topic: p.topic, Wire: p.wire, Received: now})
+	outcome := b.publishOutcome(m, delivery.Subscribers)
+	if outcome == report.NoMinions && b.keeps(m) {
+		outcome = report.Kept
+	}
+	b.reportSealed(b.describe(m, delivery, outcome), p.envelope)
 	b.wake()
 }
 
-func (b *broadcast) reportPublish(m *master, d fanout.Delivery, outcome report.PublishOutcome) {
-	b.report(&report.Publish{
+func (b *broadcast) describe(m *master, d fanout.Delivery, outcome report.PublishOutcome) *report.Publish {
+	return &report.Publish{
 		Pool: b.settings.Name, Transport: b.settings.Transport, Master: m.name,
 		Received: d.Received, Duration: time.Since(d.Received), Bytes: len(d.Wire),
 		Subscribers: d.Subscribers, Paced: d.Paced, Outcome: outcome,
-	})
+	}
 }
 
 func (b *broadcast) firstChoice(now time.Time) {
 	if last := b.memory.Serving[b.settings.Name]; last != "" && last != b.serving[0].name {
 		b.coldUntil = now.Add(resubscribeTime)
+	}
+	if b.returning != nil {
+		for _, m := range b.serving {
+			b.returning.serving[m] = time.Time{}
+		}
 	}
 }
 
@@ -155,38 +150,32 @@ func (b *broadcast) move(subscribers []*subscriber, to *master, since, now time.
 	for i, s := range subscribers {
 		outlets[i] = b.joined[s]
 	}
+	if to != nil && b.config.Identity != nil && b.config.Identity.SignInAhead {
+		to.doubtKey() // a standby may have rotated its key unseen
+		b.chilled(to)
+	}
 	if planned := since.Equal(now); planned && b.settings.Policy == config.Failover {
 		b.hub.Hand(outlets, to.String(), now)
 		return
 	}
 	for _, delivery := range b.hub.Move(outlets, to.String(), since, now) {
-		b.reportPublish(to, delivery, report.Replayed)
+		b.reportSealed(b.describe(to, delivery, report.Replayed), to.envelopeOf(delivery.Wire))
 	}
 	b.wake()
 }
 
-func (b *broadcast) rekey(m *master) { b.hub.Rekey(m.name) }
-
-func (b *broadcast) signingIn(id string) { b.hub.SigningIn(id) }
-
-func (b *broadcast) signedIn(m *master, r *request, accepted bool, now time.Time) {
-	b.hub.SignedIn(m.name, r.MinionID, accepted, now)
-	b.wake()
+func (b *broadcast) signingIn(id string) {
+	b.returning.cross(id)
+	b.hub.SigningIn(id)
 }
 
 func (b *broadcast) tick(now time.Time) {
-	b.hub.Tick(now, func(master string) int {
-		backlog := b.held.SignIns()
-		if mb := findMember(b.members, master); mb != nil {
-			backlog += mb.queue.SignIns()
-		}
-		return backlog
-	})
-	b.wake()
+	if b.returning != nil {
+		b.catchUp(now)
+	}
+	b.outlets.tick(now)
 }
 
 func (b *broadcast) activity(m *master) (pacing bool, lastPublish time.Time) {
 	return b.hub.Pacing(m.name), b.hub.LastPublish(m.name)
 }
-
-func (b *broadcast) paced() int { return b.hub.Paced() }

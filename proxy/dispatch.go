@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"errors"
 	"time"
 
@@ -89,7 +90,7 @@ func (m *master) Replied(id uint64, body []byte) {
 		if reply.Outcome == report.Accepted && r.Version >= 3 && !reply.Session {
 			reply.Outcome = report.Error // the master is too old for this minion
 		}
-		r.answer <- answer{Answer: reply.Answer}
+		r.answer <- answer{Answer: reply.Answer, body: bytes.Clone(body)}
 	} else {
 		if r.Kind == report.KindSignIn {
 			r.pool.publisher.signedIn(m, r, reply.Outcome == report.Accepted && !r.ended, now)

@@ -20,6 +20,8 @@ import (
 	"github.com/saltweir/saltweir/proxy/internal/transport"
 )
 
+const rotated = "it has rotated its AES key"
+
 type masterKey struct {
 	request, publish netip.AddrPort
 	transport        string
@@ -50,8 +52,9 @@ type master struct {
 	// misconfigured says that its fault has been reported as one of the settings.
 	misconfigured bool
 
-	queue *admission.Queue[*request]
-	sent  map[uint64]*request
+	queue    *admission.Queue[*request]
+	sent     map[uint64]*request
+	standing *standing // nil without an identity
 }
 
 // attach returns the master at address, and starts it if no other pool has.
@@ -94,7 +97,11 @@ func (pl *pool) newMaster(key masterKey, host string, now time.Time) *master {
 	m.monitor = health.NewMonitor(health.Config(pl.config.Health), m.probe, m)
 	m.upstream = m.transport.Upstream(m.target, m)
 	stopMonitor, stopUpstream := pl.spawn(m.monitor.Run), pl.spawn(m.upstream.Run)
-	m.stop = func() { stopMonitor(); stopUpstream() }
+	stopIdentity := func() {}
+	if pl.identity != nil {
+		stopIdentity = m.startIdentity()
+	}
+	m.stop = func() { stopMonitor(); stopUpstream(); stopIdentity() }
 	return m
 }
 
@@ -150,11 +157,13 @@ func (s subscription) Listen(ctx context.Context, signs health.Signs) error {
 }
 
 func (m *master) published(topic, wire []byte) {
+	p := publish{topic, wire, m.envelopeOf(wire)}
 	m.proxy.mu.Lock()
 	defer m.proxy.unlock()
 	now := time.Now()
+	m.checkPublish(p.envelope, now)
 	for _, pl := range m.pools {
-		pl.publisher.published(m, topic, wire, now)
+		pl.publisher.published(m, p, now)
 	}
 }
 
@@ -181,6 +190,7 @@ func (m *master) Judged(v health.Verdict) {
 		m.upstream.Reset()
 	} else if m.live() && !was.State.Live() {
 		m.liveSince = now
+		m.doubtKey()
 		m.upstream.Warm()
 	}
 	for _, pl := range m.pools {
@@ -225,12 +235,14 @@ func (m *master) noteKey(mark [sha256.Size]byte, now time.Time) {
 		return
 	}
 	if m.keyMark != unknown {
-		m.rekey("it has rotated its AES key", now)
+		m.oldKeyMark = m.keyMark
+		m.rekey(rotated, now)
 	}
-	m.oldKeyMark, m.keyMark = m.keyMark, mark
+	m.keyMark = mark
 }
 
 func (m *master) rekey(reason string, now time.Time) {
+	m.doubtKey()
 	for _, pl := range m.pools {
 		pl.publisher.rekey(m)
 		pl.report(&report.Rekey{Time: now, Pool: pl.settings.Name, Master: m.name, Reason: reason})

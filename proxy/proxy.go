@@ -11,6 +11,7 @@ import (
 
 	"github.com/saltweir/saltweir/discovery"
 	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/internal/identity"
 	"github.com/saltweir/saltweir/internal/report"
 	"github.com/saltweir/saltweir/internal/sock"
 	"github.com/saltweir/saltweir/proxy/internal/gate"
@@ -24,6 +25,8 @@ type Options struct {
 	// proxy's lock held. So it must not wait for anyone who is calling the proxy.
 	Report report.Sink
 	Memory report.Memory
+	// Identity holds the keys of the config's identity, if it has one.
+	Identity *identity.Identity
 	// Secrets has Report given report.Sealed and report.SharedKey.
 	Secrets bool
 }
@@ -33,6 +36,7 @@ type Proxy struct {
 	config   config.Config // Reload changes, under mu, the few settings that are read only under it
 	report   report.Sink
 	memory   report.Memory
+	identity *identity.Identity
 	secrets  bool
 	resolver *discovery.Resolver
 	crowd    *gate.Crowd
@@ -48,6 +52,7 @@ type Proxy struct {
 	requests  map[*request]struct{} // that a minion still waits for
 	unflushed []*sock.Conn
 	serial    uint64 // numbers requests and subscribers
+	ticks     uint64
 	// spawn runs a task that ends with its context, or with Run. It is nil outside Run.
 	spawn func(task func(context.Context)) (stop func())
 }
@@ -55,7 +60,7 @@ type Proxy struct {
 // New binds the ports of every pool. The caller must go on to Run, which frees them.
 func New(cfg config.Config, opts Options) (*Proxy, error) {
 	p := &Proxy{
-		config: cfg, report: opts.Report, memory: opts.Memory, secrets: opts.Secrets,
+		config: cfg, report: opts.Report, memory: opts.Memory, identity: opts.Identity, secrets: opts.Secrets,
 		resolver: discovery.New(discovery.Config{
 			Servers: cfg.DNS.Servers, MinTTL: cfg.DNS.MinTTL, MaxTTL: cfg.DNS.MaxTTL, IPv6: cfg.DNS.IPv6,
 		}),
@@ -159,6 +164,7 @@ func (p *Proxy) tick(ctx context.Context) {
 		case <-ticker.C:
 		}
 		p.mu.Lock()
+		p.ticks++
 		now := time.Now()
 		sweep := now.Sub(swept) >= sweepTime
 		if sweep {

@@ -13,6 +13,7 @@ import (
 	"github.com/saltweir/saltweir/internal/config"
 	"github.com/saltweir/saltweir/internal/report"
 	"github.com/saltweir/saltweir/internal/sock"
+	"github.com/saltweir/saltweir/proxy/internal/fanout"
 	"github.com/saltweir/saltweir/proxy/internal/gate"
 	"github.com/saltweir/saltweir/proxy/internal/tcp"
 	"github.com/saltweir/saltweir/proxy/internal/transport"
@@ -38,9 +39,10 @@ var errMoved = errors.New("its master has changed")
 
 // relays is the publisher of a tcp pool. A tcp master targets publishes by
 // connection, and knows a connection by a frame that only it can read. So each
-// minion has one of its own, and must reconnect when its master changes.
+// minion has one of its own, and must reconnect when its master changes, unless
+// that frame can be read: see names.go.
 type relays struct {
-	*pool
+	outlets
 	tcp     *tcp.Transport
 	dials   chan struct{}
 	seed    maphash.Seed
@@ -49,10 +51,19 @@ type relays struct {
 	signIns map[netip.Addr]lastSignIn
 	tallies map[uint64]*tally
 	last    map[string]time.Time // publish, by master
+
+	unheard  map[string][]*subscriber // by id: those whose master may have ignored their name
+	repeated time.Time
 }
 
 type relay struct {
+	ctx      context.Context // ends with the minion's connection
+	carrying sync.WaitGroup
+	frame    []byte // in which the minion named itself, until that is read
+	named    *named
+
 	cut             context.CancelFunc // ends the connection to its master
+	upstream        *sock.Conn         // that connection, once it is made
 	falls, restarts int                // of that master, when it joined
 	broken          time.Time
 }
@@ -60,8 +71,8 @@ type relay struct {
 // tally counts the copies of one publish, for its one report.
 type tally struct {
 	report.Publish
-	master *master
-	wire   []byte
+	master         *master
+	wire, envelope []byte
 }
 
 // lastSignIn is the last accepted sign-in from an address.
@@ -72,56 +83,85 @@ type lastSignIn struct {
 
 func newRelays(pl *pool, t *tcp.Transport) *relays {
 	return &relays{
-		pool: pl, tcp: t, dials: make(chan struct{}, maxDials), seed: maphash.MakeSeed(),
+		outlets: newOutlets(pl), tcp: t, dials: make(chan struct{}, maxDials), seed: maphash.MakeSeed(),
 		joined: map[*subscriber]*relay{}, signIns: map[netip.Addr]lastSignIn{},
-		tallies: map[uint64]*tally{}, last: map[string]time.Time{},
+		tallies: map[uint64]*tally{}, last: map[string]time.Time{}, unheard: map[string][]*subscriber{},
 	}
 }
 
 // bound keeps the port shut at first: the last saltweir may have only just closed its connections.
 func (r *relays) bound() { r.publishGate.Pause(refuseTime) }
 
-func (r *relays) run(context.Context) {}
+func (r *relays) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case <-r.dirty:
+		}
+		r.flush()
+	}
+}
 
 func (r *relays) serve(ctx context.Context, peer *gate.Peer) error {
-	id, err := r.tcp.ReadID(peer.Conn)
+	frame, err := r.tcp.ReadID(peer.Conn)
 	if err != nil {
 		return err
 	}
 	peer.Prove()
-	var upstream sync.WaitGroup
-	defer upstream.Wait()
-	ctx, cut := context.WithCancel(ctx)
-	defer cut()
+	rl := &relay{frame: frame, cut: func() {}}
+	defer rl.carrying.Wait()
+	var hangUp context.CancelFunc
+	rl.ctx, hangUp = context.WithCancel(ctx)
+	defer hangUp()
 
-	r.mu.Lock()
-	s := r.join(peer, time.Now())
-	rl := &relay{cut: cut}
-	r.joined[s] = rl
-	if m := s.master; m != nil {
-		rl.falls, rl.restarts = m.falls, m.restarts
-		if last, ok := r.signIns[peer.Address.Addr()]; ok && last.master != m {
-			// It signed in just before a move, so its id is under a key that m lacks.
-			delete(r.signIns, peer.Address.Addr())
-			r.dismiss([]*subscriber{s})
-		}
-		upstream.Go(func() { r.broke(rl, m, r.carry(ctx, m, peer.Conn, id)) })
-	}
-	r.unlock()
-
+	s := r.admit(peer, rl)
 	// A minion names itself once for each connection; reading on shows when it leaves.
 	for err == nil {
 		_, err = r.tcp.ReadID(peer.Conn)
 	}
 	r.mu.Lock()
 	defer r.unlock()
+	rl.cut()
+	if rl.named != nil {
+		r.hub.Leave(rl.named.outlet)
+		r.forgetUnheard(s.id, func(other *subscriber) bool { return other == s })
+	}
 	delete(r.joined, s)
 	r.leave(s)
 	return err
 }
 
+func (r *relays) admit(peer *gate.Peer, rl *relay) *subscriber {
+	r.mu.Lock()
+	defer r.unlock()
+	frame := rl.frame
+	if rl.named = r.recognise(rl); rl.named != nil {
+		peer.MinionID = rl.named.ID
+	}
+	s := r.join(peer, time.Now())
+	r.joined[s] = rl
+	if rl.named != nil && r.adopt(s, rl) || s.master == nil {
+		return s
+	}
+	if last, ok := r.signIns[peer.Address.Addr()]; ok && last.master != s.master && !r.fits(rl, s.master) {
+		// It signed in just before a move, so its id is under a key that its master lacks.
+		delete(r.signIns, peer.Address.Addr())
+		r.dismiss([]*subscriber{s})
+	}
+	r.attach(s, rl, frame)
+	return s
+}
+
+// attach connects a relay to its master, and names the minion there by frame.
+func (r *relays) attach(s *subscriber, rl *relay, frame []byte) {
+	m := s.master
+	ctx, cut := context.WithCancel(rl.ctx)
+	rl.cut, rl.falls, rl.restarts, rl.broken = cut, m.falls, m.restarts, time.Time{}
+	rl.carrying.Go(func() { r.broke(ctx, rl, m, r.carry(ctx, m, rl, s.peer.Conn, frame)) })
+}
+
 // carry connects one minion to m, and passes on m's publishes until that ends.
-func (r *relays) carry(ctx context.Context, m *master, minion *sock.Conn, id []byte) error {
+func (r *relays) carry(ctx context.Context, m *master, rl *relay, minion *sock.Conn, frame []byte) error {
 	// Nothing has been sent yet, so a failed dial need not cost the minion its connection.
 	c, err := r.dial(ctx, m)
 	for ; err != nil; c, err = r.dial(ctx, m) {
@@ -130,22 +170,52 @@ func (r *relays) carry(ctx context.Context, m *master, minion *sock.Conn, id []b
 		}
 	}
 	defer transport.CloseWith(ctx, c)()
-	c.Send(id)
+	c.Send(frame)
+	r.mu.Lock()
+	if ctx.Err() == nil {
+		rl.upstream = c
+	}
+	r.unlock()
 	for {
 		wire, err := r.tcp.ReadPublish(c)
 		if err != nil {
 			return err
 		}
-		hash := maphash.Bytes(r.seed, wire)
-		r.mu.Lock()
-		t := r.tally(m, hash, wire, time.Now())
-		t.Subscribers++
-		r.unlock()
-		if bytes.Equal(wire, t.wire) {
-			wire = t.wire // so that slow minions hold one copy between them
+		if wire = r.pass(ctx, m, rl, wire); wire != nil {
+			minion.Send(wire)
 		}
-		minion.Send(wire)
 	}
+}
+
+// pass counts one minion's copy of a publish, and returns what the caller must
+// send it: nothing if the hub has taken that over, or the relay has been cut.
+func (r *relays) pass(ctx context.Context, m *master, rl *relay, wire []byte) []byte {
+	hash := maphash.Bytes(r.seed, wire)
+	r.mu.Lock()
+	defer r.unlock()
+	if ctx.Err() != nil {
+		return nil
+	}
+	now := time.Now()
+	t := r.tallies[hash]
+	if t == nil {
+		p := publish{wire: wire, envelope: m.envelopeOf(wire)}
+		m.checkPublish(p.envelope, now)
+		t = r.newTally(m, hash, p, now)
+	}
+	t.Subscribers++
+	t.Duration, r.last[m.name] = now.Sub(t.Received), now
+	if bytes.Equal(wire, t.wire) {
+		wire = t.wire // so that slow minions hold one copy between them
+	}
+	if rl.named == nil {
+		return wire
+	}
+	if r.hub.Give(rl.named.outlet, &fanout.Publish{Wire: wire, Received: now}) {
+		t.Paced++
+	}
+	r.wake()
+	return nil
 }
 
 func (r *relays) dial(ctx context.Context, m *master) (*sock.Conn, error) {
@@ -160,96 +230,136 @@ func (r *relays) dial(ctx context.Context, m *master) (*sock.Conn, error) {
 	return m.target.Dial(ctx, report.PublishPort)
 }
 
-func (r *relays) broke(rl *relay, m *master, err error) {
+func (r *relays) broke(ctx context.Context, rl *relay, m *master, err error) {
 	r.mu.Lock()
 	defer r.unlock()
-	m.reportViolation(report.PublishPort, err)
-	rl.broken, r.suspect = time.Now(), true
+	if ctx.Err() == nil {
+		m.reportViolation(report.PublishPort, err)
+		rl.broken, rl.upstream, r.suspect = time.Now(), nil, true
+	}
 }
 
 // dismiss makes minions reconnect, which makes them sign in again.
 func (r *relays) dismiss(subscribers []*subscriber) {
-	r.publishGate.Pause(refuseTime)
+	if len(subscribers) > 0 {
+		r.publishGate.Pause(refuseTime)
+	}
 	for _, s := range subscribers {
 		s.peer.Conn.Abort(errMoved)
 	}
 }
 
-func (r *relays) move(subscribers []*subscriber, to *master, _, _ time.Time) {
+func (r *relays) move(subscribers []*subscriber, to *master, _, now time.Time) {
+	var unnamed []*subscriber
+	var outlets []*fanout.Subscriber
 	for _, s := range subscribers {
-		r.joined[s].cut()
+		if rl := r.joined[s]; rl.named != nil {
+			r.strand(rl)
+			outlets = append(outlets, rl.named.outlet)
+		} else {
+			rl.cut()
+			rl.upstream, unnamed = nil, append(unnamed, s)
+		}
 	}
+	r.hub.Move(outlets, to.String(), now, now)
 	// With no master to go to, a minion is best left believing in its connection.
-	if to != nil {
-		r.dismiss(subscribers)
+	if to == nil {
+		return
+	}
+	r.dismiss(unnamed)
+	if len(outlets) > 0 {
+		to.doubtKey() // a standby may have rotated its key unseen
+		r.chilled(to)
 	}
 }
 
-func (r *relays) rekey(*master) { r.suspect = true }
+func (r *relays) rekey(m *master) {
+	r.suspect = true
+	r.outlets.rekey(m)
+}
 
-// mend dismisses the minions whose relay is broken, once their master is live.
+// mend deals with each relay that is broken, once its master is live: saltweir
+// makes it anew if it can, and otherwise has the minion do that.
 func (r *relays) mend(now time.Time) {
-	var restarted []*subscriber
+	var dismissed []*subscriber
 	r.suspect = false
 	for s, rl := range r.joined {
-		m := s.master
-		if m == nil {
+		if s.master == nil {
 			continue
 		}
-		broken, reconnected := !rl.broken.IsZero(), m.restarts != rl.restarts
-		switch {
-		case !broken && !reconnected:
-		case !m.live():
-			r.suspect = true
-		case reconnected && (broken || m.falls != rl.falls):
-			restarted = append(restarted, s)
-		case !broken:
-			// Only saltweir's own subscription is known to be cut; broke tells if this one was too.
-		case now.Sub(rl.broken) < verdictTime:
-			r.suspect = true
-		default:
-			// The master dropped this one alone, which must not shut the port for the rest.
-			s.peer.Conn.Abort(errMoved)
+		if rl.named == nil || !rl.named.stranded {
+			switch lost, alone := r.examine(rl, s.master, now); {
+			case !lost:
+				continue
+			case rl.named != nil:
+				r.strand(rl)
+			case alone:
+				s.peer.Conn.Abort(errMoved) // which must not shut the port for the rest
+				continue
+			}
+		}
+		if rl.named == nil || !r.rejoin(s, rl, now) {
+			dismissed = append(dismissed, s)
 		}
 	}
-	if len(restarted) > 0 {
-		r.dismiss(restarted)
+	r.dismiss(dismissed)
+}
+
+// examine reports whether m has lost a relay: in a restart, or by dropping it alone.
+func (r *relays) examine(rl *relay, m *master, now time.Time) (lost, alone bool) {
+	broken, reconnected := !rl.broken.IsZero(), m.restarts != rl.restarts
+	switch {
+	case !broken && !reconnected:
+	case !m.live():
+		r.suspect = true
+	case reconnected && (broken || m.falls != rl.falls):
+		return true, false
+	case !broken:
+		// Only saltweir's own subscription is known to be cut; broke tells if this one was too.
+	case now.Sub(rl.broken) < verdictTime:
+		r.suspect = true
+	default:
+		return true, true
 	}
+	return false, false
 }
 
 func (r *relays) signedIn(m *master, request *request, accepted bool, now time.Time) {
+	r.outlets.signedIn(m, request, accepted, now)
 	if accepted {
 		r.signIns[request.client.peer.Address.Addr()] = lastSignIn{m, now}
+		r.forgetUnheard(request.MinionID, func(s *subscriber) bool { return s.master == m && r.repeat(s, now) })
 	}
 }
 
-func (r *relays) published(m *master, _, wire []byte, now time.Time) {
-	if r.settings.Policy != config.Lane || r.ownsLane(m) {
-		r.tally(m, maphash.Bytes(r.seed, wire), wire, now)
+func (r *relays) published(m *master, p publish, now time.Time) {
+	if r.settings.Policy == config.Lane && !r.ownsLane(m) {
+		return
 	}
+	if hash := maphash.Bytes(r.seed, p.wire); r.tallies[hash] == nil {
+		r.newTally(m, hash, p, now)
+	}
+	r.last[m.name] = now
 }
 
-func (r *relays) tally(m *master, hash uint64, wire []byte, now time.Time) *tally {
-	t := r.tallies[hash]
-	if t == nil {
-		t = &tally{master: m, wire: wire, Publish: report.Publish{
-			Pool: r.settings.Name, Transport: r.settings.Transport, Master: m.name, Received: now, Bytes: len(wire),
-		}}
-		r.tallies[hash] = t
-	}
-	t.Duration, r.last[m.name] = now.Sub(t.Received), now
-	return t
+func (r *relays) newTally(m *master, hash uint64, p publish, now time.Time) *tally {
+	r.tallies[hash] = &tally{master: m, wire: p.wire, envelope: p.envelope, Publish: report.Publish{
+		Pool: r.settings.Name, Transport: r.settings.Transport, Master: m.name, Received: now, Bytes: len(p.wire),
+	}}
+	return r.tallies[hash]
 }
 
 func (r *relays) tick(now time.Time) {
 	if r.suspect {
 		r.mend(now)
 	}
+	r.repeatDue(now)
+	r.outlets.tick(now)
 	for hash, t := range r.tallies {
 		if now.Sub(t.Received) > t.Duration+tallyTime {
 			done := t.Publish // without the payload
 			done.Outcome = r.publishOutcome(t.master, t.Subscribers)
-			r.report(&done)
+			r.reportSealed(&done, t.envelope)
 			delete(r.tallies, hash)
 		}
 	}
@@ -260,9 +370,7 @@ func (r *relays) tick(now time.Time) {
 func (r *relays) firstChoice(time.Time) {}
 
 func (r *relays) activity(m *master) (pacing bool, lastPublish time.Time) {
-	return false, r.last[m.name]
+	return r.hub.Pacing(m.name), r.last[m.name]
 }
-
-func (r *relays) paced() int { return 0 }
 
 func (r *relays) signingIn(string) {}

@@ -20,7 +20,7 @@ const maxFlight = 10 * time.Minute
 type request struct {
 	envelope.Request
 	pool        *pool
-	client      *client     // nil for a sign-in of saltweir's own
+	client      *client     // nil for a request of saltweir's own
 	answer      chan answer // for one of those
 	route, body []byte
 	received    time.Time
@@ -46,13 +46,19 @@ func (r *request) open() error {
 		return err
 	}
 	r.charged = len(r.body)
-	r.ticket = admission.Ticket[*request]{Request: r, Source: r.client.peer.Address.Addr(), Size: len(r.body)}
-	if r.Kind == report.KindSignIn {
-		r.ticket.Class, r.ticket.MinionID = admission.SignIn, r.MinionID
-	}
+	r.ticket = r.newTicket()
+	r.ticket.Source = r.client.peer.Address.Addr()
 	r.client.pending = append(r.client.pending, r)
 	r.pool.requests[r] = struct{}{}
 	return nil
+}
+
+func (r *request) newTicket() admission.Ticket[*request] {
+	t := admission.Ticket[*request]{Request: r, Size: len(r.body)}
+	if r.Kind == report.KindSignIn {
+		t.Class, t.MinionID = admission.SignIn, r.MinionID
+	}
+	return t
 }
 
 func (r *request) queue() *admission.Queue[*request] {

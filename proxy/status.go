@@ -13,6 +13,7 @@ func (p *Proxy) Status() report.Status {
 	status.Connections, status.ConnectionLimit = p.crowd.Count()
 	p.mu.Lock()
 	defer p.unlock()
+	status.Ticks = p.ticks
 	for _, pl := range p.pools {
 		status.Pools = append(status.Pools, pl.status())
 	}
@@ -39,7 +40,7 @@ func (pl *pool) status() report.PoolStatus {
 			Drained: pl.drained(mb.name), Switched: pl.orders.Switched == mb.name, Idle: pl.idle(mb, now),
 			Subscribers: pl.placed[mb.master],
 			InFlight:    mb.queue.InFlight(), Queued: mb.queue.Waiting(), Limit: mb.queue.Limit(),
-			WrongPublishPort: mb.wrongPort,
+			WrongPublishPort: mb.wrongPort, Identity: mb.identityStatus(),
 		})
 	}
 	for _, e := range pl.entries {

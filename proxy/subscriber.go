@@ -20,7 +20,7 @@ type publisher interface {
 	tick(now time.Time)
 
 	// published takes a message from saltweir's own subscription to m.
-	published(m *master, topic, wire []byte, now time.Time)
+	published(m *master, p publish, now time.Time)
 	// firstChoice says that the pool has masters for the first time.
 	firstChoice(now time.Time)
 	// move takes subscribers off a master that was last heard at since, which
@@ -28,6 +28,8 @@ type publisher interface {
 	move(subscribers []*subscriber, to *master, since, now time.Time)
 	// rekey says that m's minions must sign in again.
 	rekey(m *master)
+	// keyed says that a sign-in of the identity has ended.
+	keyed(now time.Time)
 	// signingIn says that a sign-in has arrived.
 	signingIn(id string)
 	// signedIn says that m has answered the sign-in r.
@@ -35,6 +37,12 @@ type publisher interface {
 	// activity reports whether m's publishes are being paced, and when the last one went out.
 	activity(m *master) (pacing bool, lastPublish time.Time)
 	paced() int
+}
+
+// publish is a message from a master's publish port.
+type publish struct {
+	topic, wire []byte
+	envelope    []byte // nil unless saltweir has an identity
 }
 
 // subscriber is a minion's publish connection.
@@ -60,6 +68,14 @@ func (pl *pool) leave(s *subscriber) {
 	delete(pl.subscribers, s)
 	pl.unplace(s)
 	pl.reportSubscription(s, false, time.Now())
+}
+
+// rename gives a subscriber the id that it turns out to have. To the readers of reports it is a new one.
+func (pl *pool) rename(s *subscriber, id string, now time.Time) {
+	pl.reportSubscription(s, false, now)
+	pl.serial++
+	s.serial, s.id = pl.serial, id
+	pl.reportSubscription(s, true, now)
 }
 
 func (pl *pool) unplace(s *subscriber) {

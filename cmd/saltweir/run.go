@@ -11,6 +11,7 @@ import (
 	"github.com/saltweir/saltweir/internal/advise"
 	"github.com/saltweir/saltweir/internal/config"
 	"github.com/saltweir/saltweir/internal/findings"
+	"github.com/saltweir/saltweir/internal/identity"
 	"github.com/saltweir/saltweir/internal/offenders"
 	"github.com/saltweir/saltweir/internal/report"
 	"github.com/saltweir/saltweir/internal/traces"
@@ -89,6 +90,13 @@ func run(settings *reloader, caught signals, stderr io.Writer) error {
 	cfg := settings.current()
 	settings.level.Set(cfg.Log.Level)
 	var p *proxy.Proxy
+	var self *identity.Identity
+	if cfg.Identity != nil {
+		var err error
+		if self, err = identity.Load(*cfg.Identity, cfg.StateDir); err != nil {
+			return err
+		}
+	}
 	status := func() report.Status { return p.Status() }
 	tel, err := telemetry.New(telemetry.Options{
 		Version:   buildVersion(),
@@ -118,7 +126,7 @@ func run(settings *reloader, caught signals, stderr io.Writer) error {
 	if err = errors.Join(tel.Register(state.Metrics()), tel.Register(problems.Metrics())); err == nil {
 		p, err = proxy.New(cfg, proxy.Options{
 			Report: report.Tee(tel.Report, tracker.Report, state.Report, problems.Report, ring.Report, meter.Report),
-			Memory: state.Memory(),
+			Memory: state.Memory(), Identity: self,
 		})
 	}
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 func openState(cfg config.Config, log *slog.Logger) (*recorder.Recorder, error) {
 	named := map[string]bool{}
 	for _, pool := range cfg.Pools {
-		named[pool.Name] = pool.Transport == config.ZeroMQ && pool.SubscriberIDs
+		named[pool.Name] = pool.Transport == config.ZeroMQ && pool.SubscriberIDs || pool.Transport == config.TCP && cfg.Identity != nil
 	}
 	return recorder.Open(recorder.Options{
 		Dir:         cfg.StateDir,

@@ -49,7 +49,7 @@ func (t *target) stateDir() (string, error) {
 	if t.dir != "" || t.file == "" {
 		return cmp.Or(t.dir, config.Default().StateDir), nil
 	}
-	cfg, err := config.Load(t.file)
+	cfg, err := config.Peek(t.file)
 	return cfg.StateDir, err
 }
 

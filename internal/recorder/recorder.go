@@ -98,7 +98,11 @@ func canDoWithout(err error, optional bool) bool {
 func (r *Recorder) HasFolder() bool { return r.writer.folder != nil }
 
 // Memory returns what the proxy should be told of its last run.
-func (r *Recorder) Memory() report.Memory { return r.memory.snapshot() }
+func (r *Recorder) Memory() report.Memory {
+	memory := r.memory.snapshot()
+	memory.Present = r.Roster.Present()
+	return memory
+}
 
 // Trouble says what is wrong with the state folder.
 func (r *Recorder) Trouble() Trouble { return r.writer.trouble(time.Now()) }

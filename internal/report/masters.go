@@ -109,4 +109,5 @@ type Memory struct {
 	Serving   map[string]string           // by pool: the Master of its last Serving that named one
 	Addresses map[string][]netip.AddrPort // by name: the Addresses of its last good Lookup
 	Orders    map[string]Orders           // by pool: those of its last Maintenance
+	Present   []string                    // the ids, as Text writes them, of the minions that were present
 }

@@ -11,6 +11,8 @@ type Status struct {
 	Connections     int   `json:"connections"`
 	ConnectionLimit int   `json:"connection_limit"`
 	BufferedBytes   int64 `json:"buffered_bytes"`
+	// Ticks counts the rounds of the proxy's loop, for a watchdog.
+	Ticks uint64 `json:"-"`
 }
 
 // Ready reports whether every pool has a master to serve its minions.

@@ -105,6 +105,7 @@ const (
 	Delivered PublishOutcome = "delivered"
 	NoMinions PublishOutcome = "no_minions" // no minion listens to that master, so its operator sees only silence
 	Replayed  PublishOutcome = "replayed"   // sent just before its master took over, and delivered at the change
+	Kept      PublishOutcome = "kept"       // sent just after saltweir started, and kept for the minions that have yet to return
 )
 
 // Publish is one message from a master's publish port.
@@ -133,10 +134,11 @@ const (
 
 // Connection says that a peer's connection was accepted or has ended.
 type Connection struct {
-	Pool string
-	Port Port
-	Peer netip.AddrPort
-	Open bool
+	Pool  string
+	Port  Port
+	Peer  netip.AddrPort
+	Local netip.AddrPort // that Peer dialled; zero if it came through a balancer
+	Open  bool
 }
 
 // Subscription says that a peer has subscribed to publishes, has been moved

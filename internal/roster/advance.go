@@ -57,6 +57,10 @@ func (r *Roster) nextDue(clock time.Duration) (*minion, bool) {
 }
 
 func (r *Roster) decide(m *minion, now time.Time, clock time.Duration) (Change, bool) {
+	if p := &m.presence; p.present && p.open == 0 && clock >= p.lostAt && r.mayBeUnread(m) {
+		p.lostAt = r.clock + r.opts.Grace
+		r.leaving.add(p.lostAt, m)
+	}
 	if !m.presence.decide(clock) {
 		return Change{}, false
 	}

@@ -129,7 +129,7 @@ func (r *Roster) state(m *minion) State {
 	switch {
 	case m.shownPresent:
 		return Present
-	case r.opts.Named[m.Pool]:
+	case r.opts.Named[m.Pool] && !r.mayBeUnread(m):
 		return Absent
 	default:
 		return Unknown
@@ -207,6 +207,16 @@ func (r *Roster) Members(pool string, now time.Time) []Member {
 		}
 	}
 	return members
+}
+
+// Present returns the ids of the minions that are present.
+func (r *Roster) Present() (ids []string) {
+	for m := range r.all() {
+		if m.shownPresent {
+			ids = append(ids, m.id)
+		}
+	}
+	return ids
 }
 
 // Clone is an id that is subscribed to one pool from several addresses.

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/saltweir/saltweir/internal/config"
 	"github.com/saltweir/saltweir/internal/report"
 	"github.com/saltweir/saltweir/internal/store"
 )
@@ -35,6 +36,7 @@ type Roster struct {
 	mu       sync.Mutex
 	minions  map[string]*minion // verified, or subscribed just now
 	subs     map[uint64]*subscription
+	unread   map[place]int // tcp subscriptions whose id saltweir has no key to read
 	counts   Counts
 	added    []*minion // verified, and not yet in the index
 	unsaved  []*minion
@@ -77,6 +79,12 @@ type facts struct {
 	LastRequest    int64          `json:"request,omitempty"`
 }
 
+// place is all that tells of whom a subscription without an id may be.
+type place struct {
+	pool    string
+	address netip.Addr
+}
+
 type subscription struct {
 	serial  uint64
 	minion  *minion // nil if it gave no id
@@ -86,6 +94,7 @@ type subscription struct {
 	address netip.Addr
 	opened  time.Duration
 	settled bool
+	unread  bool
 }
 
 // New returns the roster that stored holds.
@@ -94,6 +103,7 @@ func New(opts Options, stored store.Contents) *Roster {
 		opts:    opts,
 		minions: make(map[string]*minion, len(stored[store.Roster])),
 		subs:    map[uint64]*subscription{},
+		unread:  map[place]int{},
 		cloned:  map[*minion]struct{}{},
 	}
 	for id, f := range store.Records[facts](stored, store.Roster) {
@@ -209,6 +219,9 @@ func (r *Roster) subscribe(id string, e *report.Subscription) {
 	r.subs[e.Serial] = s
 	if id == "" {
 		r.counts.Unnamed++
+		if s.unread = e.Transport == config.TCP; s.unread {
+			r.unread[place{s.pool, s.address}]++
+		}
 		return
 	}
 	m := r.minions[id]
@@ -228,6 +241,11 @@ func (r *Roster) unsubscribe(s *subscription) {
 	m := s.minion
 	if m == nil {
 		r.counts.Unnamed--
+		if at := (place{s.pool, s.address}); s.unread {
+			if r.unread[at]--; r.unread[at] == 0 {
+				delete(r.unread, at)
+			}
+		}
 		return
 	}
 	last := len(m.subs) - 1
@@ -250,6 +268,10 @@ func (r *Roster) unsubscribe(s *subscription) {
 		r.locate(m)
 	}
 }
+
+// mayBeUnread reports whether m may be subscribed without its id being known,
+// as when a master refuses saltweir's identity.
+func (r *Roster) mayBeUnread(m *minion) bool { return r.unread[place{m.Pool, m.Address}] > 0 }
 
 // maxListed bounds the subscriptions of one id that are looked at, since a peer
 // can open thousands under it.

@@ -31,6 +31,7 @@ type Publish struct {
 	Wire     []byte
 	Received time.Time
 	serial   uint64
+	ahead    bool
 	parts    [1][]byte // Wire, as an argument list that is made once for all subscribers
 }
 
@@ -53,6 +54,7 @@ type Subscriber struct {
 	// After a planned move it still holds the key of its former master.
 	former *feed
 
+	deferred bool
 	cold     bool // it must sign in before it can read its master's publishes
 	held     []*Publish
 	heldSize int64
@@ -77,6 +79,7 @@ type Hub struct {
 	topics  topics
 	serial  uint64
 	dirty   []*Subscriber
+	keeping bool
 }
 
 // New returns a Hub that holds at most maxHeld bytes for a paced subscriber.
@@ -129,12 +132,22 @@ func (h *Hub) Publish(master string, p *Publish) Delivery {
 	p.serial, p.parts[0] = h.serial, p.Wire
 	f := h.feed(master)
 	f.recent, f.recentSize = append(f.recent, p), f.recentSize+len(p.Wire)
-	f.forget(p.Received)
+	h.forget(f, p.Received)
 	return h.deliver(f, p, p.Received)
 }
 
-func (f *feed) forget(now time.Time) {
-	for len(f.recent) > 0 && (now.Sub(f.recent[0].Received) > ReplayWindow || f.recentSize > replayBytes && len(f.recent) > 1) {
+// Give hands p to s alone, as a tcp master has, and reports whether it is paced.
+func (h *Hub) Give(s *Subscriber, p *Publish) (paced bool) {
+	h.serial++
+	p.serial, p.parts[0] = h.serial, p.Wire
+	d := Delivery{Publish: p}
+	h.give(s, &d, p.Received)
+	h.release(s.feed, p.Received)
+	return d.Paced > 0
+}
+
+func (h *Hub) forget(f *feed, now time.Time) {
+	for len(f.recent) > 0 && (!h.keeping && now.Sub(f.recent[0].Received) > ReplayWindow || f.recentSize > replayBytes && len(f.recent) > 1) {
 		f.recentSize -= len(f.recent[0].Wire)
 		f.recent[0], f.recent = nil, f.recent[1:]
 	}
@@ -148,7 +161,7 @@ func (h *Hub) deliver(f *feed, p *Publish, now time.Time) Delivery {
 	for s := range h.topics.match(p.Topic) {
 		if s.feed == f {
 			h.give(s, &d, now)
-		} else if s.former == f && s.cold && s.held == nil && !now.After(f.graceEnd) && p.serial > s.last {
+		} else if s.former == f && s.cold && !s.deferred && s.held == nil && !now.After(f.graceEnd) && p.serial > s.last {
 			s.last = p.serial
 			d.Subscribers++
 			h.send(s, p)
@@ -162,8 +175,11 @@ func (h *Hub) give(s *Subscriber, d *Delivery, now time.Time) {
 	if d.serial <= s.last {
 		return
 	}
-	s.last, s.feed.lastPublish = d.serial, now
 	d.Subscribers++
+	if s.deferred {
+		return
+	}
+	s.last, s.feed.lastPublish = d.serial, now
 	if !s.cold {
 		h.send(s, d.Publish)
 		return
@@ -195,10 +211,9 @@ func (h *Hub) Move(subscribers []*Subscriber, master string, since, now time.Tim
 		s.feed, s.cold = f, true
 		f.subscribers[s] = struct{}{}
 	}
-	f.forget(now)
 	var replayed []Delivery
 	for _, p := range f.recent {
-		if !p.Received.After(since) {
+		if !p.Received.After(since) || now.Sub(p.Received) > ReplayWindow {
 			continue
 		}
 		d := Delivery{Publish: p}

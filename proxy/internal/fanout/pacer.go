@@ -57,6 +57,7 @@ func (h *Hub) warm(s *Subscriber) {
 func (h *Hub) Rekey(master string) {
 	for s := range h.feed(master).subscribers {
 		s.cold = true
+		s.dropAhead()
 	}
 }
 
@@ -73,6 +74,7 @@ func (h *Hub) SignedIn(master, id string, accepted bool, now time.Time) {
 	if accepted {
 		for s := range h.byID[id] {
 			if s.feed == f {
+				s.dropAhead()
 				h.warm(s)
 			}
 		}
@@ -83,7 +85,7 @@ func (h *Hub) SignedIn(master, id string, accepted bool, now time.Time) {
 // Tick lets time pass. backlog says how many sign-ins wait for a master.
 func (h *Hub) Tick(now time.Time, backlog func(master string) int) {
 	for master, f := range h.feeds {
-		f.forget(now)
+		h.forget(f, now)
 		f.expire(now, backlog(master))
 		h.release(f, now)
 		if len(f.subscribers) == 0 && len(f.recent) == 0 && now.After(f.graceEnd) {

@@ -174,10 +174,14 @@ func (g *Gate) handle(ctx context.Context, p *Peer, serve func(*Peer) error) {
 	stop := context.AfterFunc(ctx, func() { _ = p.place.conn.Close() })
 	err := g.open(p)
 	if err == nil {
-		g.Report(&report.Connection{Pool: g.Pool, Port: g.Port, Peer: p.Address, Open: true})
+		var local netip.AddrPort
+		if !p.proxied {
+			local = addrPort(p.place.conn.LocalAddr())
+		}
+		g.Report(&report.Connection{Pool: g.Pool, Port: g.Port, Peer: p.Address, Local: local, Open: true})
 		err = serve(p)
 		p.Conn.Close()
-		g.Report(&report.Connection{Pool: g.Pool, Port: g.Port, Peer: p.Address})
+		g.Report(&report.Connection{Pool: g.Pool, Port: g.Port, Peer: p.Address, Local: local})
 	}
 	stop()
 	_ = p.place.conn.Close()

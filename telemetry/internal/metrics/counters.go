@@ -149,7 +149,7 @@ func (c *counters) startMaster(key masterKey) {
 	defer c.mu.Unlock()
 	c.masters[key] = true
 	start(c.masterRequests, append(signInOutcomes(), requestOutcomes()...), key.pool, key.master)
-	start(c.publishes, []report.PublishOutcome{report.Delivered, report.NoMinions, report.Replayed}, key.pool, key.master)
+	start(c.publishes, []report.PublishOutcome{report.Delivered, report.NoMinions, report.Replayed, report.Kept}, key.pool, key.master)
 	start(c.transitions, []report.State{report.Up, report.Degraded, report.Down}, key.pool, key.master)
 }
 

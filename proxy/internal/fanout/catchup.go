@@ -1,0 +1,39 @@
+package fanout
+
+import (
+	"slices"
+	"time"
+)
+
+// Keep has the Hub keep publishes past ReplayWindow for CatchUp, or stop that.
+// The bound on their bytes still holds, and the oldest go first.
+func (h *Hub) Keep(on bool) { h.keeping = on }
+
+// Defer has s given nothing until CatchUp. Its topics come one by one, and what
+// it missed under each must be merged into one order.
+func (s *Subscriber) Defer() { s.deferred = true }
+
+// TakesAll reports whether s has subscribed to every topic.
+func (s *Subscriber) TakesAll() bool { return slices.Contains(s.topics, "") }
+
+// CatchUp gives a deferred s what its master has published after since: as much
+// of the newest as leaves room in its queue for what follows.
+func (h *Hub) CatchUp(s *Subscriber, since, now time.Time) {
+	var missed []*Publish
+	room := h.maxHeld / 2
+	for _, p := range slices.Backward(s.feed.recent) {
+		if !s.wants(p.Topic) {
+			continue
+		}
+		if room -= int64(len(p.Wire)); p.serial <= s.last && (room < 0 || !p.Received.After(since)) {
+			break
+		}
+		missed = append(missed, p)
+	}
+	s.deferred, s.last = false, 0
+	for _, p := range slices.Backward(missed) {
+		h.give(s, &Delivery{Publish: p}, now)
+	}
+	s.last = h.serial
+	h.release(s.feed, now)
+}

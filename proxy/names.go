@@ -1,0 +1,154 @@
+package proxy
+
+import (
+	"slices"
+	"time"
+
+	"github.com/saltweir/saltweir/internal/identity"
+	"github.com/saltweir/saltweir/internal/saltcrypt"
+	"github.com/saltweir/saltweir/proxy/internal/fanout"
+	"github.com/saltweir/saltweir/proxy/internal/tcp"
+)
+
+// With an identity, saltweir can read the frame in which a tcp minion names
+// itself, and say the same to another master. The minion's connection then
+// stays open when its master changes.
+
+const (
+	// A master does not answer a name, and ignores one whose key it has not
+	// accepted. So a name is repeated until the minion is seen to sign in there.
+	firstRepeat   = 2 * time.Second
+	longestRepeat = 30 * time.Second
+	// Each costs the master's one publisher a signature check.
+	repeatEvery = 250 * time.Millisecond
+	maxRepeats  = 5
+)
+
+// named is the part of a relay whose minion's name has been read.
+type named struct {
+	*identity.Name
+	outlet   *fanout.Subscriber
+	key      *saltcrypt.Crypticle // under which it was last said
+	stranded bool                 // it waits for its master's key
+	repeatAt time.Time
+	pause    time.Duration
+}
+
+// recognise reads a relay's name, if the key of one of the pool's masters opens it.
+func (r *relays) recognise(rl *relay) *named {
+	for _, mb := range r.members {
+		if mb.standing == nil || mb.standing.session == nil {
+			continue
+		}
+		key := mb.standing.session.Shared
+		if name, ok := identity.ReadName(r.tcp.Envelope(rl.frame), key); ok {
+			return &named{Name: name, key: key}
+		}
+	}
+	return nil
+}
+
+// adopt takes a relay whose name has just been read under the hub's pacing. It
+// reports whether the minion holds a key other than its master's.
+func (r *relays) adopt(s *subscriber, rl *relay) (misplaced bool) {
+	if s.master != nil {
+		key, _ := s.master.sharedKey()
+		misplaced = key != nil && !key.Equal(rl.named.key)
+	}
+	rl.frame, rl.named.outlet = nil, r.hub.Join(s.peer.Conn, s.id, s.master.String(), misplaced)
+	if misplaced {
+		r.chilled(s.master)
+		r.strand(rl)
+	}
+	return misplaced
+}
+
+// fits reports whether a relay's name is known to be under m's key.
+func (r *relays) fits(rl *relay, m *master) bool {
+	key, _ := m.sharedKey()
+	return rl.named != nil && key != nil && key.Equal(rl.named.key)
+}
+
+// strand ends a relay's connection to its master, for mend to make a new one.
+func (r *relays) strand(rl *relay) {
+	rl.cut()
+	rl.named.stranded, rl.upstream, r.suspect = true, nil, true
+}
+
+// rejoin connects a stranded relay to its master. It reports false if only the minion can.
+func (r *relays) rejoin(s *subscriber, rl *relay, now time.Time) bool {
+	key, coming := s.master.sharedKey()
+	switch n := rl.named; {
+	case coming || !s.master.live():
+		r.suspect = true
+	case key == nil:
+		return false
+	default:
+		// The peers of a cluster have one key, and accept the same minions.
+		if !key.Equal(n.key) && !slices.Contains(r.unheard[s.id], s) {
+			r.unheard[s.id] = append(r.unheard[s.id], s)
+		}
+		n.key, n.stranded, n.pause, n.repeatAt = key, false, firstRepeat, now.Add(firstRepeat)
+		r.attach(s, rl, tcp.Frame(n.For(key)))
+	}
+	return true
+}
+
+// repeat says a minion's name to its master once more, and reports whether it could.
+func (r *relays) repeat(s *subscriber, now time.Time) bool {
+	rl := r.joined[s]
+	if rl.upstream == nil {
+		return false
+	}
+	key, _ := s.master.sharedKey()
+	if key == nil {
+		return false
+	}
+	n := rl.named
+	n.key, n.pause = key, min(2*n.pause, longestRepeat)
+	n.repeatAt = now.Add(n.pause)
+	rl.upstream.Queue(tcp.Frame(n.For(key)))
+	r.flushLater(rl.upstream)
+	return true
+}
+
+func (r *relays) repeatDue(now time.Time) {
+	if now.Sub(r.repeated) < repeatEvery {
+		return
+	}
+	r.repeated = now
+	repeats := 0
+	for _, subscribers := range r.unheard {
+		for _, s := range subscribers {
+			if now.After(r.joined[s].named.repeatAt) && r.repeat(s, now) {
+				if repeats++; repeats == maxRepeats {
+					return
+				}
+			}
+		}
+	}
+}
+
+// forgetUnheard stops repeating the name of those subscribers of an id that are done.
+func (r *relays) forgetUnheard(id string, done func(*subscriber) bool) {
+	if rest := slices.DeleteFunc(r.unheard[id], done); len(rest) > 0 {
+		r.unheard[id] = rest
+	} else {
+		delete(r.unheard, id)
+	}
+}
+
+// keyed reads the names that came before their key, and moves on those that waited for one.
+func (r *relays) keyed(now time.Time) {
+	for s, rl := range r.joined {
+		if rl.named != nil {
+			continue
+		}
+		if rl.named = r.recognise(rl); rl.named != nil {
+			r.rename(s, rl.named.ID, now)
+			r.adopt(s, rl)
+		}
+	}
+	r.mend(now)
+	r.outlets.keyed(now)
+}

@@ -1,0 +1,70 @@
+package main
+
+import "github.com/grafana/grafana-foundation-sdk/go/units"
+
+func masterTimeline() panel {
+	return timeline("Master health", "Each master's state. If saltweirs disagree, the worse view is shown; choose one instance to see its own.",
+		q("{{pool}} {{master}}", masterState), masterStates())
+}
+
+// ofQueue adds up a figure of the masters' queues.
+func ofQueue(gauge string) query {
+	return q("{{master}}", `sum by (master) (max by (instance, master) (`+gauge+`{POOL}))`)
+}
+
+func masters() board {
+	const heard = `max by (master) (sum by (instance, pool, master) (rate(saltweir_publishes_total{POOL, outcome!="no_minions"}[RATE])))`
+	return board{
+		name: "masters", title: "Masters", description: "Each master's health, latency, queue, limit and name.",
+		lines: []line{
+			graphs(
+				masterTimeline(),
+				list("Falls", "How often each master went down in this time range. `saltweir events --type master.health` gives the reasons.",
+					units.NoUnit, "falls", "No masters",
+					`max by (master) (`+counted(`saltweir_master_transitions_total{POOL, state="down"}`)+`)`),
+			).under("Health"),
+			graphs(
+				graph("Minions that a standby would leave out", "Minions whose key it has left pending, or rejects. A rejected minion exits at a failover. `saltweir readiness` names them.",
+					units.Short, q("{{master}} {{result}}",
+						`sum by (master, result) (max by (instance, master, result) (saltweir_standby_minions{POOL, result=~"not_accepted|rejected"}))`)),
+				graph("Minions checked on each standby", "A minion is checked as it signs in or makes a request, so idle ones stay unchecked after a restart.",
+					units.Short, q("{{master}} {{result}}",
+						`sum by (master, result) (max by (instance, master, result) (saltweir_standby_minions{POOL, result=~"accepted|unchecked"}))`)),
+			),
+			graphs(
+				graph("Requests by master", "Requests that have ended, by the last master that they were given to.",
+					units.RequestsPerSecond, rateBy("master", `saltweir_master_requests_total{POOL}`)),
+				graph("Failed requests", "Requests that got an error, were given up on, or lost their master.",
+					units.RequestsPerSecond, rateBy("master", `saltweir_master_requests_total{POOL, outcome=~"error|abandoned|master_lost|full"}`)),
+				graph("Publishes", "Jobs that each master published, however many saltweirs received them. One that is unheard was published where no minion listens.",
+					units.OpsPerSecond,
+					q("{{master}}", heard),
+					q("{{master}} unheard", `max by (master) (rate(saltweir_publishes_total{POOL, outcome="no_minions"}[RATE])) * (`+heard+` == bool 0)`)),
+			).under("Traffic"),
+			graphs(
+				graph("Time at the master", "From a request's sending until its end, with the wait for a worker. A dot opens a trace.",
+					units.Seconds, percentiles("master", `saltweir_master_duration_seconds_bucket{POOL}`)...),
+				graph("Time at the master, by kind", "A slow pillar holds up every request that Salt deals to the same worker. A dot opens a trace.",
+					units.Seconds, percentiles("kind", `saltweir_master_duration_seconds_bucket{POOL}`)...),
+			),
+			graphs(
+				graph("In flight, and the limit", "Requests that hold one of a master's slots, and how many it has. Each saltweir keeps its own limit, which under `auto` follows the master's speed.",
+					units.Short,
+					q("{{master}} from {{instance}}", `max by (instance, master) (saltweir_master_in_flight_requests{POOL})`),
+					q("{{master}} limit of {{instance}}", `max by (instance, master) (saltweir_master_in_flight_limit{POOL})`)),
+				graph("Queue", "Requests that wait in saltweir for a slot. If this stays above 0, see `saltweir advise`.",
+					units.Short, ofQueue("saltweir_master_queued_requests")),
+				graph("Time in the queue", "From a request's arrival until it was sent to a master. A dot opens a trace.",
+					units.Seconds, percentiles("", `saltweir_queue_duration_seconds_bucket{POOL}`)...),
+			).under("Admission"),
+			graphs(
+				timeline("Names", "Whether each master's name resolves. A stale one keeps its last addresses. Masters that are listed by address are not shown.",
+					q("{{name}}", `max by (name) (saltweir_dns_stale{POOL})`), []state{{0, "resolves", "green"}, {1, "stale", "orange"}}),
+				graph("Addresses", "Addresses in use for each name, every one of which is a master.",
+					units.Short, q("{{name}}", `min by (name) (saltweir_dns_addresses{POOL})`)),
+				graph("Lookups", "Lookups of masters' names, by all saltweirs.",
+					units.OpsPerSecond, rateBy("result", `saltweir_dns_lookups_total{POOL}`)),
+			).under("DNS"),
+		},
+	}
+}

@@ -1,0 +1,275 @@
+# Prometheus alert rules for saltweir. The runbook has a section for each.
+#
+# Saltweirs whose targets differ only in `instance` and `pod` are taken to serve one fleet, and what they both see
+# raises one alert. Give each fleet a job or a target label of its own.
+groups:
+  - name: saltweir-masters
+    rules:
+      # Draining a pool's only master, as in a lane of one, is how that master is patched.
+      - alert: SaltweirNoLiveMaster
+        expr: |
+          saltweir_pool_ready == 0
+          unless (
+            count without (master) (saltweir_master_drained) == 1
+            and sum without (master) (saltweir_master_drained) == 1
+          )
+        for: 15s
+        labels:
+          severity: critical
+        annotations:
+          summary: Pool {{ $labels.pool }} on {{ $labels.instance }} has no master to serve its minions.
+          description: Bring any one master back, or enable a drained one.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#no_live_master
+
+      # Here and below, a drain on either saltweir counts: someone is at work on that master.
+      - alert: SaltweirMasterDown
+        expr: |
+          min without (instance, pod) (saltweir_master_up unless saltweir_master_draining == 1) == 0
+          unless max without (instance, pod) (saltweir_master_drained) == 1
+        for: 30s
+        labels:
+          severity: warning
+        annotations:
+          summary: Master {{ $labels.master }} of pool {{ $labels.pool }} is down.
+          description: Run `saltweir status` for the reason, and bring it back.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_down
+
+      # A drained master counts as cover. The finding tells a pool of one master from a lane of one, which needs none.
+      - alert: SaltweirNoStandby
+        expr: |
+          min without (instance, pod) (
+            count without (master) (
+              (saltweir_master_up == 1 unless saltweir_master_draining == 1)
+              or (saltweir_master_up and ignoring (instance, pod) saltweir_master_drained == 1)
+            ) < 2
+            and saltweir_pool_ready == 1
+            and (
+              count without (master) (saltweir_master_up) > 1
+              or (saltweir_pool_ready and ignoring (pool, code, severity) saltweir_findings{code="no_standby"} > 0)
+            )
+          )
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Pool {{ $labels.pool }} has no standby.
+          description: One more failure cuts its minions off. Mend or add a master.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#no_standby
+
+      # Not saltweir_standby_ready, which is also 0 while idle minions are merely unchecked.
+      - alert: SaltweirStandbyNotReady
+        expr: |
+          max without (instance, pod, result) (saltweir_standby_minions{result="not_accepted"}) > 0
+          unless max without (instance, pod) (saltweir_master_drained) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Standby {{ $labels.master }} has not accepted {{ $value }} of the minions of pool {{ $labels.pool }}.
+          description: A failover would leave them out. `saltweir readiness` names them.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#standby_not_ready
+
+      # A passive saltweir that was not told of a drain fails over when that master stops, and moves nobody.
+      - alert: SaltweirFailover
+        expr: |
+          max without (instance, pod) (
+            sum without (planned) (increase(saltweir_failovers_total{planned="false"}[10m])) > 0
+            unless (
+              max_over_time(saltweir_subscribers[10m]) == 0
+              and ignoring (instance, pod, master) max_over_time(saltweir_master_drained[10m]) == 1
+            )
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: Pool {{ $labels.pool }} lost a master and moved its minions in the last 10 minutes.
+          description: Run jobs on the master that `saltweir status` calls active.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#failover
+
+      - alert: SaltweirMasterFlapping
+        expr: |
+          max without (instance, pod, state) (increase(saltweir_master_transitions_total{state="down"}[10m])) >= 3
+          unless max without (instance, pod) (max_over_time(saltweir_master_drained[10m])) == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: Master {{ $labels.master }} of pool {{ $labels.pool }} has gone down three times in 10 minutes.
+          description: Drain it, then look for a restart loop, a lack of memory or a lossy network.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_flapping
+
+      - alert: SaltweirMasterDegraded
+        expr: |
+          max without (instance, pod) (saltweir_master_degraded) == 1
+          unless max without (instance, pod) (saltweir_master_drained) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Some workers of master {{ $labels.master }} never answer.
+          description: Look in its log for a pillar or returner that hangs, then restart it.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_degraded
+
+      # A master has one queue, which each pool that lists it reports.
+      - alert: SaltweirMasterSaturated
+        expr: |
+          max without (instance, pod, pool) (saltweir_master_queued_requests) > 0
+          unless max without (instance, pod, pool) (saltweir_master_drained) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Requests have been queueing for master {{ $labels.master }} for 5 minutes.
+          description: See `saltweir top` for who is asking, and `saltweir advise` for how many workers it needs.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_saturated
+
+      # A passive saltweir delivers no job, so one counts only if no saltweir delivered any. They are scraped at
+      # different moments, hence the wait.
+      - alert: SaltweirJobUnheard
+        expr: |
+          max without (instance, pod, pool, outcome) (increase(saltweir_publishes_total{outcome="no_minions"}[10m])) > 0
+          unless max without (instance, pod, pool, outcome) (increase(saltweir_publishes_total{outcome!="no_minions"}[10m])) > 0
+          unless max without (instance, pod, pool) (max_over_time(saltweir_master_drained[10m])) == 1
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: A job was published on master {{ $labels.master }}, where no minion listens.
+          description: Run it again on the active master.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#job_unheard
+
+      - alert: SaltweirMasterDrained
+        expr: max without (instance, pod) (saltweir_master_drained) == 1
+        for: 1d
+        labels:
+          severity: info
+        annotations:
+          summary: Master {{ $labels.master }} of pool {{ $labels.pool }} has been drained for a day.
+          description: It is no standby until you run `saltweir enable`.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_drained
+
+      - alert: SaltweirStaleDNS
+        expr: max without (instance, pod) (saltweir_dns_stale) == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The name {{ $labels.name }} of pool {{ $labels.pool }} does not resolve.
+          description: Its last addresses are still used, and a change would go unnoticed.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#stale_dns
+
+  - name: saltweir-minions
+    rules:
+      # Pending and rejected keys are the master's answer, and findings of their own.
+      - alert: SaltweirSignInsFailing
+        expr: |
+          (
+            sum without (instance, pod, result) (increase(saltweir_auth_total{result=~"error|abandoned|full"}[5m])) >= 5
+          ) / sum without (instance, pod, result) (increase(saltweir_auth_total{result!~"pending|rejected"}[5m])) > 0.25
+          unless max without (instance, pod) (min_over_time(saltweir_pool_ready[5m])) == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $value | humanizePercentage }} of sign-ins to pool {{ $labels.pool }} fail.'
+          description: Run `saltweir traces failed` for the reason.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#sign_ins_failing
+
+      - alert: SaltweirRequestsFailing
+        expr: |
+          (
+            sum without (instance, pod, kind, outcome) (
+              increase(saltweir_requests_total{kind=~"encrypted|pillar", outcome=~"error|abandoned"}[5m])
+            ) >= 5
+          ) / sum without (instance, pod, kind, outcome) (increase(saltweir_requests_total{kind=~"encrypted|pillar"}[5m])) > 0.1
+          unless max without (instance, pod) (min_over_time(saltweir_pool_ready[5m])) == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $value | humanizePercentage }} of requests to pool {{ $labels.pool }} fail or go unanswered.'
+          description: Returns and pillars are being lost. Run `saltweir traces failed` for the reason.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#requests_failing
+
+      # Saltweirs that serve one pool share its minions, so they add up. Lanes each carry every minion, so they do not.
+      - record: fleet:saltweir_minions_present:sum
+        expr: |
+          max without (pool) (
+            sum without (instance, pod) (
+              saltweir_minions_present * ignoring (pool) group_right () (saltweir_subscribers > bool 0)
+            )
+          )
+
+      # The median, because both saltweirs of a pair count a minion for a moment after a takeover.
+      - alert: SaltweirManyMinionsLost
+        expr: |
+          quantile_over_time(0.5, fleet:saltweir_minions_present:sum[1h]) - fleet:saltweir_minions_present:sum >= 3
+          and fleet:saltweir_minions_present:sum < 0.8 * quantile_over_time(0.5, fleet:saltweir_minions_present:sum[1h])
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $value | printf "%.0f" }} minions are gone, which is over a fifth of the fleet.'
+          description: Run `saltweir minions --state absent`, and look for what they have in common.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#many_minions_lost
+
+  - name: saltweir-itself
+    rules:
+      # A target is known for a saltweir by what it served in the last day, or else by its job's name.
+      # No other rule looks at a job's name.
+      - alert: SaltweirGone
+        expr: |
+          up == 0
+          and on (job, instance) (last_over_time(saltweir_build_info[1d]) or up{job=~".*saltweir.*"})
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: The saltweir at {{ $labels.instance }} does not answer Prometheus.
+          description: Unless another has taken over, its minions are cut off.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#saltweir_gone
+
+      # Service discovery drops a target that is gone, which leaves no `up` to be 0.
+      - alert: SaltweirNotScraped
+        expr: |
+          (group by (job) (last_over_time(saltweir_build_info[1h])) unless on (job) up)
+          or (absent(last_over_time(saltweir_build_info[1h])) unless on () ALERTS{alertname="SaltweirGone"})
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: Prometheus has no saltweir to scrape{{ with $labels.job }} in job {{ . }}{{ end }}.
+          description: No other alert about it can fire. See whether it runs, then Prometheus's targets.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#not_scraped
+
+      - alert: SaltweirSpansDropped
+        expr: increase(saltweir_spans_dropped_total[5m]) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The saltweir at {{ $labels.instance }} keeps dropping spans.
+          description: Minions are not affected. See whether the collector is up and keeps pace.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#spans_dropped
+
+      - alert: SaltweirCertificateExpiring
+        expr: saltweir_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        labels:
+          severity: '{{ if lt $value 172800.0 }}critical{{ else }}warning{{ end }}'
+        annotations:
+          summary: Certificate {{ $labels.file }} on {{ $labels.instance }} has less than 14 days left.
+          description: Replace the file. No restart is needed.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#certificate_expiring
+
+      # Every finding that has no rule above, with the finding's own severity.
+      - alert: SaltweirFinding
+        expr: |
+          saltweir_findings{
+            severity!="info",
+            code!~"no_live_master|master_down|no_standby|standby_not_ready|master_flapping|master_degraded",
+            code!~"job_unheard|stale_dns|spans_dropped|certificate_expiring"
+          } > 0
+        for: 3m
+        annotations:
+          summary: The saltweir at {{ $labels.instance }} reports {{ $labels.code }}.
+          description: Run `saltweir status` there for the details and the remedy.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#{{ $labels.code }}

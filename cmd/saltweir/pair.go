@@ -63,7 +63,8 @@ other host's has one.`,
 }
 
 func (p *pairing) newFollowCommand() *cobra.Command {
-	return &cobra.Command{
+	var verbose bool
+	cmd := &cobra.Command{
 		Use:   "follow",
 		Short: "Follow the other host, and wake its minions after a takeover",
 		Long: `Run on both hosts, beside saltweir. While the other host holds the address, keep
@@ -79,13 +80,19 @@ Needs CAP_NET_RAW.`,
 			}
 			ctx, stop := untilInterrupted(cmd)
 			defer stop()
+			level := slog.LevelInfo
+			if verbose {
+				level = slog.LevelDebug
+			}
 			follower := pair.Follower{
 				Addresses: settings.Addresses, StateDir: p.dir, Own: own[0], Peer: peer,
-				Log: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)),
+				Log: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level})),
 			}
 			return follower.Run(ctx)
 		},
 	}
+	cmd.Flags().BoolVar(&verbose, "verbose", false, "log each poll of the other host")
+	return cmd
 }
 
 // load returns the control socket as the first of own, even with an error.

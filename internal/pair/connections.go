@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/saltweir/saltweir/internal/report"
 )
 
 // Listing is the body of /api/v1/connections, so its field names are a promise.
@@ -38,6 +40,35 @@ type Connections struct {
 	mu sync.Mutex // guards open; the data path takes it
 	// A peer may use its port again before the end of its last connection is reported, hence a count.
 	open map[poolPort]map[netip.AddrPort]int
+}
+
+// Report is a report.Sink.
+func (c *Connections) Report(event report.Event) {
+	e, ok := event.(*report.Connection)
+	if !ok || !e.Local.IsValid() {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	at := poolPort{e.Pool, e.Local}
+	if c.open == nil {
+		c.open = map[poolPort]map[netip.AddrPort]int{}
+	}
+	if c.open[at] == nil {
+		c.open[at] = map[netip.AddrPort]int{}
+	}
+	peers := c.open[at]
+	switch {
+	case e.Open:
+		peers[e.Peer]++
+	case peers[e.Peer] > 1:
+		peers[e.Peer]--
+	default:
+		delete(peers, e.Peer)
+	}
+	if len(peers) == 0 {
+		delete(c.open, at)
+	}
 }
 
 // List returns the open connections. The peers of a port are in no order.

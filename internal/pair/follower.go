@@ -142,7 +142,9 @@ func (f *Follower) poll(running context.Context) {
 	if err == nil {
 		f.mu.Lock()
 		pools = f.ledger.note(listing, time.Now())
+		known := len(f.ledger.entries)
 		f.mu.Unlock()
+		f.Log.Debug("read the peer's connections", "known", known)
 	}
 	if running.Err() != nil {
 		return

@@ -12,6 +12,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"hash"
 	"slices"
 )
 
@@ -78,12 +79,43 @@ func (c *Crypticle) Seal(packed []byte, nonce string) []byte {
 // Open returns what was sealed with this nonce, and leaves sealed as it is. It
 // decrypts nothing until the HMAC has been checked.
 func (c *Crypticle) Open(sealed []byte, nonce string) ([]byte, error) {
+	return c.Opener().Open(nil, sealed, nonce)
+}
+
+// Opener opens one message after another without allocating. It is for one
+// goroutine at a time.
+type Opener struct {
+	mac hash.Hash
+	sum [sha256.Size]byte
+	cbc resettable
+}
+
+// resettable is what crypto/tls too relies on the standard CBC modes to be.
+type resettable interface {
+	cipher.BlockMode
+	SetIV([]byte)
+}
+
+// Opener returns a new Opener for this key.
+func (c *Crypticle) Opener() *Opener {
+	cbc := cipher.NewCBCDecrypter(c.block, make([]byte, aes.BlockSize))
+	return &Opener{mac: hmac.New(sha256.New, c.hmacKey), cbc: cbc.(resettable)}
+}
+
+// Open is Crypticle.Open, which decrypts into room if that is as long as sealed.
+func (o *Opener) Open(room, sealed []byte, nonce string) ([]byte, error) {
 	end := len(sealed) - sha256.Size
-	if end < 2*aes.BlockSize || end%aes.BlockSize != 0 || !hmac.Equal(sealed[end:], c.mac(sealed[:end])) {
+	if end < 2*aes.BlockSize || end%aes.BlockSize != 0 {
 		return nil, ErrWrongKey
 	}
-	plain := slices.Clone(sealed[aes.BlockSize:end])
-	cipher.NewCBCDecrypter(c.block, sealed[:aes.BlockSize]).CryptBlocks(plain, plain)
+	o.mac.Reset()
+	o.mac.Write(sealed[:end])
+	if !hmac.Equal(sealed[end:], o.mac.Sum(o.sum[:0])) {
+		return nil, ErrWrongKey
+	}
+	plain := slices.Grow(room[:0], end-aes.BlockSize)[:end-aes.BlockSize]
+	o.cbc.SetIV(sealed[:aes.BlockSize])
+	o.cbc.CryptBlocks(plain, sealed[aes.BlockSize:end])
 	pad := int(plain[len(plain)-1])
 	if pad == 0 || pad > aes.BlockSize {
 		return nil, errors.New("the decrypted message has invalid padding")

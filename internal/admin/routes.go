@@ -6,9 +6,11 @@ import (
 
 	"github.com/saltweir/saltweir/internal/advise"
 	"github.com/saltweir/saltweir/internal/findings"
+	"github.com/saltweir/saltweir/internal/jobs"
 	"github.com/saltweir/saltweir/internal/journal"
 	"github.com/saltweir/saltweir/internal/offenders"
 	"github.com/saltweir/saltweir/internal/page"
+	"github.com/saltweir/saltweir/internal/pair"
 	"github.com/saltweir/saltweir/internal/readiness"
 	"github.com/saltweir/saltweir/internal/report"
 	"github.com/saltweir/saltweir/internal/roster"
@@ -17,17 +19,20 @@ import (
 
 // Sources are what the routes show.
 type Sources struct {
-	Version   string
-	Status    func() report.Status
-	Metrics   http.Handler
-	Offenders func() offenders.Top
-	Findings  func() []findings.Finding
-	Minions   func(roster.Query) roster.Page
-	Events    func(after uint64, limit int) (page journal.Page, more <-chan struct{})
-	Readiness func() readiness.Survey
-	Traces    func(traces.Query) traces.Page
-	History   func(seconds int) traces.History
-	Advice    func(advise.Question) advise.Report
+	Version     string
+	Status      func() report.Status
+	Metrics     http.Handler
+	Offenders   func() offenders.Top
+	Findings    func() []findings.Finding
+	Minions     func(roster.Query) roster.Page
+	Events      func(after uint64, limit int) (page journal.Page, more <-chan struct{})
+	Readiness   func() readiness.Survey
+	Traces      func(traces.Query) traces.Page
+	History     func(seconds int) traces.History
+	Advice      func(advise.Question) advise.Report
+	Jobs        func(jobs.Query) jobs.Page
+	Job         func(jid string, limit int) (jobs.Detail, bool)
+	Connections func() pair.Listing
 }
 
 // API returns the read-only routes, with no guard on who may read them.
@@ -43,6 +48,8 @@ func API(from Sources) http.Handler {
 	addReadiness(mux, from)
 	addTraces(mux, from)
 	addAdvice(mux, from)
+	addJobs(mux, from)
+	addConnections(mux, from.Connections)
 	page.Add(mux)
 	return readOnly(mux)
 }

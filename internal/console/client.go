@@ -40,6 +40,8 @@ func OverAdminPort(address string) (*Client, error) {
 	return &Client{base: *base, transport: &http.Transport{DisableKeepAlives: true}, remote: true}, nil
 }
 
+type notFound struct{ error }
+
 // get reads a route under /api/v1. It leaves out the parameters that are empty.
 func get[T any](ctx context.Context, c *Client, route string, query url.Values) (answer T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
@@ -75,7 +77,7 @@ func get[T any](ctx context.Context, c *Client, route string, query url.Values) 
 	case http.StatusUnauthorized:
 		return answer, fmt.Errorf("%s wants a password; on saltweir's host leave --admin out, and elsewhere give https://USER:PASSWORD@%[1]s", target.Host)
 	case http.StatusNotFound:
-		return answer, fmt.Errorf("%s has no route %s; is it a saltweir of this release?", target.Host, target.Path)
+		return answer, notFound{fmt.Errorf("%s has no route %s; is it a saltweir of this release?", target.Host, target.Path)}
 	default:
 		reason, _ := io.ReadAll(io.LimitReader(response.Body, 300))
 		return answer, fmt.Errorf("%s answered %s: %s", target.Host, response.Status, strings.TrimSpace(string(reason)))

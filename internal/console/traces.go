@@ -4,7 +4,9 @@ import (
 	"context"
 	"net/url"
 	"strconv"
+	"strings"
 
+	"github.com/saltweir/saltweir/internal/report"
 	"github.com/saltweir/saltweir/internal/traces"
 )
 
@@ -39,6 +41,8 @@ func (p *Printer) Traces(page traces.Page) {
 		}
 		if t.Kind == "clear" {
 			kind += " " + t.Command
+		} else if t.Command != "" && (t.Kind == report.KindEncrypted || t.Kind == report.KindPillar) {
+			kind = strings.TrimSpace(t.Command + " " + t.Function)
 		}
 		if minion == "" {
 			minion = "(" + t.Address + ")"

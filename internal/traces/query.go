@@ -43,6 +43,8 @@ type Trace struct {
 	Address   string         `json:"address"`
 	Kind      report.Kind    `json:"kind"`
 	Command   string         `json:"command,omitempty"`
+	JID       string         `json:"jid,omitempty"` // these two of a return that a key has opened
+	Function  string         `json:"function,omitempty"`
 	Outcome   report.Outcome `json:"outcome"`
 	Failed    bool           `json:"failed"`
 	Detail    string         `json:"detail,omitempty"`
@@ -98,11 +100,15 @@ func (q Query) selects(e entry) bool {
 }
 
 func (e entry) trace() Trace {
-	return Trace{
+	t := Trace{
 		Seq: e.seq, Time: e.Received.UTC(), Pool: e.Pool, Transport: e.Transport, Master: e.Master,
 		Minion: report.Text(e.MinionID), Address: e.Peer.Addr().String(),
 		Kind: e.Kind, Command: report.Text(e.Command), Outcome: e.Outcome, Failed: e.failed(), Detail: report.Text(e.Detail),
 		Seconds: e.duration().Seconds(), QueueSeconds: e.QueueTime.Seconds(), MasterSeconds: e.MasterTime.Seconds(),
 		Sends: e.Sends, RequestBytes: e.RequestBytes, ReplyBytes: e.ReplyBytes,
 	}
+	if e.Job != nil {
+		t.JID, t.Function = e.Job.JID, e.Job.Function
+	}
+	return t
 }

@@ -108,10 +108,13 @@ func (f *folder) sample() error {
 	if info, err := os.Stat(f.Path); err == nil && !info.IsDir() {
 		return refuse(f.Path+" is not a folder", remedyPath)
 	}
+	if info, err := os.Stat(filepath.Join(f.Path, "sessions")); err == nil && info.IsDir() {
+		return refuse(f.Path+" is a master's whole cachedir", "Add /sessions to the path")
+	}
 	keys, others := 0, 0
 	for _, entry := range f.firstEntries() {
 		// A master that is killed while it writes a key leaves an empty file.
-		if info, err := entry.Info(); err != nil || info.Size() == 0 {
+		if info, err := entry.Info(); err != nil || info.Size() == 0 || info.IsDir() {
 			continue
 		}
 		switch _, err := f.read(entry.Name()); {

@@ -3,7 +3,6 @@ package unseal
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/saltweir/saltweir/internal/config"
 	"github.com/saltweir/saltweir/internal/report"
 )
 
@@ -39,7 +38,7 @@ type commandSeries struct {
 	duration prometheus.Observer
 }
 
-func newMetrics(pools []config.Pool) *metrics {
+func newMetrics(pools []string) *metrics {
 	m := &metrics{
 		decryptions: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "saltweir_decryptions_total", Help: "Encrypted messages of a kind that saltweir has keys for.",
@@ -59,7 +58,7 @@ func newMetrics(pools []config.Pool) *metrics {
 	}
 	for _, pool := range pools {
 		for _, command := range []string{"_return", "_pillar", "_serve_file"} {
-			m.series(commandKey{pool.Name, command, report.OK})
+			m.series(commandKey{pool, command, report.OK})
 		}
 	}
 	return m
@@ -70,7 +69,7 @@ func newMetrics(pools []config.Pool) *metrics {
 func (r *Reader) Metrics() prometheus.Collector {
 	return prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
 		if m := r.metrics; r.HasKeys() {
-			for _, c := range []prometheus.Collector{m.decryptions, m.commands, m.duration, r.opts.Jobs.Metrics()} {
+			for _, c := range []prometheus.Collector{m.decryptions, m.commands, m.duration, r.Jobs.Metrics()} {
 				c.Collect(out)
 			}
 		}

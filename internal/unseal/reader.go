@@ -11,6 +11,7 @@ import (
 	"github.com/saltweir/saltweir/internal/config"
 	"github.com/saltweir/saltweir/internal/jobs"
 	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/roster"
 	"github.com/saltweir/saltweir/internal/saltcrypt"
 )
 
@@ -34,13 +35,15 @@ type Options struct {
 	// InOrder gets each event at once, as it would be without keys.
 	InOrder report.Sink
 	// Named gets each event too: one of an encrypted message later, and with what was read of it.
-	Named  report.Sink
-	Jobs   *jobs.Table
-	Status func() report.Status // called only by Run
+	Named   report.Sink
+	Status  func() report.Status // called only by Run
+	Minions func(roster.Query) roster.Page
 }
 
 // Reader stands first among the readers of the proxy's reports.
 type Reader struct {
+	Jobs *jobs.Table
+
 	opts    Options
 	keys    jobs.Keys
 	metrics *metrics
@@ -54,18 +57,21 @@ type Reader struct {
 	stopped bool
 }
 
-// KeysOf says which keys a config names.
-func KeysOf(cfg config.Config) jobs.Keys {
-	return jobs.Keys{Identity: cfg.Identity != nil, SessionKeys: len(cfg.SessionKeys) > 0}
-}
-
 // New returns a Reader for the keys that cfg names. Its errors are ready to print.
 func New(cfg config.Config, opts Options) (*Reader, error) {
 	sessions, err := newSessions(cfg.SessionKeys, opts.Status)
 	if err != nil {
 		return nil, err
 	}
-	r := &Reader{opts: opts, keys: KeysOf(cfg), metrics: newMetrics(cfg.Pools), wake: make(chan struct{}, 1)}
+	var pools []string
+	for _, pool := range cfg.Pools {
+		pools = append(pools, pool.Name)
+	}
+	keys := jobs.Keys{Identity: cfg.Identity != nil, SessionKeys: len(cfg.SessionKeys) > 0}
+	r := &Reader{
+		Jobs: jobs.New(jobs.Options{Keys: keys, Pools: pools, Minions: opts.Minions, Report: opts.Named}),
+		opts: opts, keys: keys, metrics: newMetrics(pools), wake: make(chan struct{}, 1),
+	}
 	r.worker = &worker{Reader: r, sessions: sessions, shared: map[string]*sharedKeys{}}
 	return r, nil
 }
@@ -192,7 +198,7 @@ func (r *Reader) work(ctx context.Context) {
 		}
 	}
 	r.worker.round(time.Now(), true)
-	r.opts.Jobs.Flush()
+	r.Jobs.Flush()
 }
 
 // Trouble lists the folders of session keys that cannot be used now.

@@ -71,7 +71,7 @@ func (w *worker) round(now time.Time, last bool) {
 		w.room = nil
 	}
 	w.release(finished)
-	w.opts.Jobs.Advance(now)
+	w.Jobs.Advance(now)
 	w.sessions.upkeep(now)
 }
 
@@ -154,7 +154,7 @@ func ciphertextOf(envelope []byte) []byte {
 func (w *worker) published(plain *report.Publish, load *jobs.Publish) {
 	named := *plain
 	if load.JID != "" {
-		w.opts.Jobs.Published(&named, load)
+		w.Jobs.Published(&named, load)
 	}
 	w.opts.Named(&named)
 }
@@ -189,7 +189,7 @@ func (w *worker) request(plain *report.Request, ciphertext []byte) result {
 	w.opts.Named(&named)
 	// After any other outcome the minion sends its return again.
 	if named.Outcome == report.OK {
-		fields.eachReturn(&named, func(ret jobs.Return) { w.opts.Jobs.Returned(&named, &ret) })
+		fields.eachReturn(&named, func(ret jobs.Return) { w.Jobs.Returned(&named, &ret) })
 	}
 	return opened
 }

@@ -56,8 +56,8 @@ func (o *outlets) signInAhead(now time.Time) {
 			continue
 		}
 		if key != nil {
-			topic, wire := o.transport.Broadcast(identity.Ahead(key))
-			if done := o.hub.Ahead(m.name, &fanout.Publish{Topic: topic, Wire: wire, Received: now}); !done {
+			plain, filtered := o.transport.Broadcast(identity.Ahead(key))
+			if done := o.hub.Ahead(m.name, plain, filtered, now); !done {
 				continue
 			}
 		}

@@ -180,6 +180,8 @@ func run(settings *reloader, caught signals, stderr io.Writer) error {
 		caught.serveHangups(ctx, func() { _, _ = settings.reload(ctx, "SIGHUP") }) // it logs its own outcome
 		return nil
 	})()
+	manager := serviceManager{status: status, ticks: func() uint64 { return status().Ticks }, patience: verdictPatience, log: log}
+	defer backgroundUntil(ctx, log, manager.run)()
 
 	if err := p.Run(ctx); err != nil {
 		return err

@@ -1,26 +1,31 @@
 package fanout
 
-// Ahead gives p, a publish whose only use is to make a minion sign in, to those
-// of master's subscribers that must and have no job that will. It reports
-// false if it has left some out for now, and should be called again.
-func (h *Hub) Ahead(master string, p *Publish) (done bool) {
+import "time"
+
+// Ahead gives a publish whose only use is to make a minion sign in to those of
+// master's subscribers that must, and have no job that will. It reports false
+// if it has left some out for now, and should be called again.
+func (h *Hub) Ahead(master string, plain, filtered []byte, now time.Time) (done bool) {
 	f := h.feeds[master]
 	if f == nil {
 		return true
 	}
-	p.ahead, p.parts[0] = true, p.Wire
+	forAll := &Publish{Wire: plain, parts: [1][]byte{plain}, ahead: true}
+	byTopic := &Publish{Wire: filtered, parts: [1][]byte{filtered}, ahead: true}
 	done = true
 	for s := range f.subscribers {
 		switch {
 		case !s.cold || s.held != nil:
-		case s.deferred, s.former != nil && !p.Received.After(s.former.graceEnd):
+		case s.deferred, s.former != nil && !now.After(s.former.graceEnd):
 			done = false // it may yet be given a job under the key that it holds
 		default:
-			s.held = []*Publish{p}
+			if s.held = []*Publish{forAll}; len(s.topics) > 0 && !s.TakesAll() {
+				s.held[0] = byTopic
+			}
 			f.enqueue(s)
 		}
 	}
-	h.release(f, p.Received)
+	h.release(f, now)
 	return done
 }
 

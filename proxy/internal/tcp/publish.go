@@ -17,7 +17,7 @@ func (t *Transport) Envelope(wire []byte) []byte {
 }
 
 // Broadcast frames an envelope as a publish, in the form that every release reads.
-func (t *Transport) Broadcast(envelope []byte) (topic, wire []byte) { return nil, Frame(envelope) }
+func (t *Transport) Broadcast(envelope []byte) (plain, filtered []byte) { return Frame(envelope), nil }
 
 // Frame frames a message for a publish connection.
 func Frame(body []byte) []byte { return slices.Concat(emptyHead, body) }

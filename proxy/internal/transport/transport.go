@@ -23,9 +23,10 @@ type Transport interface {
 	// QueueReply queues a reply, for the caller to flush.
 	QueueReply(c *sock.Conn, route, body []byte)
 
-	// Envelope returns the msgpack of a publish, and Broadcast frames such for every minion.
+	// Envelope returns the msgpack of a publish.
 	Envelope(wire []byte) []byte
-	Broadcast(envelope []byte) (topic, wire []byte)
+	// Broadcast frames an envelope as a publish: for subscribers that take all, and for those that filter.
+	Broadcast(envelope []byte) (plain, filtered []byte)
 
 	// Probe connects to one of a master's ports. The probe of the publish port
 	// is a subscription, and hands what it gets to publish.

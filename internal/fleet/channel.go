@@ -5,7 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/saltweir/saltweir/internal/pack"
@@ -17,6 +17,7 @@ var (
 	errTimeout = errors.New("no reply came in time")
 	errClosed  = errors.New("the connection closed before the reply")
 	errStopped = errors.New("the minion has stopped")
+	errStray   = errors.New("the reply is that of another request")
 )
 
 // dial returns a greeted connection: a subscription for id, or else for requests.
@@ -118,7 +119,7 @@ func (c *channel) connect(ctx context.Context, backoff, longest time.Duration) e
 	}
 	for ; ; backoff = min(2*backoff, longest) {
 		if conn, err := c.minion.dial(ctx, c.minion.fleet.config.Master, ""); err == nil {
-			c.link = &link{wire: c.minion.fleet.wire, conn: conn, closed: make(chan struct{})}
+			c.link = &link{minion: c.minion, conn: conn, closed: make(chan struct{}), owed: map[string]chan pack.Value{}}
 			go c.link.read()
 			return nil
 		}
@@ -146,35 +147,40 @@ func (c *channel) retire() {
 
 // link is a connection with its reader, which also answers a master's PINGs.
 type link struct {
-	wire    wire
-	conn    *sock.Conn
-	awaited atomic.Pointer[awaited]
-	closed  chan struct{}
-}
+	minion *Minion
+	conn   *sock.Conn
+	closed chan struct{}
 
-// awaited is the one request whose reply is still wanted.
-type awaited struct {
-	mid     string
-	replies chan pack.Value
+	mu sync.Mutex // guards owed
+	// owed has the way back for each unanswered request, whether or not it was given up.
+	owed map[string]chan pack.Value
 }
 
 func (l *link) send(mid string, body []byte) <-chan pack.Value {
-	a := &awaited{mid: mid, replies: make(chan pack.Value, 1)}
-	l.awaited.Store(a)
-	l.wire.send(l.conn, mid, body)
-	return a.replies
+	replies := make(chan pack.Value, 1)
+	l.mu.Lock()
+	l.owed[mid] = replies
+	l.mu.Unlock()
+	l.minion.fleet.wire.send(l.conn, mid, body)
+	return replies
 }
 
 func (l *link) read() {
 	defer close(l.closed)
 	defer l.conn.Close()
 	for {
-		mid, body, err := l.wire.read(l.conn)
+		mid, body, err := l.minion.fleet.wire.read(l.conn)
 		if err != nil {
 			return
 		}
-		if a := l.awaited.Load(); a != nil && a.mid == mid && l.awaited.CompareAndSwap(a, nil) {
-			a.replies <- body
+		l.mu.Lock()
+		replies := l.owed[mid]
+		delete(l.owed, mid)
+		l.mu.Unlock()
+		if replies == nil {
+			l.minion.report(StrayReply, "", errors.New("a reply came that no request was waiting for"))
+			continue
 		}
+		replies <- body
 	}
 }

@@ -25,6 +25,8 @@ const (
 	ReturnLost                 // it ran out of tries for a return
 	TimedOut                   // one try of a return or request got no reply in time
 	BadLoad                    // a reply made it sign in and send again
+	Subscribed                 // it has opened a subscription, and on tcp has named itself
+	StrayReply                 // it got the reply to a request that was not its own
 	kinds
 )
 
@@ -32,6 +34,7 @@ func (k Kind) String() string {
 	return [kinds]string{
 		"started", "signed in", "sign-in timed out", "sign-in failed", "pending", "rejected", "disconnected", "published",
 		"publish lost", "publish refused", "job received", "job returned", "return lost", "timed out", "bad load",
+		"subscriptions", "stray reply",
 	}[k]
 }
 

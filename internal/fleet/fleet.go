@@ -1,8 +1,9 @@
 // Package fleet simulates thousands of Salt minions in one process.
 //
 // They sign in with Salt's real cryptography, so a real master accepts them;
-// subscribe; run test.ping and test.echo for glob and list targets; and return.
-// They give up, sign in again and reconnect when a stock minion would.
+// subscribe; run test.ping, test.echo and test.sleep for glob and list targets;
+// and return. They give up, sign in again and reconnect when a stock minion
+// would.
 //
 // To cost little beside a master, they share one key pair, decrypt each AES key
 // once between them, and do not check that the master sent their token back. At

@@ -191,9 +191,14 @@ func TestOnlyTargetedMinionsReturn(t *testing.T) {
 			}
 		}
 		// Publishes are taken in order, so this one shows that the others are done with.
-		r.master.Publish("", "test.ping")
-		r.await(fleet.Published, 5*size)
-		r.expect(fleet.JobReceived, 4)
+		r.master.Publish("*", "test.sleep", "0.001")
+		r.await(fleet.JobReturned, 4+size)
+		r.expect(fleet.JobReceived, 4+size)
+		if r.fleetConfig.Transport == config.TCP {
+			r.expect(fleet.Published, 4+size) // a tcp master does the targeting
+		} else {
+			r.expect(fleet.Published, 5*size)
+		}
 	})
 }
 
@@ -267,6 +272,22 @@ func TestMinionsComeBackAfterARestart(t *testing.T) {
 		r.master.Publish("*", "test.ping")
 		r.await(fleet.JobReturned, size)
 		r.expect(fleet.SignedIn, 2*size)
+	})
+}
+
+func TestSessionKeysCanOutlastARestart(t *testing.T) {
+	onBothTransports(t, func(r *rig) {
+		r.start()
+		r.kill()
+		r.await(fleet.Disconnected, size)
+		r.masterConfig.Before = r.master
+		r.startMaster()
+		r.await(fleet.Subscribed, 2*size)
+		if _, err := r.fleet.Minions()[0].Request(r.Context(), fleet.Load{"cmd": "_file_envs"}); err != nil {
+			r.Error(err)
+		}
+		r.expect(fleet.BadLoad, 0)
+		r.expect(fleet.StrayReply, 0)
 	})
 }
 

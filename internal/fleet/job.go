@@ -6,8 +6,10 @@ import (
 	"math/rand/v2"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/vmihailenco/msgpack/v5"
 
@@ -119,7 +121,7 @@ func (m *Minion) giveReturn(ctx context.Context, jid string, job pack.Value) {
 	for arg := range job.Get("arg").Items() {
 		args = append(args, msgpack.RawMessage(arg))
 	}
-	value, retcode := execute(fun, args)
+	value, retcode := execute(ctx, fun, args)
 	p := m.patience()
 	_, err := m.send(ctx, Load{
 		"cmd": "_return", "jid": jid, "fun": fun, "fun_args": args,
@@ -132,13 +134,19 @@ func (m *Minion) giveReturn(ctx context.Context, jid string, job pack.Value) {
 	}
 }
 
-func execute(fun string, args []msgpack.RawMessage) (value any, retcode int) {
+func execute(ctx context.Context, fun string, args []msgpack.RawMessage) (value any, retcode int) {
 	const unavailable = 254
 	switch {
 	case fun == "test.ping":
 		return true, 0
 	case fun == "test.echo" && len(args) > 0:
 		return args[0], 0
+	case fun == "test.sleep" && len(args) > 0:
+		seconds, err := strconv.ParseFloat(pack.Value(args[0]).Text(), 64)
+		if err != nil {
+			return "a simulated minion takes the seconds of test.sleep as a string", 1
+		}
+		return pause(ctx, time.Duration(seconds*float64(time.Second))) == nil, 0
 	case fun == "saltutil.find_job": // the salt command asks this of minions that are slow to return
 		return Load{}, 0
 	}

@@ -94,6 +94,7 @@ func (m *Minion) listen(ctx context.Context, conn *sock.Conn, again bool) error 
 	}
 	m.fleet.subscribers.Add(1)
 	defer m.fleet.subscribers.Add(-1)
+	m.report(Subscribed, "", nil)
 	for {
 		_, publish, err := m.fleet.wire.read(conn)
 		if err != nil {

@@ -80,18 +80,28 @@ func (m *Minion) transfer(ctx context.Context, load Load, timeout time.Duration)
 	if err != nil {
 		return nil, err
 	}
-	return m.openReply(reply, key, nonce)
+	value, err := m.openReply(reply, key, nonce)
+	if errors.Is(err, errStray) {
+		m.report(StrayReply, "", err)
+	}
+	return value, err
 }
 
 func (m *Minion) openReply(reply pack.Value, key *saltcrypt.Crypticle, nonce string) (pack.Value, error) {
 	if wrapped, isPillar := reply.Get("key").Bytes(); isPillar {
 		return m.openPillar(wrapped, reply.Get("pillar").Content(), nonce)
 	}
+	if _, signed := reply.Get("load").Bytes(); signed {
+		return nil, fmt.Errorf("%w: it answers a sign-in", errStray)
+	}
 	sealed, ok := reply.Bytes()
 	if !ok || len(sealed) >= shortReply && isASCII(sealed) {
 		return nil, fmt.Errorf("the master answered %.80q", []byte(reply))
 	}
 	plain, err := key.Open(sealed, nonce)
+	if err != nil && isCiphertext(reply) {
+		err = fmt.Errorf("%w: %w", errStray, err)
+	}
 	return envelope.Parse(plain), err
 }
 
@@ -107,9 +117,14 @@ func (m *Minion) openPillar(wrapped, sealed []byte, nonce string) (pack.Value, e
 	}
 	signed := envelope.Parse(envelope.Parse(plain).Get("data").Content())
 	if !signed.Get("nonce").Is(nonce) {
-		return nil, errors.New("the pillar has the nonce of another request")
+		return nil, fmt.Errorf("%w: the pillar has another nonce", errStray)
 	}
 	return signed.Get("pillar"), nil
+}
+
+func isCiphertext(reply pack.Value) bool {
+	sealed, _ := reply.Bytes()
+	return len(sealed) >= shortReply && !isASCII(sealed)
 }
 
 func isASCII(b []byte) bool {

@@ -75,6 +75,9 @@ func (m *Minion) authenticate(ctx context.Context) error {
 		if err == nil {
 			err = m.readSignInReply(reply, nonce)
 		}
+		if errors.Is(err, errStray) {
+			m.report(StrayReply, "", err)
+		}
 		if !errors.Is(err, errPending) {
 			return err
 		}
@@ -112,6 +115,9 @@ func (m *Minion) readSignInReply(reply pack.Value, nonce string) error {
 	keys := m.fleet.keys
 	signed := reply.Get("load").Content()
 	load := envelope.Parse(signed)
+	if isCiphertext(reply) {
+		return fmt.Errorf("%w: a sign-in got an encrypted one", errStray)
+	}
 	if load == nil {
 		return fmt.Errorf("the master answered a sign-in with %.80q", []byte(reply))
 	}
@@ -126,7 +132,7 @@ func (m *Minion) readSignInReply(reply pack.Value, nonce string) error {
 	}
 	switch pending, hasRet := load.Get("ret").Bool(); {
 	case !load.Get("nonce").Is(nonce):
-		return errors.New("the sign-in reply has the nonce of another request")
+		return fmt.Errorf("%w: the sign-in reply has another nonce", errStray)
 	case hasRet && pending:
 		return errPending
 	case hasRet:

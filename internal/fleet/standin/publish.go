@@ -2,6 +2,8 @@ package standin
 
 import (
 	"context"
+	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,7 +13,7 @@ import (
 )
 
 // serveSubscriber takes any message for a subscription on zeromq. On tcp it
-// must be an id under the current key. Either way, all publishes follow.
+// must be an id under the current key; any other is ignored, as in Salt.
 func (m *Master) serveSubscriber(_ context.Context, c *sock.Conn) {
 	defer func() {
 		m.mu.Lock()
@@ -26,18 +28,21 @@ func (m *Master) serveSubscriber(_ context.Context, c *sock.Conn) {
 		if err != nil {
 			return
 		}
+		var id string
 		if m.config.Transport == config.TCP {
-			if _, err := m.shared.Load().Open(envelope.Parse(body).Get("load").Content(), ""); err != nil {
+			plain, err := m.shared.Load().Open(envelope.Parse(body).Get("load").Content(), "")
+			if err != nil {
 				continue
 			}
+			id = envelope.Parse(plain).Get("id").Text()
 		}
 		m.mu.Lock()
-		m.subscribers[c] = struct{}{}
+		m.subscribers[c] = id
 		m.mu.Unlock()
 	}
 }
 
-// Subscribers returns how many connections the next publish would go to.
+// Subscribers returns how many connections a publish for "*" would go to.
 func (m *Master) Subscribers() int {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -45,7 +50,8 @@ func (m *Master) Subscribers() int {
 }
 
 // Publish publishes a job, and returns its jid. target is a glob (a string) or
-// a list of ids (a []string). Returns come to Config.Work.
+// a list of ids (a []string). On tcp it goes only to the connections that have
+// named such an id. Returns come to Config.Work.
 func (m *Master) Publish(target any, fun string, args ...string) (jid string) {
 	kind := "list"
 	if _, isGlob := target.(string); isGlob {
@@ -63,10 +69,23 @@ func (m *Master) Publish(target any, fun string, args ...string) (jid string) {
 		"jid": jid, "ret": "", "user": "standin", "serial": m.serial,
 	}
 	frame := m.wire.framePublish(encode(fields{"enc": "aes", "load": m.shared.Load().Seal(encode(job), "")}))
-	for c := range m.subscribers {
-		c.Send(frame)
+	for c, id := range m.subscribers {
+		if m.config.Transport != config.TCP || matches(target, id) {
+			c.Send(frame)
+		}
 	}
 	return jid
+}
+
+func matches(target any, id string) bool {
+	switch target := target.(type) {
+	case string:
+		matched, _ := path.Match(strings.ReplaceAll(target, "[!", "[^"), id)
+		return matched
+	case []string:
+		return slices.Contains(target, id)
+	}
+	return false
 }
 
 func newJID() string {

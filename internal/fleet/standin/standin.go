@@ -37,6 +37,10 @@ type Config struct {
 	// It lets a master share one address with the proxy in front of it.
 	AdvertisedPort uint16
 
+	// Before, if set, is this master before a restart. Its session keys are kept,
+	// as Salt keeps them on disk.
+	Before *Master
+
 	// Work, if set, is called by the worker that has a sign-in or an encrypted
 	// request, before it answers. It may take its time, until ctx ends.
 	Work func(ctx context.Context, r Request)
@@ -70,11 +74,11 @@ type Master struct {
 	publish  *net.TCPListener
 	workers  []chan task
 	dealt    atomic.Uint64
-	sessions sync.Map // minion id to *aesKey
+	sessions *sync.Map // minion id to *aesKey
 	shared   atomic.Pointer[aesKey]
 
-	mu          sync.Mutex // guards the fields below, and keeps publishes in order
-	subscribers map[*sock.Conn]struct{}
+	mu          sync.Mutex            // guards the fields below, and keeps publishes in order
+	subscribers map[*sock.Conn]string // on tcp, to the id that each has named
 	serial      int
 	lastJID     string
 }
@@ -88,7 +92,10 @@ type task struct {
 
 // Listen opens a master's ports. Run serves them, and closes them.
 func Listen(c Config) (*Master, error) {
-	m := &Master{config: c, subscribers: map[*sock.Conn]struct{}{}}
+	m := &Master{config: c, subscribers: map[*sock.Conn]string{}, sessions: &sync.Map{}}
+	if c.Before != nil {
+		m.sessions, m.config.Before = c.Before.sessions, nil
+	}
 	switch {
 	case !c.Address.IsLoopback():
 		return nil, fmt.Errorf("a stand-in master trusts everyone, so it listens only on loopback, not on %v", c.Address)

@@ -21,6 +21,10 @@ type Finding struct {
 	Subject  string    `json:"subject,omitempty"` // the name, file, address or id that it is about
 	Minions  []string  `json:"minions,omitempty"` // the first maxMinions of those concerned
 	Count    int       `json:"count,omitempty"`   // of minions concerned
+	// Planned says that it comes only of an operator's draining a master, and so should page nobody.
+	Planned bool `json:"planned,omitempty"`
+
+	hidden bool // it has not ended, but another finding says it, or it cannot be checked now
 }
 
 // Severity is how soon someone should act.
@@ -64,13 +68,24 @@ const (
 	StandbyUnchecked     Code = "standby_unchecked"
 	MasterDrained        Code = "master_drained"
 	NotOnPreferredMaster Code = "not_on_preferred_master"
+
+	IdentityRefused         Code = "identity_refused"
+	IdentityDistrustsMaster Code = "identity_distrusts_master"
+	DeepProbeFailing        Code = "deep_probe_failing"
+	SessionKeysUnusable     Code = "session_keys_unusable"
+	AlertRouteFailing       Code = "alert_route_failing"
 )
+
+// Failover is news and not a problem, so it is in no list of findings, nor among Codes.
+// Only the function given to Watcher.Tell sees it.
+const Failover Code = "failover"
 
 // Codes lists every Code, most urgent first.
 func Codes() []Code {
 	return []Code{
 		NoLiveMaster, WrongPublishPort, ActiveWrongKey, StandbyWrongKey, StandbyRejects,
-		NoStandby, StandbyNotReady, MasterDown, MasterFlapping, MasterDegraded, StaleDNS, JobUnheard,
+		NoStandby, StandbyNotReady, MasterDown, MasterFlapping, MasterDegraded, DeepProbeFailing, StaleDNS, JobUnheard,
+		AlertRouteFailing, IdentityDistrustsMaster, IdentityRefused, SessionKeysUnusable,
 		IDWithTwoKeys, IDAtTwoAddresses, KeysRejected, KeysPending, NoisyPeer, DescriptorsLow,
 		CertificateExpiring, StateNotSaved, StateSetAside, RosterFull, SpansDropped,
 		MasterDrained, StandbyUnchecked, NotOnPreferredMaster,

@@ -90,9 +90,11 @@ func TestEachProblemIsFoundAndClears(t *testing.T) {
 		"a third is down": {func(s *scene) {
 			s.pool.Masters = append(s.pool.Masters, report.MasterStatus{Address: "c", State: report.Down})
 		}, "master_down"},
-		"degraded":                {func(s *scene) { s.a.State = report.Degraded }, "master_degraded"},
-		"wrong port":              {func(s *scene) { s.b.WrongPublishPort = "it says 4605" }, "wrong_publish_port"},
-		"stale DNS":               {func(s *scene) { s.pool.Names = []report.NameStatus{{Name: "salt", Error: "timeout"}, {Name: "fine"}} }, "stale_dns"},
+		"degraded":   {func(s *scene) { s.a.State = report.Degraded }, "master_degraded"},
+		"wrong port": {func(s *scene) { s.b.WrongPublishPort = "it says 4605" }, "wrong_publish_port"},
+		"stale DNS": {func(s *scene) {
+			s.pool.Names = []report.NameStatus{{Name: "salt", Error: "timeout"}, {Name: "fine", Addresses: []string{"a"}}}
+		}, "stale_dns"},
 		"certificate":             {func(s *scene) { s.pool.Certificates = []report.Certificate{{NotAfter: time.Now().Add(time.Hour)}} }, "certificate_expiring"},
 		"a rebuilt active master": {func(s *scene) { s.Refused = []readiness.Standby{{Pool: s.pool.Name, Address: s.a.Address}} }, "active_wrong_key"},
 		"wrong key":               {func(s *scene) { s.standby.KeyMatches, s.standby.Barred = new(false), true }, "standby_wrong_key no_standby"},
@@ -121,6 +123,22 @@ func TestEachProblemIsFoundAndClears(t *testing.T) {
 		"out of descriptors":  {func(s *scene) { s.Report(&report.Refusal{Cause: report.CauseDescriptors}) }, "descriptors_low"},
 		"disk":                {func(s *scene) { s.State.NotSaved, s.State.SetAside = "full", []string{"x"} }, "state_not_saved state_set_aside"},
 		"spans":               {func(s *scene) { s.SpansDropped = 5 }, "spans_dropped"},
+		"identity refused":    {func(s *scene) { s.a.Identity = &report.IdentityStatus{State: report.IdentityRefused} }, "identity_refused"},
+		"distrust":            {func(s *scene) { s.a.Identity = &report.IdentityStatus{State: report.IdentityDistrusted} }, "identity_distrusts_master"},
+		"identity accepted":   {func(s *scene) { s.a.Identity = &report.IdentityStatus{State: report.IdentityAccepted} }, ""},
+		"deep probe":          {func(s *scene) { s.a.Identity = &report.IdentityStatus{State: report.IdentityAccepted, DeepProbe: "x"} }, "deep_probe_failing"},
+		"session keys":        {func(s *scene) { s.SessionKeys = []report.KeyTrouble{{Path: "/s", Problem: "x", Remedy: "y"}} }, "session_keys_unusable"},
+		"alert route":         {func(s *scene) { s.Routes = []RouteTrouble{{"chat", "x"}} }, "alert_route_failing"},
+		"first lookup": {func(s *scene) {
+			s.pool.Ready, s.pool.Masters, s.pool.Names = false, nil, []report.NameStatus{{Name: "salt"}}
+		}, ""},
+		"unheard on a standby": {func(s *scene) {
+			s.pool.Subscribers = 1
+			s.Report(&report.Publish{Pool: "p", Master: "b", Received: time.Now(), Outcome: report.NoMinions})
+		}, "job_unheard"},
+		"unheard on a passive host": {func(s *scene) {
+			s.Report(&report.Publish{Pool: "p", Master: "a", Received: time.Now(), Outcome: report.NoMinions})
+		}, ""},
 		"full roster": {func(s *scene) {
 			for i := range 4 {
 				s.signIn(fmt.Sprint(i), "1", report.Accepted)

@@ -22,6 +22,8 @@ const (
 	unheardFor = 10 * time.Minute
 	shortFor   = 5 * time.Minute // of descriptors, of room in the roster, of room for spans
 	pendingFor = 2 * time.Minute // a pending minion asks again every 10 s
+	// Long enough to outlast Alertmanager's group_wait.
+	failoverFor = 5 * time.Minute
 	// A rejected minion exits, so its silence does not mean that all is well.
 	rejectedFor = time.Hour
 
@@ -33,6 +35,7 @@ type history struct {
 	mu            sync.Mutex // guards the rest; the data path takes it
 	falls         map[poolMaster][]time.Time
 	unheard       map[poolMaster]time.Time
+	failovers     map[poolMaster]*report.Move // by the master that was left
 	refused       *simplelru.LRU[minionKey, refusal]
 	noDescriptors time.Time
 }
@@ -51,7 +54,9 @@ type refusal struct {
 
 func newHistory() *history {
 	refused, _ := simplelru.NewLRU[minionKey, refusal](maxRefused, nil) // it fails only for a size below 1
-	return &history{falls: map[poolMaster][]time.Time{}, unheard: map[poolMaster]time.Time{}, refused: refused}
+	return &history{
+		falls: map[poolMaster][]time.Time{}, unheard: map[poolMaster]time.Time{}, failovers: map[poolMaster]*report.Move{}, refused: refused,
+	}
 }
 
 func (h *history) report(event report.Event, fingerprint func(id string) string) {
@@ -66,6 +71,12 @@ func (h *history) report(event report.Event, fingerprint func(id string) string)
 			defer h.mu.Unlock()
 			m := poolMaster{e.Pool, e.Master}
 			h.falls[m] = append(h.falls[m], e.Time)
+		}
+	case *report.Move:
+		if !e.Planned {
+			h.mu.Lock()
+			defer h.mu.Unlock()
+			h.failovers[poolMaster{e.Pool, e.From}] = e
 		}
 	case *report.Publish:
 		h.mu.Lock()
@@ -97,11 +108,31 @@ func (h *history) signIn(e *report.Request, fingerprint func(id string) string) 
 	}
 }
 
-// pardon forgets the falls of drained masters, which are restarted on purpose.
+// pardon forgets the falls of drained masters, which are restarted on purpose,
+// and the jobs of a pool with no minions, as on the passive host of a pair.
 func (h *history) pardon(pool report.PoolStatus) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	maps.DeleteFunc(h.falls, func(m poolMaster, _ []time.Time) bool { return m.pool == pool.Name && isDrained(pool, m.master) })
+	maps.DeleteFunc(h.failovers, func(m poolMaster, _ *report.Move) bool { return m.pool == pool.Name && isDrained(pool, m.master) })
+	maps.DeleteFunc(h.unheard, func(m poolMaster, _ time.Time) bool { return m.pool == pool.Name && pool.Subscribers == 0 })
+}
+
+func (h *history) ofFailovers(now time.Time) []Finding {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	maps.DeleteFunc(h.failovers, func(_ poolMaster, move *report.Move) bool { return now.Sub(move.Time) > failoverFor })
+	var found []Finding
+	for _, move := range h.failovers {
+		to := cmp.Or(move.To, "its other masters")
+		found = append(found, Finding{
+			Code: Failover, Severity: Failover.Severity(), Pool: move.Pool, Master: move.From, Since: move.Time.UTC(),
+			Message: fmt.Sprintf("pool %q has failed over to %s, because %s", move.Pool, to, move.Reason),
+			Remedy:  fmt.Sprintf("Run jobs on %s, and find out why %s failed.", to, move.From),
+		})
+	}
+	slices.SortFunc(found, func(a, b Finding) int { return a.Since.Compare(b.Since) })
+	return found
 }
 
 func (h *history) ofMasters(now time.Time) []Finding {

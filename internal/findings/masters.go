@@ -36,10 +36,11 @@ func ofPool(pool report.PoolStatus, standbys []readiness.Standby, now time.Time)
 				Remedy: "Look in its log for a pillar or returner that hangs, then restart salt-master.",
 			})
 		}
-		if m.State == report.Down && covered && !m.Draining {
+		found = append(found, ofIdentity(m)...)
+		if m.State == report.Down && !m.Draining {
 			found = append(found, Finding{
 				Code: MasterDown, Master: m.Address, Message: fmt.Sprintf("master %s is down: %s", m.Address, m.Reason),
-				Remedy: "Bring it back, or take it out of the pool's masters.",
+				Remedy: "Bring it back, or take it out of the pool's masters.", hidden: !covered,
 			})
 		}
 	}
@@ -58,8 +59,17 @@ func isDrained(pool report.PoolStatus, address string) bool {
 	return slices.ContainsFunc(pool.Masters, func(m report.MasterStatus) bool { return m.Drained && m.Address == address })
 }
 
+// undecided says that a first verdict, or a name's first lookup, is moments away.
+func undecided(pool report.PoolStatus) bool {
+	return slices.ContainsFunc(pool.Masters, func(m report.MasterStatus) bool { return m.State == report.Unknown && !m.Drained }) ||
+		slices.ContainsFunc(pool.Names, func(n report.NameStatus) bool { return len(n.Addresses) == 0 && n.Error == "" })
+}
+
 // ofCover finds a pool with no master to serve it, or none to spare.
 func ofCover(pool report.PoolStatus, standbys []readiness.Standby) []Finding {
+	if undecided(pool) {
+		return nil
+	}
 	var usable, drained int
 	var reasons []string
 	for _, m := range pool.Masters {
@@ -67,8 +77,6 @@ func ofCover(pool report.PoolStatus, standbys []readiness.Standby) []Finding {
 		case m.Drained:
 			drained++
 			reasons = append(reasons, m.Address+" is drained")
-		case m.State == report.Unknown:
-			return nil // its first verdict is moments away
 		case slices.ContainsFunc(standbys, func(s readiness.Standby) bool { return s.Barred && s.Pool == pool.Name && s.Address == m.Address }):
 			reasons = append(reasons, m.Address+" has a key that minions would refuse")
 		case !m.State.Live():
@@ -107,7 +115,7 @@ func ofCover(pool report.PoolStatus, standbys []readiness.Standby) []Finding {
 	default:
 		return []Finding{{
 			Code: NoStandby, Message: fmt.Sprintf("pool %q has no standby: %s", pool.Name, why),
-			Remedy: remedy("Mend that master now: one more failure cuts the minions off."),
+			Remedy: remedy("Mend that master now: one more failure cuts the minions off."), Planned: drained == len(reasons),
 		}}
 	}
 }

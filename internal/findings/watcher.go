@@ -27,13 +27,20 @@ type Facts struct {
 	State        recorder.Trouble
 	Offenders    func() offenders.Top
 	SpansDropped uint64 // since the start
+	SessionKeys  []report.KeyTrouble
+	Routes       []RouteTrouble
 }
+
+// RouteTrouble is a route of alerts that keeps failing.
+type RouteTrouble struct{ Name, Problem string }
 
 // Watcher keeps the current findings. It is safe for concurrent use.
 type Watcher struct {
 	roster  *roster.Roster
 	history *history
-	current atomic.Pointer[[]Finding]
+	open    atomic.Pointer[[]Finding] // the hidden ones too
+	wake    chan struct{}
+	tell    func([]Finding)
 
 	// Only Run uses these.
 	spansDropped uint64
@@ -44,19 +51,37 @@ type Watcher struct {
 
 // New returns a Watcher with no findings.
 func New(minions *roster.Roster) *Watcher {
-	w := &Watcher{roster: minions, history: newHistory()}
-	w.current.Store(&[]Finding{})
+	w := &Watcher{roster: minions, history: newHistory(), wake: make(chan struct{}, 1), tell: func([]Finding) {}}
+	w.open.Store(&[]Finding{})
 	return w
 }
 
 // Report is the watcher's report.Sink.
-func (w *Watcher) Report(e report.Event) { w.history.report(e, w.roster.Fingerprint) }
+func (w *Watcher) Report(e report.Event) {
+	w.history.report(e, w.roster.Fingerprint)
+	switch e.(type) {
+	case *report.Health, *report.Move:
+		select {
+		case w.wake <- struct{}{}:
+		default:
+		}
+	}
+}
 
-// Current returns the findings, most urgent first. The caller must not change them.
-func (w *Watcher) Current() []Finding { return *w.current.Load() }
+// Tell has Run pass to a function, after each look, every finding that has not
+// ended, hidden or not, and the recent failovers. The function must not block.
+// Call Tell before Run.
+func (w *Watcher) Tell(tell func([]Finding)) { w.tell = tell }
+
+// Current returns the findings, most urgent first.
+func (w *Watcher) Current() []Finding {
+	return slices.DeleteFunc(slices.Clone(*w.open.Load()), func(f Finding) bool { return f.hidden })
+}
 
 const (
 	lookEvery = 500 * time.Millisecond
+	// After a verdict, so that one look takes in all that follows from it.
+	lookAfter = 50 * time.Millisecond
 	// Ranking the offenders goes over the whole fleet.
 	rankEvery = 10 * time.Second
 )
@@ -64,20 +89,15 @@ const (
 // Run keeps the findings current until ctx ends. It logs and records each one
 // when it is raised and when it clears.
 func (w *Watcher) Run(ctx context.Context, facts func() Facts, record func(...journal.Entry), log *slog.Logger) error {
-	ticker := time.NewTicker(lookEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-ticker.C:
-		}
+	for w.awaitLook(ctx) {
 		seen := facts()
 		// A proxy that is stopping has lost its masters, and that is no problem.
 		if ctx.Err() != nil {
 			return nil
 		}
-		raised, cleared := w.update(seen, time.Now())
+		now := time.Now()
+		raised, cleared := w.update(seen, now)
+		w.tell(slices.Concat(*w.open.Load(), w.history.ofFailovers(now)))
 		for _, f := range cleared {
 			record(f.entry(journal.FindingCleared, "no longer: "+f.Message))
 			log.Info("finding cleared", "code", string(f.Code), "was", f.Message)
@@ -87,6 +107,20 @@ func (w *Watcher) Run(ctx context.Context, facts func() Facts, record func(...jo
 			log.Log(ctx, f.Severity.level(), "finding raised", "code", string(f.Code), "problem", f.Message, "remedy", f.Remedy)
 		}
 	}
+	return nil
+}
+
+func (w *Watcher) awaitLook(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(lookEvery):
+	case <-w.wake:
+		select {
+		case <-ctx.Done():
+		case <-time.After(lookAfter):
+		}
+	}
+	return ctx.Err() == nil
 }
 
 func (s Severity) level() slog.Level {
@@ -105,12 +139,17 @@ func (f Finding) entry(t journal.Type, message string) journal.Entry {
 }
 
 func (w *Watcher) update(facts Facts, now time.Time) (raised, cleared []Finding) {
-	old := map[identity]Finding{}
-	for _, f := range w.Current() {
-		old[f.identity()] = f
-	}
 	found, order := w.find(facts, now), Codes()
-	slices.SortFunc(found, func(a, b Finding) int {
+	old := map[identity]Finding{}
+	for _, f := range *w.open.Load() {
+		old[f.identity()] = f
+		if outOfSight(f, facts.Status) {
+			f.hidden = true
+			found = append(found, f)
+		}
+	}
+	// Stable, so that what was found now comes before what was carried over.
+	slices.SortStableFunc(found, func(a, b Finding) int {
 		return cmp.Or(slices.Index(order, a.Code)-slices.Index(order, b.Code),
 			strings.Compare(a.Pool, b.Pool), strings.Compare(a.Master, b.Master), strings.Compare(a.Subject, b.Subject))
 	})
@@ -120,17 +159,21 @@ func (w *Watcher) update(facts Facts, now time.Time) (raised, cleared []Finding)
 		before, lasting := old[f.identity()]
 		delete(old, f.identity())
 		f.Severity, f.Since = f.Code.Severity(), before.Since
+		if f.Master != "" {
+			pool, _ := poolOf(*f, facts.Status)
+			f.Planned = f.Code != MasterDrained && isDrained(pool, f.Master)
+		}
 		if !lasting {
 			f.Since = now.UTC()
 			raised = append(raised, *f)
 		}
 	}
-	for _, f := range w.Current() {
+	for _, f := range *w.open.Load() {
 		if _, gone := old[f.identity()]; gone {
 			cleared = append(cleared, f)
 		}
 	}
-	w.current.Store(&found)
+	w.open.Store(&found)
 	return raised, cleared
 }
 
@@ -183,6 +226,15 @@ func (w *Watcher) ofProcess(facts Facts, now time.Time) []Finding {
 		found = append(found, Finding{
 			Code: RosterFull, Message: "the roster is full, so new minions are served but not listed",
 			Remedy: "Raise presence.max_minions, or drop absent minions with `saltweir forget`.",
+		})
+	}
+	for _, folder := range facts.SessionKeys {
+		found = append(found, ofSessionKeys(folder))
+	}
+	for _, route := range facts.Routes {
+		found = append(found, Finding{
+			Code: AlertRouteFailing, Subject: route.Name, Message: fmt.Sprintf("alerts are not reaching route %q: %s", route.Name, route.Problem),
+			Remedy: "Mend the receiver, or the route's settings and reload; `saltweir alert test` tries it. The alerts are kept and tried again.",
 		})
 	}
 	if facts.SpansDropped > w.spansDropped {

@@ -11,6 +11,7 @@ import (
 	"github.com/saltweir/saltweir/internal/admin"
 	"github.com/saltweir/saltweir/internal/config"
 	"github.com/saltweir/saltweir/internal/console"
+	"github.com/saltweir/saltweir/internal/notify"
 )
 
 // checked is check's JSON, so its field names are a promise.
@@ -54,6 +55,9 @@ contacts nothing; doctor does that. Exits with 1 if the file is bad.`,
 					p.Say("Pool %q: %s, %s, on %s ports %d and %d, for %s.", pool.Name, pool.Policy, pool.Transport,
 						pool.Listen, pool.PublishPort, pool.RetPort, strings.Join(masterNames(pool), ", "))
 				}
+				for _, route := range cfg.Alerts.Routes {
+					p.Say("Alert route %q: %s, from severity %s. `saltweir alert test` tries it.", route.Name, route.Type, route.MinSeverity)
+				}
 			}), err)
 		},
 	}
@@ -68,7 +72,7 @@ func loadChecked(file string, flags config.Flags) (config.Config, error) {
 	if err != nil {
 		return cfg, err
 	}
-	return cfg, admin.CheckWebConfig(cfg.AdminWebConfig)
+	return cfg, cmp.Or(admin.CheckWebConfig(cfg.AdminWebConfig), notify.Check(cfg.Alerts))
 }
 
 func masterNames(pool config.Pool) (names []string) {

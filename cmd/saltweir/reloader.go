@@ -13,17 +13,19 @@ import (
 
 	"github.com/saltweir/saltweir/internal/config"
 	"github.com/saltweir/saltweir/internal/control"
+	"github.com/saltweir/saltweir/internal/notify"
 	"github.com/saltweir/saltweir/internal/recorder"
 	"github.com/saltweir/saltweir/proxy"
 )
 
 // reloader applies the config file to a running saltweir.
 type reloader struct {
-	file  string       // empty if saltweir was started by flags
-	flags config.Flags // they still override the file
-	level slog.LevelVar
-	proxy *proxy.Proxy
-	state *recorder.Recorder
+	file   string       // empty if saltweir was started by flags
+	flags  config.Flags // they still override the file
+	level  slog.LevelVar
+	proxy  *proxy.Proxy
+	state  *recorder.Recorder
+	alerts *notify.Notifier
 
 	mu      sync.Mutex // guards inForce, and keeps reloads in turn
 	inForce config.Config
@@ -60,6 +62,9 @@ func (r *reloader) apply() (none control.Reloaded, err error) {
 		return none, err
 	}
 	r.level.Set(next.Log.Level)
+	if r.alerts != nil {
+		r.alerts.Configure(next.Alerts)
+	}
 
 	file, _ := filepath.Abs(r.file) // the file has just been found
 	c := &r.inForce
@@ -81,7 +86,9 @@ func (r *reloader) apply() (none control.Reloaded, err error) {
 		adopt("admission", &c.Admission, next.Admission),
 		adopt("limits.connections", &c.Limits.Connections, next.Limits.Connections),
 		adopt("limits.connections_per_address", &c.Limits.ConnectionsPerAddress, next.Limits.ConnectionsPerAddress),
+		compare("alerts", alertSettings(c.Alerts), alertSettings(next.Alerts)),
 	)
+	c.Alerts = next.Alerts
 	c.Pools = slices.Clone(c.Pools) // the proxy and the readiness checks were given the old list
 	for _, pool := range next.Pools {
 		i := slices.IndexFunc(c.Pools, func(p config.Pool) bool { return p.Name == pool.Name })
@@ -113,7 +120,7 @@ func adoptPool(prefix string, p *config.Pool, next config.Pool) []string {
 	)
 }
 
-// identitySettings and keyFolders leave out the origin: a line that has moved is no change.
+// identitySettings, keyFolders and alertSettings leave out the origin: a line that has moved is no change.
 func identitySettings(id *config.Identity) (settings config.Identity) {
 	if id != nil {
 		settings = *id
@@ -128,6 +135,14 @@ func keyFolders(entries []config.SessionKeys) []config.SessionKeys {
 		entries[i].Origin = ""
 	}
 	return entries
+}
+
+func alertSettings(alerts config.Alerts) config.Alerts {
+	alerts.Routes = slices.Clone(alerts.Routes)
+	for i := range alerts.Routes {
+		alerts.Routes[i].Origin = ""
+	}
+	return alerts
 }
 
 // compare returns key if the values differ.

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
+	"net/url"
 	"os"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -64,11 +66,19 @@ func parse(text []byte) (s Settings, err error) {
 		return s, errors.New("peer_admin is missing; give the other host's admin port, as HOST:PORT or a URL")
 	case s.PeerAdmin == s.Admin:
 		return s, errors.New("admin and peer_admin are the same; admin is this host's port, and peer_admin the other's")
-	}
-	for _, address := range s.Addresses {
-		if host := netip.AddrPortFrom(address, 0).String(); strings.Contains("/"+strings.ReplaceAll(s.PeerAdmin, "@", "/"), "/"+strings.TrimSuffix(host, "0")) {
-			return s, fmt.Errorf("peer_admin is on the shared address %s, which moves; give the other host's own address", address)
-		}
+	case slices.Contains(s.Addresses, addressIn(s.PeerAdmin)):
+		return s, errors.New("peer_admin is on a shared address, which moves; give the other host's own address")
 	}
 	return s, nil
+}
+
+// addressIn returns the IP address in HOST:PORT or a URL, or the zero value.
+func addressIn(port string) (address netip.Addr) {
+	if !strings.Contains(port, "://") {
+		port = "//" + port
+	}
+	if u, err := url.Parse(port); err == nil {
+		address, _ = netip.ParseAddr(u.Hostname())
+	}
+	return address
 }

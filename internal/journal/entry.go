@@ -45,6 +45,7 @@ const (
 	Started         Type = "saltweir.started"
 	MasterChanged   Type = "master.changed"
 	MasterHealth    Type = "master.health"
+	MasterRekeyed   Type = "master.rekeyed"
 	DNSChanged      Type = "dns.changed"
 	DNSFailed       Type = "dns.failed"
 	MinionNew       Type = "minion.new"
@@ -66,7 +67,7 @@ const (
 // Types lists every Type.
 func Types() []Type {
 	return []Type{
-		Started, MasterChanged, MasterHealth, DNSChanged, DNSFailed, MinionNew, MinionLost, MinionForgotten,
+		Started, MasterChanged, MasterHealth, MasterRekeyed, DNSChanged, DNSFailed, MinionNew, MinionLost, MinionForgotten,
 		AuthPending, AuthRejected, AuthFull, FindingRaised, FindingCleared, OperatorForget,
 		OperatorDrain, OperatorEnable, OperatorSwitch, OperatorLapsed, OperatorReload,
 	}

@@ -78,6 +78,11 @@ func (j *Journal) Report(event report.Event) {
 			State: string(e.State), Previous: string(e.Previous), Reason: e.Reason,
 			Message: fmt.Sprintf("master %s is %s: %s", e.Master, e.State, e.Reason),
 		})
+	case *report.Rekey:
+		j.Add(Entry{
+			Time: e.Time, Type: MasterRekeyed, Pool: e.Pool, Master: e.Master, Reason: e.Reason,
+			Message: fmt.Sprintf("the minions of master %s must sign in again: %s", e.Master, e.Reason),
+		})
 	case *report.Lookup:
 		j.inbox.lookedUp(e)
 	}

@@ -1,0 +1,62 @@
+package proxy
+
+import (
+	"testing"
+	"time"
+
+	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/zmtp"
+)
+
+// missed starts a proxy that remembers some minions, and has m publish two jobs before any is back.
+func missed(t *testing.T, replay time.Duration, present ...string) (*rig, *scriptedMaster) {
+	r := newRig(t, config.ZeroMQ)
+	m := r.master()
+	r.pool(m).RestartReplay = replay
+	r.memory.Present = present
+	r.start()
+	r.until("the proxy to subscribe", func() bool { return m.named() == 1 })
+	m.publish("first")
+	m.publish("second")
+	r.until("both reports", func() bool { return len(reported[*report.Publish](r, nil)) == 2 })
+	return r, m
+}
+
+// comeBack subscribes without waiting for an answer, which publishes could precede.
+func (r *rig) comeBack(id string) peer {
+	p := r.connect(publishPort, origin{})
+	if err := p.greet(zmtp.Sub, id); err != nil {
+		r.Fatal(err)
+	}
+	p.Send(zmtp.Subscribe(""))
+	return p
+}
+
+func TestOnlyAMinionThatStayedGetsWhatItMissedAndOnlyOnce(t *testing.T) {
+	r, m := missed(t, time.Hour, "stayed", "restarted", "still away")
+	want(r, "the outcome", reported[*report.Publish](r, nil)[0].Outcome, report.Kept)
+
+	r.ask(signIn("restarted"))
+	m.expect(signIn("restarted")).reply(accepted("key", publishPort))
+	stayed := r.comeBack("stayed")
+	stayed.expectJobs("first", "second")
+	others := []peer{r.subscriber("restarted", origin{}), r.subscriber("stranger", origin{}), r.subscriber("stayed", origin{})}
+	m.publish("third")
+	for _, p := range append(others, stayed) {
+		p.expectJobs("third")
+	}
+}
+
+func TestPublishesAreKeptOnlyForRestartReplay(t *testing.T) {
+	for name, replay := range map[string]time.Duration{"off": 0, "over": time.Millisecond} {
+		t.Run(name, func(t *testing.T) {
+			r, m := missed(t, replay, "stayed")
+			ticks := r.proxy.Status().Ticks
+			r.until("a tick", func() bool { return r.proxy.Status().Ticks > ticks })
+			stayed := r.subscriber("stayed", origin{})
+			m.publish("third")
+			stayed.expectJobs("third")
+		})
+	}
+}

@@ -1,0 +1,108 @@
+package main
+
+import (
+	"slices"
+	"time"
+)
+
+// exception is a loss that the manual admits to. docs/soak.md has the same list.
+type exception struct {
+	name string
+	// covers returns the trouble that explains a loss, or nil.
+	covers func(loss) *trouble
+}
+
+// loss is a return that no master has got.
+type loss struct {
+	*ledger
+	setup
+	minion string
+	job    *job
+	ran    time.Time // zero if the job never reached the minion
+	heard  time.Time // when the last job that it ran before was published
+	until  time.Time // when it gave up, or if it never ran the job, ran a later one
+}
+
+const (
+	// resubscribing bounds the time in which saltweir gets a master's publishes again.
+	resubscribing = 3 * time.Second
+	// reconnecting bounds the time in which a minion gets publishes again.
+	reconnecting = 20 * time.Second
+)
+
+var (
+	minionAway = &exception{"its minion was stopped, or cut off", func(l loss) *trouble {
+		if !l.ran.IsZero() {
+			return l.during(l.find(l.minion, minionGone))
+		}
+		return l.gapAt(l.find(l.minion, minionGone, minionCut), reconnecting)
+	}}
+	masterLost = &exception{"published on a master as it was lost", func(l loss) *trouble {
+		if t := l.gapAt(l.find(l.job.master, masterGone), resubscribing); t != nil {
+			return t
+		}
+		return l.leftBehind(failover)
+	}}
+	saltweirRestart = &exception{"published while saltweir restarted", func(l loss) *trouble {
+		return l.gapAt(l.find("", saltweirGone), reconnecting)
+	}}
+	tcpReconnect = &exception{"a tcp minion was reconnecting", func(l loss) *trouble {
+		if !l.tcp() {
+			return nil
+		}
+		closings := append(l.find("", failover, plannedMove), l.find(l.job.master, masterGone)...)
+		if l.ran.IsZero() {
+			return l.gapAt(closings, reconnecting)
+		}
+		if l.minions[l.minion].real {
+			return l.soonAfter(append(closings, l.find("", saltweirGone)...), reconnecting)
+		}
+		return nil
+	}}
+	overtaken = &exception{"overtaken by a planned move", func(l loss) *trouble {
+		return l.leftBehind(plannedMove)
+	}}
+	stateLost = &exception{"presence repeated after a restart with a full disk", nil}
+
+	exceptions = []*exception{minionAway, masterLost, saltweirRestart, tcpReconnect, overtaken, stateLost}
+)
+
+func (l loss) explain() (*exception, *trouble) {
+	for _, e := range exceptions {
+		if e.covers == nil {
+			continue
+		}
+		if t := e.covers(l); t != nil {
+			return e, t
+		}
+	}
+	return nil, nil
+}
+
+// gapAt finds a trouble that accounts for a job which never arrived. It must
+// have begun before the minion ran its next job, and have ended at most lag
+// before the publish. Once the minion has run a job that was published after
+// the trouble, the trouble excuses nothing more.
+func (l loss) gapAt(troubles []*trouble, lag time.Duration) *trouble {
+	return first(troubles, func(t *trouble) bool {
+		return l.ran.IsZero() && t.overlaps(l.job.asked.Add(-lag), l.until) && (t.to.IsZero() || !l.heard.After(t.to))
+	})
+}
+
+// leftBehind finds a move away from the job's own master, between the
+// operator's look at the status and the minion's next job.
+func (l loss) leftBehind(move cause) *trouble { return l.gapAt(l.find(l.job.master, move), 0) }
+
+// during finds a trouble that came between a job's run and the end of its minion's tries.
+func (l loss) during(troubles []*trouble) *trouble { return l.soonAfter(troubles, 0) }
+
+func (l loss) soonAfter(troubles []*trouble, lag time.Duration) *trouble {
+	return first(troubles, func(t *trouble) bool { return t.overlaps(l.ran.Add(-lag), l.until) })
+}
+
+func first(troubles []*trouble, holds func(*trouble) bool) *trouble {
+	if i := slices.IndexFunc(troubles, holds); i >= 0 {
+		return troubles[i]
+	}
+	return nil
+}

@@ -1,0 +1,126 @@
+// Soak runs the saltweir binary under steady jobs and a seeded schedule of
+// faults, and checks what became of every job. See docs/soak.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/test/lab"
+)
+
+// options are the flags, each of which has a variable in soak.mk.
+type options struct {
+	binary          string
+	seed            uint64
+	simulated, real int
+	rigs            int
+	salt, only      string
+	limit           time.Duration
+	keep            bool
+}
+
+func main() {
+	var o options
+	flag.StringVar(&o.binary, "binary", "bin/saltweir", "the saltweir to run")
+	flag.Uint64Var(&o.seed, "seed", 0, "decides the faults; by default a new one")
+	flag.IntVar(&o.simulated, "simulated", 1000, "faults in the simulated world")
+	flag.IntVar(&o.real, "real", 50, "faults on real Salt, in one rig for each transport")
+	flag.IntVar(&o.rigs, "rigs", 16, "simulated rigs, which share those faults and run side by side")
+	flag.StringVar(&o.salt, "salt", lab.V3008, "the release of real Salt")
+	flag.StringVar(&o.only, "only", "", "run only the rig of this name")
+	flag.DurationVar(&o.limit, "limit", 30*time.Minute, "fail if it takes longer")
+	flag.BoolVar(&o.keep, "keep", false, "keep the logs of a run that passes too")
+	flag.Parse()
+	if err := o.run(); err != nil {
+		fmt.Fprintln(os.Stderr, "soak:", err)
+		os.Exit(1)
+	}
+}
+
+// plan shares the faults out. Rigs take turns at the transports.
+func (o options) plan() ([]setup, error) {
+	if o.simulated < 0 || o.real < 0 || o.simulated+o.real == 0 || o.rigs < 1 || o.rigs > 100 {
+		return nil, errors.New("give a number of faults for at least one world, and 1 to 100 rigs")
+	}
+	var setups []setup
+	var names []string
+	share := func(faults, rigs, firstNumber int, salt string) {
+		for i := range min(rigs, faults) {
+			s := setup{
+				seed: o.seed, number: firstNumber + i, salt: salt, faults: (faults + rigs - 1 - i) / rigs,
+				transport: []string{config.ZeroMQ, config.TCP}[i%2], failback: i%8 >= 6,
+			}
+			if names = append(names, s.name()); o.only == "" || o.only == s.name() {
+				setups = append(setups, s)
+			}
+		}
+	}
+	share(o.simulated, o.rigs, 1, "")
+	share(o.real, 2, 101, o.salt)
+	if len(setups) == 0 {
+		return nil, fmt.Errorf("there is no rig %q; there are %s", o.only, strings.Join(names, ", "))
+	}
+	return setups, nil
+}
+
+func (o options) replay(s setup) string {
+	return fmt.Sprintf("make soak SEED=%d SIMULATED=%d REAL=%d RIGS=%d SALT=%s ONLY=%s", o.seed, o.simulated, o.real, o.rigs, o.salt, s.name())
+}
+
+func (o options) run() error {
+	if o.seed == 0 {
+		o.seed = 1 + rand.Uint64N(1e6)
+	}
+	setups, err := o.plan()
+	if err != nil {
+		return err
+	}
+	if _, err := os.Stat(o.binary); err != nil {
+		return fmt.Errorf("%w; run `make build`, or give -binary", err)
+	}
+	dir, err := os.MkdirTemp("", "soak")
+	if err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	ctx, cancel := context.WithTimeoutCause(ctx, o.limit, fmt.Errorf("it was not done in %v; raise LIMIT", o.limit))
+	defer cancel()
+
+	fmt.Printf("soak: seed %d, %d rigs, logs in %s\n", o.seed, len(setups), dir)
+	began := time.Now()
+	ended := make(chan *outcome)
+	for _, s := range setups {
+		go func() { ended <- soak(ctx, s, o.binary, filepath.Join(dir, s.name())) }()
+	}
+	var outcomes []*outcome
+	for range setups {
+		outcome := <-ended
+		outcome.print(o.replay(outcome.setup), time.Since(began))
+		outcomes = append(outcomes, outcome)
+	}
+	err = summarize(os.Stdout, outcomes)
+	if slices.ContainsFunc(outcomes, func(o *outcome) bool { return o.err != nil }) {
+		err = errors.Join(err, errors.New("a rig has failed"))
+	}
+	if err != nil {
+		return fmt.Errorf("seed %d: %w; the logs are in %s", o.seed, err, dir)
+	}
+	fmt.Printf("soak: seed %d passed in %v\n", o.seed, time.Since(began).Round(time.Second))
+	if o.keep {
+		return nil
+	}
+	return os.RemoveAll(dir)
+}

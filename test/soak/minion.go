@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/saltweir/saltweir/internal/fleet"
+	"github.com/saltweir/saltweir/internal/saltcrypt"
+)
+
+// minion is a simulated minion that can be stopped and started. Both worlds
+// have some: a real one takes another minion's reply for a changed key, and says nothing.
+type minion struct {
+	rig    *rig
+	id     string
+	far    bool // it is behind the rig's farLink, and shares one address with the others there
+	config fleet.Config
+
+	running sync.Mutex
+	end     func()
+}
+
+// minionPatience is stock, but for shorter waits. saltweir's own are fixed, so they cannot be much shorter.
+var minionPatience = fleet.Patience{
+	SignIn: 3 * time.Second, SignInTries: 7, Return: 3 * time.Second, ReturnTries: 3,
+	Request: 3 * time.Second, Acceptance: time.Second, Reconnect: 100 * time.Millisecond,
+}
+
+func (r *rig) newMinion(n int, key *saltcrypt.PrivateKey) *minion {
+	m := &minion{rig: r, far: n%3 == 2, end: func() {}}
+	m.config = fleet.Config{
+		Master: netip.AddrPortFrom(r.front, retPort), Transport: r.transport, Size: 1, Name: fmt.Sprint("sim", n),
+		Key: key, Source: r.newAddress(), Patience: minionPatience, Observe: m.observe,
+	}
+	if m.far {
+		m.config.Master = netip.AddrPortFrom(r.farLink.address(), retPort)
+	}
+	m.id = m.config.Name + "-00000"
+	r.ledger.enrol(m.id, false)
+	r.world.accept(m.id, key.Public().PEM())
+	return m
+}
+
+func (m *minion) start() {
+	f, err := fleet.New(m.config)
+	m.rig.must(err)
+	end := m.rig.background(f.Run)
+	endErrands := m.rig.background(func(ctx context.Context) error { m.runErrands(ctx, f.Minions()[0]); return nil })
+	m.end = func() { endErrands(); end() }
+}
+
+func (m *minion) stop() {
+	m.rig.ledger.write(m.id, func(a *account) { a.unsubscribe(time.Now()) })
+	m.end()
+	m.rig.ledger.write(m.id, func(a *account) { a.unsubscribe(time.Now()) })
+}
+
+// runErrands makes requests that are large enough for a leak of them to show.
+// One in fifty takes saltweir's connection for large messages.
+func (m *minion) runErrands(ctx context.Context, minion *fleet.Minion) {
+	for pause(ctx, rand.N(4*m.rig.world.pace().jobs)) && m.rig.idle.pass(ctx) {
+		size := 16 << 10
+		if rand.N(50) == 0 {
+			size = 200 << 10
+		}
+		// Like a minion's events, it may be lost. Its reply is checked all the same.
+		_, _ = minion.Request(ctx, fleet.Load{"cmd": "_mine_get", "padding": strings.Repeat("x", size)})
+	}
+}
+
+func (m *minion) observe(e fleet.Event) {
+	if e.Kind != fleet.Published {
+		m.rig.trace("%s: %v %s %v", m.id, e.Kind, e.JID, e.Err)
+	}
+	m.rig.ledger.write(m.id, func(a *account) {
+		switch now := time.Now(); e.Kind {
+		case fleet.JobReceived:
+			a.runs = append(a.runs, run{e.JID, now})
+		case fleet.ReturnLost:
+			a.gaveUp[e.JID] = now
+		case fleet.StrayReply:
+			a.strays = append(a.strays, fmt.Sprintf("at %s, %v", clock(now), e.Err))
+		case fleet.PublishRefused:
+			a.refused = append(a.refused, fmt.Sprintf("%s, at %s", e.JID, clock(now)))
+		case fleet.Subscribed:
+			a.spans = append(a.spans, span{from: now})
+		case fleet.Disconnected:
+			a.unsubscribe(now)
+		}
+	})
+}
+
+func (a *account) unsubscribe(now time.Time) {
+	if n := len(a.spans); n > 0 && a.spans[n-1].to.IsZero() {
+		a.spans[n-1].to = now
+	}
+}

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"slices"
+	"time"
+
+	"github.com/saltweir/saltweir/internal/journal"
+)
+
+const (
+	presenceGrace = 3 * time.Second
+	startupGrace  = 15 * time.Second
+	// settleTime is how long a subscription must last before it makes a minion present.
+	settleTime = 2 * time.Second
+	// lag is how much later than a minion saltweir may learn of a change in its subscription.
+	lag = time.Second
+	// resaving is how long saltweir may take to write again once the disk has room.
+	resaving = 7 * time.Second
+)
+
+// checkPresence holds each event to the minion's own record of its
+// subscriptions. Real minions are never stopped, so none may be lost.
+func (l *ledger) checkPresence(v *verdict, s setup, id string) {
+	a := l.minions[id]
+	previous := journal.Entry{Type: journal.MinionLost}
+	for _, e := range l.events {
+		if e.ID != id {
+			continue
+		}
+		switch {
+		case e.Type == journal.MinionLost && (a.real || l.wasPresent(a, e.Time)):
+			v.violate("presence", "%s was announced as lost at %s, but had been subscribed within the grace", id, clock(e.Time))
+		case e.Type == journal.MinionNew && !a.real && !l.hadArrived(a, e.Time):
+			v.violate("presence", "%s was announced as new at %s, but had not been subscribed for %v", id, clock(e.Time), settleTime)
+		case e.Type != previous.Type:
+		case l.forgetting(previous.Time, e.Time) != nil:
+			v.excuse(stateLost, l.forgetting(previous.Time, e.Time))
+		default:
+			v.violate("presence", "%s had the event %s at %s, which changed nothing", id, e.Type, clock(e.Time))
+		}
+		previous = e
+	}
+}
+
+// wasPresent reports whether a subscription that saltweir must have counted
+// was open at some time in the grace before t.
+func (l *ledger) wasPresent(a *account, t time.Time) bool {
+	return slices.ContainsFunc(a.spans, func(s span) bool {
+		counted := span{s.from.Add(settleTime + lag), s.to}
+		// saltweir may not have heard of it yet, or may have been stopping.
+		doubtful := anyOverlaps(l.find("", siteMute, saltweirGone), s.from, counted.from)
+		return (s.to.IsZero() || s.to.After(counted.from)) && !doubtful && counted.overlaps(t.Add(-presenceGrace+lag/4), t)
+	})
+}
+
+// hadArrived reports whether a subscription had lasted long enough by t.
+func (l *ledger) hadArrived(a *account, t time.Time) bool {
+	return slices.ContainsFunc(a.spans, func(s span) bool {
+		if t.Sub(s.from) < settleTime-lag {
+			return false
+		}
+		// Over a stalled link, saltweir learns late that it has closed.
+		return s.overlaps(t.Add(-lag), t) || anyOverlaps(l.find("", siteMute), s.to, t)
+	})
+}
+
+// forgetting finds a restart between two events, at which the first may not have been saved.
+func (l *ledger) forgetting(from, to time.Time) *trouble {
+	return first(l.find("", saltweirGone), func(restart *trouble) bool {
+		return restart.overlaps(from, to) && anyOverlaps(l.find("", diskFull), restart.from.Add(-resaving), restart.to)
+	})
+}

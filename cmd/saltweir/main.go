@@ -50,9 +50,9 @@ only to live masters, shields them from overload, and traces every request.`,
 			root.AddCommand(verb)
 		}
 	}
-	group("Start:", newRunCommand(), newCheckCommand(), newDemoCommand())
+	group("Start:", newRunCommand(), newCheckCommand(), newAlertCommand(), newPairCommand(), newDemoCommand())
 	group("Look:", newStatusCommand(), newTopCommand(), newMinionsCommand(), newEventsCommand(), newReadinessCommand(),
-		newTracesCommand(), newDoctorCommand(), newAdviseCommand())
+		newTracesCommand(), newJobsCommand(), newJobCommand(), newDoctorCommand(), newAdviseCommand())
 	group("Change:", newDrainCommand(), newEnableCommand(), newSwitchCommand(), newReloadCommand(), newForgetCommand())
 	root.AddCommand(newVersionCommand())
 	addCompletion(root)

@@ -30,6 +30,11 @@ func listenControl(dir string, api http.Handler, p *proxy.Proxy, state *recorder
 	})
 	control.Settings.Serve(server, func(context.Context, string, struct{}) (config.Config, error) { return settings.current(), nil })
 
+	control.ExpectReconnects.Serve(server, func(context.Context, string, struct{}) (struct{}, error) {
+		p.ExpectReconnects()
+		return struct{}{}, nil
+	})
+
 	order := func(give func(pool, master string, force bool) error) func(context.Context, string, control.OrderRequest) (control.OrderReply, error) {
 		return func(ctx context.Context, user string, r control.OrderRequest) (control.OrderReply, error) {
 			err := state.Order(ctx, user, func() error { return give(r.Pool, r.Master, r.Force) })

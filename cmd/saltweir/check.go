@@ -11,6 +11,7 @@ import (
 	"github.com/saltweir/saltweir/internal/admin"
 	"github.com/saltweir/saltweir/internal/config"
 	"github.com/saltweir/saltweir/internal/console"
+	"github.com/saltweir/saltweir/internal/identity"
 	"github.com/saltweir/saltweir/internal/notify"
 )
 
@@ -66,11 +67,16 @@ contacts nothing; doctor does that. Exits with 1 if the file is bad.`,
 	return cmd
 }
 
-// loadChecked also reads the files that the config names for the admin port.
+// loadChecked also reads the files that the config names for the admin port and the identity.
 func loadChecked(file string, flags config.Flags) (config.Config, error) {
 	cfg, err := loadConfig(file, flags)
 	if err != nil {
 		return cfg, err
+	}
+	if cfg.Identity != nil {
+		if _, err := identity.Load(*cfg.Identity, cfg.StateDir); err != nil {
+			return cfg, err
+		}
 	}
 	return cfg, cmp.Or(admin.CheckWebConfig(cfg.AdminWebConfig), notify.Check(cfg.Alerts))
 }

@@ -74,6 +74,9 @@ func (c *Conn) Peek() ([]byte, error) {
 	return c.unread, nil
 }
 
+// Buffered reports whether bytes have arrived that the next read will not wait for.
+func (c *Conn) Buffered() bool { return len(c.unread) > 0 }
+
 // ReadFull fills p.
 func (c *Conn) ReadFull(p []byte) error {
 	for len(p) > 0 {

@@ -1,0 +1,8 @@
+# ROWS names the rows of the table to measure, with commas between; the default is all.
+ROWS   ?=
+ROUNDS ?= 0
+
+.PHONY: bench
+bench: build
+	SALTWEIR_LAB_BINARY='$(CURDIR)/bin/saltweir' go test ./test/bench -run '^$$' -bench BesideHAProxy -benchtime 1x -timeout 60m \
+		-args -rows '$(ROWS)' -rounds $(ROUNDS)

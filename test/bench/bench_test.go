@@ -1,0 +1,132 @@
+package bench
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+)
+
+var (
+	rowsFlag   = flag.String("rows", "", "the rows to measure, with commas between (default all)")
+	roundsFlag = flag.Int("rounds", 0, "rounds of each experiment (default 3 on real Salt, and otherwise 5)")
+)
+
+// An experiment starts a contender afresh, and takes one sample of each of its measures.
+type experiment struct {
+	name   string
+	rounds int
+	round  func(b *testing.B, c contender) sample
+}
+
+// sample holds a value for each measure, in the unit of the row that shows it.
+type sample map[string]float64
+
+var (
+	kill      = &experiment{"kill", 3, afterKill}
+	freeze    = &experiment{"freeze", 3, afterFreeze}
+	saturated = &experiment{"saturated", 5, saturate}
+	paced     = &experiment{"paced", 5, pace}
+	publishes = &experiment{"publishes", 5, publishToAll}
+	idle      = &experiment{"idle", 3, leaveIdle}
+	download  = &experiment{"download", 5, downloadFile}
+)
+
+var rows = []row{
+	{"kill", "kill until every minion answers", kill, "time", "s", saltweir, haproxy, atMost(0.1)},
+	{"freeze", "freeze until every minion answers", freeze, "time", "s", saltweir, haproxy, atMost(1.0 / 3)},
+	{"saturated", "CPU per 1 KB request, saturated", saturated, "cpu", "µs", saltweir, haproxy, atMost(1)},
+	{"paced", "the same at 3,000 requests a second", paced, "cpu", "µs", saltweir, haproxy, atMost(1.25)},
+	{"otlp", "the same, saturated, with every span exported by OTLP", saturated, "cpu", "µs", tracing, haproxy, atMost(2)},
+	{"publish", "CPU per delivery, one publish to 5,000 minions", publishes, "one", "µs", saltweir, haproxy, atMost(0.85)},
+	{"publish", "the same in bursts of 10", publishes, "burst", "µs", saltweir, haproxy, atMost(0.7)},
+	{"memory", "memory per idle minion, both connections", idle, "memory", "KB", saltweir, haproxy, within(20)},
+	{"file", "a 60 MB file", download, "speed", "MB/s", saltweir, haproxy, atLeast(0.9)},
+	{"latency", "added latency at 3,000 requests a second, median", paced, "median", "µs", saltweir, haproxy, added{}},
+	{"latency", "the same, 99th percentile", paced, "p99", "µs", saltweir, haproxy, added{}},
+}
+
+// growthRow names the second table.
+const growthRow = "growth"
+
+// BenchmarkBesideHAProxy prints the tables of docs/performance.md. A missed
+// goal does not fail it, since a busy machine can miss any.
+func BenchmarkBesideHAProxy(b *testing.B) {
+	chosen, growth := chooseRows(b)
+	found := results{}
+	for _, r := range chosen {
+		if found[r.experiment] == nil {
+			found[r.experiment] = r.experiment.run(b, contenders(chosen, r.experiment))
+		}
+	}
+	var text strings.Builder
+	if len(chosen) > 0 {
+		text.WriteString(found.table(chosen) + "\n")
+	}
+	if growth {
+		text.WriteString(growthTable(b) + "\n")
+	}
+	fmt.Printf("\n%s%s\n\n", &text, machine(b))
+	b.ReportMetric(0, "ns/op")
+}
+
+func chooseRows(b *testing.B) (chosen []row, growth bool) {
+	if *rowsFlag == "" {
+		return rows, true
+	}
+	var known []string
+	for _, r := range rows {
+		known = append(known, r.name)
+	}
+	known = append(slices.Compact(known), growthRow)
+	names := strings.Split(*rowsFlag, ",")
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			b.Fatalf("there is no row %q; choose from %s", name, strings.Join(known, ","))
+		}
+	}
+	chosen = slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return !slices.Contains(names, r.name) })
+	return chosen, slices.Contains(names, growthRow)
+}
+
+// contenders returns those that the chosen rows need from e.
+func contenders(chosen []row, e *experiment) (needed []contender) {
+	for _, r := range chosen {
+		if r.experiment != e {
+			continue
+		}
+		needed = append(needed, r.subject, r.baseline)
+		if r.goal == (added{}) {
+			needed = append(needed, direct)
+		}
+	}
+	slices.Sort(needed)
+	return slices.Compact(needed)
+}
+
+// run has the contenders take turns, so that a slow spell of the machine falls on all.
+func (e *experiment) run(b *testing.B, contenders []contender) map[contender][]sample {
+	rounds := e.rounds
+	if *roundsFlag > 0 {
+		rounds = *roundsFlag
+	}
+	samples := map[contender][]sample{}
+	for round := range rounds {
+		for _, c := range contenders {
+			s := e.round(b, c)
+			fmt.Fprintf(os.Stderr, "%s %d/%d, %s: %s\n", e.name, round+1, rounds, c, s)
+			samples[c] = append(samples[c], s)
+		}
+		slices.Reverse(contenders)
+	}
+	return samples
+}
+
+func check(b *testing.B, err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
+}

@@ -1,0 +1,127 @@
+package bench
+
+import (
+	"bytes"
+	"net"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/saltweir/saltweir/internal/envelope"
+	"github.com/saltweir/saltweir/internal/sock"
+	"github.com/saltweir/saltweir/internal/zmtp"
+)
+
+var anyMessage = zmtp.Limits{Size: 1 << 30, Frames: 16}
+
+// master speaks as a zeromq master does, but its replies are made beforehand,
+// so that it is never the bottleneck.
+type master struct {
+	addr      string
+	listeners []net.Listener
+	tasks     sync.WaitGroup
+
+	mu          sync.Mutex
+	conns       map[*sock.Conn]struct{}
+	subscribers map[*sock.Conn]struct{}
+	stopped     bool
+}
+
+func startMaster(b *testing.B, addr string) *master {
+	m := &master{addr: addr, conns: map[*sock.Conn]struct{}{}, subscribers: map[*sock.Conn]struct{}{}}
+	for port, serve := range map[string]func(*sock.Conn){":4505": m.serveSubscriber, ":4506": m.serveRequests} {
+		listener, err := net.Listen("tcp", addr+port)
+		check(b, err)
+		m.listeners = append(m.listeners, listener)
+		m.tasks.Go(func() {
+			for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+				m.tasks.Go(func() { m.handle(sock.New(conn, &sock.Limits{}), serve) })
+			}
+		})
+	}
+	return m
+}
+
+func (m *master) handle(c *sock.Conn, serve func(*sock.Conn)) {
+	defer c.Close()
+	c.DiscardOnClose()
+	m.mu.Lock()
+	m.conns[c] = struct{}{}
+	stopped := m.stopped
+	m.mu.Unlock()
+	if !stopped {
+		serve(c)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.conns, c)
+	delete(m.subscribers, c)
+}
+
+func (m *master) stop() {
+	for _, listener := range m.listeners {
+		_ = listener.Close()
+	}
+	m.mu.Lock()
+	m.stopped = true
+	for c := range m.conns {
+		c.Abort(net.ErrClosed)
+	}
+	m.mu.Unlock()
+	m.tasks.Wait()
+}
+
+func (m *master) serveRequests(c *sock.Conn) {
+	if _, err := zmtp.Handshake(c, zmtp.Greeting{Socket: zmtp.Router, Timeout: time.Minute}); err != nil {
+		return
+	}
+	for {
+		request, err := zmtp.Read(c, anyMessage)
+		if err != nil {
+			return
+		}
+		if _, _, isCommand := request.Command(); !isCommand {
+			c.Queue(request.Route(), m.answer(request.Body()))
+		}
+		// libzmq too writes all the replies that are ready at once.
+		if !c.Buffered() {
+			c.Flush()
+		}
+	}
+}
+
+// answer returns the last frame of a reply.
+func (m *master) answer(body []byte) []byte {
+	if bytes.HasPrefix(body, []byte(encryptedStart)) {
+		if len(body) < requestSize {
+			return canned().chunk
+		}
+		return canned().returned
+	}
+	if load := envelope.Parse(body).Get("load"); load.Get("cmd").Is("ping") {
+		return zmtp.AppendFrame(nil, load, false)
+	}
+	return canned().accepted
+}
+
+func (m *master) serveSubscriber(c *sock.Conn) {
+	_, err := zmtp.Handshake(c, zmtp.Greeting{Socket: zmtp.Pub, Timeout: time.Minute})
+	for err == nil {
+		if _, err = zmtp.Read(c, anyMessage); err == nil {
+			m.mu.Lock()
+			m.subscribers[c] = struct{}{}
+			m.mu.Unlock()
+		}
+	}
+}
+
+// publish writes each of n jobs to every subscriber in turn.
+func (m *master) publish(n int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for range n {
+		for c := range m.subscribers {
+			c.Send(canned().job)
+		}
+	}
+}

@@ -76,6 +76,12 @@ func (t *Tracer) Record(e report.Event) trace.TraceID {
 	if t.queue == nil {
 		return trace.TraceID{}
 	}
+	if at := placeOf(e); at != nil {
+		if !t.settings.sampler.keepsJob(at.Job) {
+			return trace.TraceID{}
+		}
+		return t.enqueue(queued{event: e, trace: at.Trace, parent: at.Parent})
+	}
 	var parent trace.SpanContext
 	switch e := e.(type) {
 	case *report.Request:
@@ -91,7 +97,10 @@ func (t *Tracer) Record(e report.Event) trace.TraceID {
 	if !t.settings.sampler.keeps(span.trace, parent) {
 		return trace.TraceID{}
 	}
+	return t.enqueue(span)
+}
 
+func (t *Tracer) enqueue(span queued) trace.TraceID {
 	select {
 	case t.queue <- span:
 	default:

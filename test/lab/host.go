@@ -33,7 +33,23 @@ rm -rf "$1" || rm -rf "$1"
 type host struct {
 	dir     string
 	janitor io.Writer
+	lock    *os.File
 }
+
+// awaitTurn waits until no other test binary runs Salt.
+var awaitTurn = sync.OnceValue(func() error {
+	h, err := claimHost()
+	if err != nil {
+		return err
+	}
+	if syscall.Flock(int(h.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+		fmt.Fprintf(os.Stderr, "lab: waiting for another test binary to release %s\n", h.lock.Name())
+		if err := syscall.Flock(int(h.lock.Fd()), syscall.LOCK_EX); err != nil {
+			return fmt.Errorf("locking %s: %w", h.lock.Name(), err)
+		}
+	}
+	return nil
+})
 
 var claimHost = sync.OnceValues(func() (*host, error) {
 	cache, err := cacheDir()
@@ -44,20 +60,12 @@ var claimHost = sync.OnceValues(func() (*host, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The janitor inherits the lock, and so holds it until it has cleaned up.
-	defer lock.Close()
-	if syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
-		fmt.Fprintf(os.Stderr, "lab: waiting for another test binary to release %s\n", lock.Name())
-		if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-			return nil, fmt.Errorf("locking %s: %w", lock.Name(), err)
-		}
-	}
-
 	dir, err := os.MkdirTemp("", "lab")
 	if err != nil {
 		return nil, err
 	}
 	janitor := exec.Command("sh", "-c", janitorScript, "janitor", dir)
+	// The janitor shares the open file, and so holds its lock until it has cleaned up.
 	janitor.ExtraFiles = []*os.File{lock}
 	janitor.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // out of reach of Ctrl-C
 	input, err := janitor.StdinPipe()
@@ -67,7 +75,7 @@ var claimHost = sync.OnceValues(func() (*host, error) {
 	if err := janitor.Start(); err != nil {
 		return nil, err
 	}
-	return &host{dir: dir, janitor: input}, os.CopyFS(dir, embedded)
+	return &host{dir: dir, janitor: input, lock: lock}, os.CopyFS(dir, embedded)
 })
 
 func cacheDir() (string, error) {

@@ -78,6 +78,7 @@ type Lab struct {
 	host      *host
 	python    string
 	logs      string
+	number    uint32
 	network   string
 	addresses int
 	gates     int
@@ -94,23 +95,34 @@ var labs atomic.Uint32
 // waits until no other test binary has a lab.
 func New(t testing.TB, salt Salt) *Lab {
 	t.Helper()
-	l := &Lab{Salt: salt, t: t, logs: t.ArtifactDir(), accepted: map[string]Key{}}
+	if err := awaitTurn(); err != nil {
+		t.Fatal(err)
+	}
+	l := NamespacesOnly(t)
+	l.Salt = salt
+	l.network = fmt.Sprintf("127.%d.%d.", 145+l.number/256%100, l.number%256)
+	var err error
+	l.python, err = install(salt.Version)
+	l.check(err)
+	l.masterKey = l.NewKey()
+	return l
+}
+
+// NamespacesOnly returns a lab with no Salt and no loopback addresses, for
+// programs that run in a Namespace. It does not wait for other test binaries.
+func NamespacesOnly(t testing.TB) *Lab {
+	t.Helper()
+	l := &Lab{t: t, logs: t.ArtifactDir(), accepted: map[string]Key{}, number: labs.Add(1)}
 	var err error
 	l.host, err = claimHost()
 	l.check(err)
-	l.python, err = install(salt.Version)
-	l.check(err)
-
-	n := labs.Add(1)
-	l.network = fmt.Sprintf("127.%d.%d.", 145+n/256%100, n%256)
 	// Salt's sockets lie in here, and t.TempDir is too long for a socket's path.
-	l.Dir = filepath.Join(l.host.dir, fmt.Sprint(n))
+	l.Dir = filepath.Join(l.host.dir, fmt.Sprint(l.number))
 	l.check(os.Mkdir(l.Dir, 0o755))
 	t.Cleanup(func() {
 		l.t = t
 		l.close()
 	})
-	l.masterKey = l.NewKey()
 	return l
 }
 
@@ -139,6 +151,9 @@ func (l *Lab) close() {
 // Address returns a loopback address that nothing else uses.
 func (l *Lab) Address() string {
 	l.t.Helper()
+	if l.network == "" {
+		l.t.Fatal("this lab has no loopback addresses; make it with New")
+	}
 	l.addresses++
 	if l.addresses > 254 {
 		l.t.Fatal("a lab has only 254 addresses")

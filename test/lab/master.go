@@ -75,6 +75,7 @@ func (m *Master) Launch() {
 	l.writeYAML(config, m.Settings)
 	l.writeKey(filepath.Join(m.Dir, "pki"), "master", m.Key)
 	m.spawn(l.saltCommand("salt-master", "--config-dir", m.Dir))
+	m.bus.driver.Namespace = m.Namespace
 	m.bus.launch(config)
 }
 
@@ -83,7 +84,10 @@ func (m *Master) Launch() {
 func (m *Master) AwaitListening() {
 	m.lab.t.Helper()
 	for _, address := range []string{m.port("publish_port"), m.port("ret_port")} {
-		m.lab.Eventually(m.name+" to listen on "+address, func() bool { return listens(address) })
+		m.lab.Eventually(m.name+" to listen on "+address, func() (up bool) {
+			m.Namespace.Do(func() { up = listens(address) })
+			return up
+		})
 	}
 }
 

@@ -19,6 +19,9 @@ type Process struct {
 	// Env holds further NAME=VALUE pairs for its next start. It inherits only
 	// PATH, so that no OTEL_* or HTTP_PROXY of the user's sends it elsewhere.
 	Env []string
+	// Namespace, if set, is where it runs. A Master there needs an Addr of that
+	// namespace. It is not for a Proxy, whose admin port the lab would not reach.
+	Namespace *Namespace
 
 	lab      *Lab
 	name     string
@@ -55,6 +58,7 @@ func (p *Process) spawn(cmd *exec.Cmd) {
 	}
 	cmd.Stderr = log
 	cmd.Dir = l.Dir
+	p.Namespace.enter(cmd)
 	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + l.Dir, "TMPDIR=" + l.Dir, "LANG=C.UTF-8"}, p.Env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	l.check(cmd.Start())

@@ -65,7 +65,7 @@ type Command struct {
 func (l *Lab) command(daemon *Process, dir, name string, args []string) *Command {
 	l.t.Helper()
 	c := &Command{Process: l.newProcess(fmt.Sprint(name, " ", len(l.processes)))}
-	c.Env = daemon.Env
+	c.Env, c.Namespace = daemon.Env, daemon.Namespace
 	stdout, err := os.CreateTemp(l.Dir, "stdout")
 	l.check(err)
 	defer stdout.Close()

@@ -62,9 +62,7 @@ func (r *reloader) apply() (none control.Reloaded, err error) {
 		return none, err
 	}
 	r.level.Set(next.Log.Level)
-	if r.alerts != nil {
-		r.alerts.Configure(next.Alerts)
-	}
+	r.alerts.Configure(next.Alerts)
 
 	file, _ := filepath.Abs(r.file) // the file has just been found
 	c := &r.inForce

@@ -82,6 +82,7 @@ type scriptedMaster struct {
 	address  netip.Addr
 	requests chan received
 	mute     atomic.Bool // its workers answer no echo
+	keys     keyring
 	kill     func()
 
 	mu          sync.Mutex
@@ -153,6 +154,8 @@ func (m *scriptedMaster) serveRequests(w wire) {
 		route, body, err = w.read()
 		switch load := pack.Value(body).Get("load"); {
 		case err != nil:
+		case pack.Value(body).Get("id").Is(self) || load.Get("id").Is(self):
+			w.write(route, m.keys.answer(load))
 		case load.Get("saltweir") == nil:
 			m.requests <- received{body, func(reply []byte) { w.write(route, reply) }}
 		case !m.mute.Load():
@@ -166,7 +169,9 @@ func (m *scriptedMaster) serveSubscriber(w wire) {
 		m.mu.Lock()
 		m.subscribers[w] = named
 		m.mu.Unlock()
-		_, _, err = w.read()
+		var body []byte
+		_, body, err = w.read()
+		m.keys.hear(body)
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -196,7 +201,7 @@ func (m *scriptedMaster) named() (n int) {
 	return n
 }
 
-func (m *scriptedMaster) publish(job string, topic ...string) {
+func (m *scriptedMaster) publish(job any, topic ...string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for w := range m.subscribers {

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/internal/identity"
 	"github.com/saltweir/saltweir/internal/report"
 )
 
@@ -41,6 +42,7 @@ type rig struct {
 	transport string
 	config    config.Config
 	memory    report.Memory
+	identity  *identity.Identity
 	proxy     *Proxy
 	stop      func() // and wait
 
@@ -79,7 +81,7 @@ func (r *rig) pool(masters ...*scriptedMaster) *config.Pool {
 func (r *rig) launch() {
 	r.Helper()
 	var err error
-	r.proxy, err = New(r.config, Options{Memory: r.memory, Report: func(e report.Event) {
+	r.proxy, err = New(r.config, Options{Memory: r.memory, Identity: r.identity, Secrets: r.identity != nil, Report: func(e report.Event) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.events = append(r.events, e)

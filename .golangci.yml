@@ -2,6 +2,7 @@ version: "2"
 
 run:
   tests: true
+  build-tags: [deploy]
   timeout: 10m
   allow-parallel-runners: true
 
@@ -45,6 +46,10 @@ linters:
             - {pkg: github.com/saltweir/saltweir/internal/readiness, desc: *reader}
             - {pkg: github.com/saltweir/saltweir/internal/store, desc: *reader}
             - {pkg: github.com/saltweir/saltweir/internal/offenders, desc: *reader}
+            - {pkg: github.com/saltweir/saltweir/internal/notify, desc: *reader}
+            - {pkg: github.com/saltweir/saltweir/internal/unseal, desc: *reader}
+            - {pkg: github.com/saltweir/saltweir/internal/jobs, desc: *reader}
+            - {pkg: github.com/saltweir/saltweir/internal/pair, desc: *reader}
             - {pkg: github.com/saltweir/saltweir/internal/admin, desc: *reader}
     nolintlint:
       require-explanation: true

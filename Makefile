@@ -26,7 +26,7 @@ RUFF_FLAGS   := --no-cache --line-length 120 --target-version py310
 # Salt's loader puts these names into each module that it loads.
 SALT_GLOBALS := builtins = ["__opts__", "__salt__", "__context__", "__grains__", "__pillar__", "__runners__"]
 
-.PHONY: build demo demo-salt test test-unit test-salt lint lint-go lint-python bench-go fuzz clean
+.PHONY: build demo demo-salt test test-unit test-salt test-deploy lint lint-go lint-python bench-go fuzz clean
 .NOTPARALLEL:
 
 build:
@@ -42,18 +42,22 @@ demo-salt: build
 
 test: test-unit test-salt
 
+# Most of these wait rather than work, so more run at once than there are cores.
 test-unit:
-	go test -race -run '$(RUN)' $(UNIT_PACKAGES)
+	go test -race -parallel 6 -run '$(RUN)' $(UNIT_PACKAGES)
 
 # -count=1, because go test cannot see that these depend on the binary's source.
 # -p 1, because the packages would only wait for each other's lock.
 test-salt:
 	go test -count=1 -p 1 -parallel $(LABS) -timeout 60m -run '$(RUN)' $(SALT_PACKAGES)
 
+# What is shipped, with real Prometheus, Jaeger, dpkg and keepalived. It needs root.
+test-deploy: test-monitoring test-install test-pair
+
 lint: lint-go lint-python
 
 lint-go: $(GOLANGCI)
-	go vet ./...
+	go vet -tags deploy ./...
 	$(GOLANGCI) run ./...
 
 # mypy takes one file at a time, because Salt's modules of different kinds share names.
@@ -66,7 +70,7 @@ lint-python: $(PYTHON_TOOLS)/installed
 # On real Salt a round takes seconds, so those benchmarks run a number of rounds.
 bench-go:
 	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchmem $(UNIT_PACKAGES)
-	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime $(BENCHTIME) -timeout 60m $(SALT_PACKAGES)
+	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime $(BENCHTIME) -timeout 60m ./test/scenarios
 
 # go test fuzzes only one target at a time.
 fuzz:

@@ -351,3 +351,22 @@ func TestAFloodOfIDsLeavesNothingBehind(t *testing.T) {
 		t.Errorf("made room by forgetting %v", gone)
 	}
 }
+
+func TestATCPMinionWhoseIDCannotBeReadIsNotCalledLost(t *testing.T) {
+	w := newWorld()
+	leave := w.join("web")
+	leave()
+	unread := report.Subscription{Pool: "zmq", Transport: "tcp", Serial: 100, Peer: peer("192.0.2.1"), Open: true}
+	w.Report(new(unread))
+	w.accept("db")
+	w.wait(60)
+	if len(w.changes) > 0 || w.ids(Query{State: Unknown}) != "db" {
+		t.Errorf("got the changes %v, and %q unknown; want none, and db", w.changes, w.ids(Query{State: Unknown}))
+	}
+	unread.Open = false
+	w.Report(&unread)
+	w.wait(16)
+	if !slices.Equal(w.changes, []string{"-web"}) {
+		t.Errorf("once nothing is subscribed from its address, got %v, want web lost", w.changes)
+	}
+}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"github.com/grafana/grafana-foundation-sdk/go/cog"
 	"github.com/grafana/grafana-foundation-sdk/go/common"
 	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
 )
@@ -8,6 +9,7 @@ import (
 // board is a dashboard. Its name is that of its file, and is in its uid.
 type board struct {
 	name, title, description string
+	variables                []cog.Builder[dashboard.VariableModel] // besides those that all have
 	lines                    []line
 }
 
@@ -54,6 +56,10 @@ func (b board) build() (dashboard.Dashboard, error) {
 		Annotation(moves("Failovers", "false", "red", "Pool {{pool}} lost a master")).
 		Annotation(moves("Planned moves", "true", "blue", "Pool {{pool}} moved its minions as planned"))
 
+	for _, v := range b.variables {
+		d.WithVariable(v)
+	}
+
 	var id uint32
 	for _, l := range b.lines {
 		if l.heading != "" {
@@ -65,7 +71,15 @@ func (b board) build() (dashboard.Dashboard, error) {
 			d.WithPanel(p(place{id: id, width: gridWidth / uint32(len(l.panels)), height: l.height}))
 		}
 	}
-	return d.Build()
+	built, err := d.Build()
+	// The SDK's default, which its builders cannot unset, hides these in a menu.
+	for i := range built.Links {
+		built.Links[i].Placement = nil
+	}
+	for i := range built.Annotations.List {
+		built.Annotations.List[i].Placement = nil
+	}
+	return built, err
 }
 
 func variable(label, title, series string) *dashboard.QueryVariableBuilder {

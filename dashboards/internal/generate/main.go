@@ -24,7 +24,7 @@ func main() {
 func write(folder string) error {
 	// The SDK's own marshallers escape these for HTML, whatever an encoder is told.
 	readable := strings.NewReplacer(`\u003c`, "<", `\u003e`, ">")
-	for _, b := range []board{overview(), masters(), minions(), itself()} {
+	for _, b := range []board{overview(), masters(), minions(), jobs(), itself()} {
 		built, err := b.build()
 		if err != nil {
 			return fmt.Errorf("dashboard %s: %w", b.name, err)

@@ -48,7 +48,7 @@ func overview() board {
 					"What is wrong now, as the saltweir that sees the most of it counts. `saltweir status` has the details, and the runbook a section for each code.",
 					units.NoUnit, "count", "No findings",
 					`max by (severity, code) (saltweir_findings{INSTANCE, code!="job_unheard"}
-						or (saltweir_findings{INSTANCE} and on (job, instance) saltweir_subscribers{INSTANCE} > 0)) > 0`),
+						or (saltweir_findings{INSTANCE} and on (job, instance) saltweir_subscribers{POOL} > 0)) > 0`),
 				list("Masters", "Run jobs on an active master: one published on a standby reaches nobody.",
 					units.NoUnit, "state", "No masters", masterState, masterStates()...),
 			}},

@@ -4,6 +4,7 @@ import (
 	"strconv"
 
 	"github.com/grafana/grafana-foundation-sdk/go/cog"
+	"github.com/grafana/grafana-foundation-sdk/go/cog/variants"
 	"github.com/grafana/grafana-foundation-sdk/go/common"
 	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
 	"github.com/grafana/grafana-foundation-sdk/go/prometheus"
@@ -110,20 +111,35 @@ func tooltip(mode common.TooltipDisplayMode) *common.VizTooltipOptionsBuilder {
 	return common.NewVizTooltipOptionsBuilder().Mode(mode).Sort(common.SortOrderDescending)
 }
 
+func newGraph(at place, title, description, unit string, queries []query) *timeseries.PanelBuilder {
+	b := begin(timeseries.NewPanelBuilder(), at, title, description, unit).
+		Min(0).
+		LineWidth(1).
+		ColorScheme(colourMode(dashboard.FieldColorModeIdPaletteClassic)).
+		Legend(legend(true)).
+		Tooltip(tooltip(common.TooltipDisplayModeMulti))
+	for i, x := range queries {
+		b.WithTarget(x.target(i).Range())
+	}
+	return b
+}
+
 func graph(title, description, unit string, queries ...query) panel {
 	return func(at place) cog.Builder[dashboard.Panel] {
-		b := begin(timeseries.NewPanelBuilder(), at, title, description, unit).
-			Min(0).
-			LineWidth(1).
-			FillOpacity(10).
-			ShowPoints(common.VisibilityModeAuto).
-			ColorScheme(colourMode(dashboard.FieldColorModeIdPaletteClassic)).
-			Legend(legend(true)).
-			Tooltip(tooltip(common.TooltipDisplayModeMulti))
-		for i, x := range queries {
-			b.WithTarget(x.target(i).Range())
-		}
-		return b
+		return newGraph(at, title, description, unit, queries).FillOpacity(10).ShowPoints(common.VisibilityModeAuto)
+	}
+}
+
+// bars are counts for each STEP, which holds two scrapes even if they are a minute apart.
+func bars(title, description string, queries ...query) panel {
+	return func(at place) cog.Builder[dashboard.Panel] {
+		return newGraph(at, title, description, units.Short, queries).
+			Interval("2m").
+			DrawStyle(common.GraphDrawStyleBars).
+			BarAlignment(common.BarAlignmentBefore).
+			FillOpacity(80).
+			ShowPoints(common.VisibilityModeNever).
+			Stacking(common.NewStackingConfigBuilder().Mode(common.StackingModeNormal).Group("A"))
 	}
 }
 
@@ -160,5 +176,20 @@ func list(title, description, unit, value, none, expr string, states ...state) p
 			})
 		}
 		return b
+	}
+}
+
+// traces lists Jaeger's latest traces that have a span with this name and these tags.
+// The SDK has no type for that query.
+func traces(title, description, span, tags string) panel {
+	return func(at place) cog.Builder[dashboard.Panel] {
+		jaeger := common.DataSourceRef{Type: new("jaeger"), Uid: new("${traces}")}
+		return begin(table.NewPanelBuilder(), at, title, description, units.NoUnit).
+			Datasource(jaeger).
+			Footer(common.NewTableFooterOptionsBuilder().Show(false).Reducer([]string{})).
+			WithTarget(variants.NewUnknownDataqueryBuilderFromObject(variants.UnknownDataquery{
+				"refId": "A", "datasource": jaeger, "queryType": "search",
+				"service": "${service}", "operation": span, "tags": tags, "limit": 20,
+			}))
 	}
 }

@@ -26,6 +26,7 @@ func expand(expr string) string {
 		"INSTANCE", `instance=~"$instance"`,
 		"POOL", `instance=~"$instance", pool=~"$pool"`,
 		"RATE", "$__rate_interval",
+		"STEP", "$__interval",
 		"RANGE", "$__range",
 		"( ", "(",
 		" )", ")",
@@ -65,7 +66,9 @@ func percentiles(label, buckets string) []query {
 func counted(counter string) string { return "floor(increase(" + counter + "[RANGE]))" }
 
 // ofSaltweir keeps those series of a metric that any program may have which are a saltweir's.
-func ofSaltweir(expr string) string { return expr + " and on (job, instance) saltweir_build_info" }
+func ofSaltweir(expr string) string {
+	return expr + " and on (job, instance) saltweir_build_info{INSTANCE}"
+}
 
 // Saltweirs that serve one pool share its minions, so they add up. Lanes each
 // carry every minion, so they do not. The roster has no pool label, and takes

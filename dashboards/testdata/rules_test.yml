@@ -1,0 +1,817 @@
+# Run by `go test ./dashboards`, or by `promtool test rules` on this file. A sample is a minute.
+# Each test also asks for ALERTS, so that no other rule fires unnoticed.
+rule_files: [../prometheus/saltweir.rules.yml]
+evaluation_interval: 1m
+tests:
+  - name: a master dies and comes back, and two saltweirs raise one alert
+    interval: 1m
+    input_series:
+      - &scraped {series: 'saltweir_build_info{job="saltweir",instance="one"}', values: 1x1500}
+      - &up {series: 'up{job="saltweir",instance="one"}', values: 1x1500}
+      - {series: 'saltweir_pool_ready{job="saltweir",instance="one",pool="p"}', values: 1x30}
+      - {series: 'saltweir_master_up{job="saltweir",instance="one",pool="p",master="a"}', values: 1x1 0x9 1x20}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="one",pool="p",master="a"}', values: 0x30}
+      - {series: 'saltweir_master_up{job="saltweir",instance="one",pool="p",master="b"}', values: 1x30}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="one",pool="p",master="b"}', values: 0x30}
+      - {series: 'saltweir_pool_ready{job="saltweir",instance="two",pool="p"}', values: 1x30}
+      - {series: 'saltweir_master_up{job="saltweir",instance="two",pool="p",master="a"}', values: 1x1 0x9 1x20}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="two",pool="p",master="a"}', values: 0x30}
+      - {series: 'saltweir_master_up{job="saltweir",instance="two",pool="p",master="b"}', values: 1x30}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="two",pool="p",master="b"}', values: 0x30}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: SaltweirMasterDown, exp_alerts: []}
+      - eval_time: 3m
+        alertname: SaltweirMasterDown
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir, pool: p, master: a}
+            exp_annotations:
+              summary: Master a of pool p is down.
+              description: Run `saltweir status` for the reason, and bring it back.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_down
+      - {eval_time: 3m, alertname: SaltweirNoStandby, exp_alerts: []}
+      - eval_time: 8m
+        alertname: SaltweirMasterDown
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir, pool: p, master: a}
+            exp_annotations:
+              summary: Master a of pool p is down.
+              description: Run `saltweir status` for the reason, and bring it back.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_down
+      - eval_time: 8m
+        alertname: SaltweirNoStandby
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir, pool: p}
+            exp_annotations:
+              summary: Pool p has no standby.
+              description: One more failure cuts its minions off. Mend or add a master.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#no_standby
+      - {eval_time: 12m, alertname: SaltweirMasterDown, exp_alerts: []}
+      - {eval_time: 12m, alertname: SaltweirNoStandby, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 1m, expr: &firing 'group by (alertname) (ALERTS{alertstate="firing"})', exp_samples: []}
+      - {eval_time: 3m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirMasterDown"}', value: 1}]}
+      - {eval_time: 8m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirMasterDown"}', value: 1}, {labels: '{alertname="SaltweirNoStandby"}', value: 1}]}
+      - {eval_time: 12m, expr: *firing, exp_samples: []}
+
+  - name: a master is down for one saltweir only, and two others are left
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_pool_ready{job="saltweir",instance="one",pool="p"}', values: 1x30}
+      - {series: 'saltweir_master_up{job="saltweir",instance="one",pool="p",master="a"}', values: 0x30}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="one",pool="p",master="a"}', values: 0x30}
+      - {series: 'saltweir_master_up{job="saltweir",instance="one",pool="p",master="b"}', values: 1x30}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="one",pool="p",master="b"}', values: 0x30}
+      - {series: 'saltweir_master_up{job="saltweir",instance="one",pool="p",master="c"}', values: 1x30}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="one",pool="p",master="c"}', values: 0x30}
+      - {series: 'saltweir_pool_ready{job="saltweir",instance="two",pool="p"}', values: 1x30}
+      - {series: 'saltweir_master_up{job="saltweir",instance="two",pool="p",master="a"}', values: 1x30}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="two",pool="p",master="a"}', values: 0x30}
+      - {series: 'saltweir_master_up{job="saltweir",instance="two",pool="p",master="b"}', values: 1x30}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="two",pool="p",master="b"}', values: 0x30}
+      - {series: 'saltweir_master_up{job="saltweir",instance="two",pool="p",master="c"}', values: 1x30}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="two",pool="p",master="c"}', values: 0x30}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: SaltweirMasterDown
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir, pool: p, master: a}
+            exp_annotations:
+              summary: Master a of pool p is down.
+              description: Run `saltweir status` for the reason, and bring it back.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_down
+      - {eval_time: 10m, alertname: SaltweirNoStandby, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 10m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirMasterDown"}', value: 1}]}
+
+  - name: a restart that one scrape sees is quiet
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_pool_ready{job="saltweir",instance="one",pool="p"}', values: 1x30}
+      - {series: 'saltweir_master_up{job="saltweir",instance="one",pool="p",master="a"}', values: 1 1 0 1x9}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="one",pool="p",master="a"}', values: 0x30}
+      - {series: 'saltweir_master_up{job="saltweir",instance="one",pool="p",master="b"}', values: 1x30}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="one",pool="p",master="b"}', values: 0x30}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: SaltweirMasterDown, exp_alerts: []}
+      - {eval_time: 3m, alertname: SaltweirMasterDown, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 2m, expr: *firing, exp_samples: []}
+      - {eval_time: 3m, expr: *firing, exp_samples: []}
+
+  - name: a master that has left DNS is quiet
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_pool_ready{job="saltweir",instance="one",pool="p"}', values: 1x30}
+      - {series: 'saltweir_master_up{job="saltweir",instance="one",pool="p",master="a"}', values: 0x30}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="one",pool="p",master="a"}', values: 0x30}
+      - {series: 'saltweir_master_draining{job="saltweir",instance="one",pool="p",master="a"}', values: 1x30}
+      - {series: 'saltweir_master_up{job="saltweir",instance="one",pool="p",master="b"}', values: 1x30}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="one",pool="p",master="b"}', values: 0x30}
+      - {series: 'saltweir_master_up{job="saltweir",instance="one",pool="p",master="c"}', values: 1x30}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="one",pool="p",master="c"}', values: 0x30}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SaltweirMasterDown, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 10m, expr: *firing, exp_samples: []}
+
+  - name: a drained master pages nobody, even if only the active saltweir was told
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_pool_ready{job="saltweir",instance="one",pool="p"}', values: 1x30}
+      - {series: 'saltweir_master_up{job="saltweir",instance="one",pool="p",master="a"}', values: 1x1 0x29}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="one",pool="p",master="a"}', values: 1x30}
+      - {series: 'saltweir_master_up{job="saltweir",instance="one",pool="p",master="b"}', values: 1x30}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="one",pool="p",master="b"}', values: 0x30}
+      - {series: 'saltweir_master_transitions_total{job="saltweir",instance="one",pool="p",master="a",state="down"}', values: 0+1x30}
+      - {series: 'saltweir_master_degraded{job="saltweir",instance="one",pool="p",master="a"}', values: 1x30}
+      - {series: 'saltweir_master_queued_requests{job="saltweir",instance="one",pool="p",master="a"}', values: 4x30}
+      - {series: 'saltweir_standby_minions{job="saltweir",instance="one",pool="p",master="a",result="not_accepted"}', values: 7x30}
+      - {series: 'saltweir_publishes_total{job="saltweir",instance="one",pool="p",master="a",outcome="no_minions"}', values: 0+1x30}
+      - {series: 'saltweir_findings{job="saltweir",instance="one",code="no_standby",severity="warning"}', values: 1x30}
+      - {series: 'saltweir_subscribers{job="saltweir",instance="one",pool="p"}', values: 9x30}
+      - {series: 'saltweir_failovers_total{job="saltweir",instance="one",pool="p",planned="true"}', values: 0 1x29}
+      - {series: 'saltweir_pool_ready{job="saltweir",instance="two",pool="p"}', values: 1x30}
+      - {series: 'saltweir_master_up{job="saltweir",instance="two",pool="p",master="a"}', values: 1x1 0x29}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="two",pool="p",master="a"}', values: 0x30}
+      - {series: 'saltweir_master_up{job="saltweir",instance="two",pool="p",master="b"}', values: 1x30}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="two",pool="p",master="b"}', values: 0x30}
+      - {series: 'saltweir_master_transitions_total{job="saltweir",instance="two",pool="p",master="a",state="down"}', values: 0+1x30}
+      - {series: 'saltweir_master_degraded{job="saltweir",instance="two",pool="p",master="a"}', values: 1x30}
+      - {series: 'saltweir_master_queued_requests{job="saltweir",instance="two",pool="p",master="a"}', values: 4x30}
+      - {series: 'saltweir_standby_minions{job="saltweir",instance="two",pool="p",master="a",result="not_accepted"}', values: 7x30}
+      - {series: 'saltweir_publishes_total{job="saltweir",instance="two",pool="p",master="a",outcome="no_minions"}', values: 0+1x30}
+      - {series: 'saltweir_findings{job="saltweir",instance="two",code="no_standby",severity="warning"}', values: 1x30}
+      - {series: 'saltweir_subscribers{job="saltweir",instance="two",pool="p"}', values: 0x30}
+      - {series: 'saltweir_failovers_total{job="saltweir",instance="two",pool="p",planned="false"}', values: 0 0 1x28}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: SaltweirFailover, exp_alerts: []}
+      - {eval_time: 20m, alertname: SaltweirMasterDown, exp_alerts: []}
+      - {eval_time: 20m, alertname: SaltweirNoStandby, exp_alerts: []}
+      - {eval_time: 20m, alertname: SaltweirMasterFlapping, exp_alerts: []}
+      - {eval_time: 20m, alertname: SaltweirMasterDegraded, exp_alerts: []}
+      - {eval_time: 20m, alertname: SaltweirMasterSaturated, exp_alerts: []}
+      - {eval_time: 20m, alertname: SaltweirStandbyNotReady, exp_alerts: []}
+      - {eval_time: 20m, alertname: SaltweirJobUnheard, exp_alerts: []}
+      - {eval_time: 20m, alertname: SaltweirFinding, exp_alerts: []}
+      - {eval_time: 20m, alertname: SaltweirMasterDrained, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 3m, expr: *firing, exp_samples: []}
+      - {eval_time: 20m, expr: *firing, exp_samples: []}
+
+  - name: a drain is remembered after a day
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_master_drained{job="saltweir",instance="one",pool="p",master="a"}', values: 1x1500}
+    alert_rule_test:
+      - {eval_time: 23h, alertname: SaltweirMasterDrained, exp_alerts: []}
+      - eval_time: 24h1m
+        alertname: SaltweirMasterDrained
+        exp_alerts:
+          - exp_labels: {severity: info, job: saltweir, pool: p, master: a}
+            exp_annotations:
+              summary: Master a of pool p has been drained for a day.
+              description: It is no standby until you run `saltweir enable`.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_drained
+    promql_expr_test:
+      - {eval_time: 23h, expr: *firing, exp_samples: []}
+      - {eval_time: 24h1m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirMasterDrained"}', value: 1}]}
+
+  - name: falls during a drain are not flapping afterwards
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_master_up{job="saltweir",instance="one",pool="p",master="a"}', values: 1x30}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="one",pool="p",master="a"}', values: 1x5 0x20}
+      - {series: 'saltweir_master_transitions_total{job="saltweir",instance="one",pool="p",master="a",state="down"}', values: 0+1x4 4x20}
+    alert_rule_test:
+      - {eval_time: 7m, alertname: SaltweirMasterFlapping, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 7m, expr: *firing, exp_samples: []}
+
+  - name: the last master dies while the other is drained
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_pool_ready{job="saltweir",instance="one",pool="p"}', values: 1x1 0x9 1x9}
+      - {series: 'saltweir_master_up{job="saltweir",instance="one",pool="p",master="a"}', values: 1x30}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="one",pool="p",master="a"}', values: 1x30}
+      - {series: 'saltweir_master_up{job="saltweir",instance="one",pool="p",master="b"}', values: 1x1 0x9 1x20}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="one",pool="p",master="b"}', values: 0x30}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: SaltweirNoLiveMaster, exp_alerts: []}
+      - eval_time: 10m
+        alertname: SaltweirNoLiveMaster
+        exp_alerts:
+          - exp_labels: {severity: critical, job: saltweir, instance: one, pool: p}
+            exp_annotations:
+              summary: Pool p on one has no master to serve its minions.
+              description: Bring any one master back, or enable a drained one.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#no_live_master
+      - eval_time: 10m
+        alertname: SaltweirMasterDown
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir, pool: p, master: b}
+            exp_annotations:
+              summary: Master b of pool p is down.
+              description: Run `saltweir status` for the reason, and bring it back.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_down
+      - {eval_time: 10m, alertname: SaltweirNoStandby, exp_alerts: []}
+      - {eval_time: 12m, alertname: SaltweirNoLiveMaster, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 1m, expr: *firing, exp_samples: []}
+      - {eval_time: 10m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirNoLiveMaster"}', value: 1}, {labels: '{alertname="SaltweirMasterDown"}', value: 1}]}
+      - {eval_time: 12m, expr: *firing, exp_samples: []}
+
+  - name: a pool whose names give no master at all
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_pool_ready{job="saltweir",instance="one",pool="p"}', values: 0x30}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: SaltweirNoLiveMaster
+        exp_alerts:
+          - exp_labels: {severity: critical, job: saltweir, instance: one, pool: p}
+            exp_annotations:
+              summary: Pool p on one has no master to serve its minions.
+              description: Bring any one master back, or enable a drained one.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#no_live_master
+    promql_expr_test:
+      - {eval_time: 2m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirNoLiveMaster"}', value: 1}]}
+
+  - name: lanes of one master need no standby, and one may be drained
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_pool_ready{job="saltweir",instance="one",pool="p"}', values: 0x30}
+      - {series: 'saltweir_master_up{job="saltweir",instance="one",pool="p",master="a"}', values: 1x30}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="one",pool="p",master="a"}', values: 1x30}
+      - {series: 'saltweir_auth_total{job="saltweir",instance="one",pool="p",result="abandoned"}', values: 0+9x30}
+      - {series: 'saltweir_requests_total{job="saltweir",instance="one",pool="p",kind="encrypted",outcome="abandoned"}', values: 0+9x30}
+      - {series: 'saltweir_pool_ready{job="saltweir",instance="one",pool="q"}', values: 1x30}
+      - {series: 'saltweir_master_up{job="saltweir",instance="one",pool="q",master="b"}', values: 1x30}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="one",pool="q",master="b"}', values: 0x30}
+      - {series: 'saltweir_findings{job="saltweir",instance="one",code="no_standby",severity="warning"}', values: 0x30}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: SaltweirNoLiveMaster, exp_alerts: []}
+      - {eval_time: 20m, alertname: SaltweirNoStandby, exp_alerts: []}
+      - {eval_time: 20m, alertname: SaltweirSignInsFailing, exp_alerts: []}
+      - {eval_time: 20m, alertname: SaltweirRequestsFailing, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 20m, expr: *firing, exp_samples: []}
+
+  - name: a failover pool of one master has no standby
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_pool_ready{job="saltweir",instance="one",pool="p"}', values: 1x30}
+      - {series: 'saltweir_master_up{job="saltweir",instance="one",pool="p",master="a"}', values: 1x30}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="one",pool="p",master="a"}', values: 0x30}
+      - {series: 'saltweir_findings{job="saltweir",instance="one",code="no_standby",severity="warning"}', values: 1x30}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: SaltweirNoStandby
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir, pool: p}
+            exp_annotations:
+              summary: Pool p has no standby.
+              description: One more failure cuts its minions off. Mend or add a master.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#no_standby
+    promql_expr_test:
+      - {eval_time: 6m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirNoStandby"}', value: 1}]}
+
+  - name: a standby leaves keys pending
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_standby_minions{job="saltweir",instance="one",pool="p",master="b",result="not_accepted"}', values: 2x20 0x9}
+      - {series: 'saltweir_standby_minions{job="saltweir",instance="two",pool="p",master="b",result="not_accepted"}', values: 0x30}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: SaltweirStandbyNotReady, exp_alerts: []}
+      - eval_time: 16m
+        alertname: SaltweirStandbyNotReady
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir, pool: p, master: b}
+            exp_annotations:
+              summary: Standby b has not accepted 2 of the minions of pool p.
+              description: A failover would leave them out. `saltweir readiness` names them.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#standby_not_ready
+      - {eval_time: 22m, alertname: SaltweirStandbyNotReady, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 14m, expr: *firing, exp_samples: []}
+      - {eval_time: 16m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirStandbyNotReady"}', value: 1}]}
+      - {eval_time: 22m, expr: *firing, exp_samples: []}
+
+  - name: unchecked minions are quiet
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_standby_ready{job="saltweir",instance="one",pool="p",master="b"}', values: 0x30}
+      - {series: 'saltweir_standby_minions{job="saltweir",instance="one",pool="p",master="b",result="unchecked"}', values: 50x30}
+      - {series: 'saltweir_findings{job="saltweir",instance="one",code="standby_unchecked",severity="info"}', values: 1x30}
+    alert_rule_test:
+      - {eval_time: 30m, alertname: SaltweirStandbyNotReady, exp_alerts: []}
+      - {eval_time: 30m, alertname: SaltweirFinding, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 30m, expr: *firing, exp_samples: []}
+
+  - name: both saltweirs fail over, which is one alert
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_failovers_total{job="saltweir",instance="one",pool="p",planned="false"}', values: 0 0 1x20}
+      - {series: 'saltweir_failovers_total{job="saltweir",instance="two",pool="p",planned="false"}', values: 0 0 1x20}
+      - {series: 'saltweir_subscribers{job="saltweir",instance="one",pool="p"}', values: 9x30}
+      - {series: 'saltweir_subscribers{job="saltweir",instance="two",pool="p"}', values: 0x30}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: SaltweirFailover, exp_alerts: []}
+      - eval_time: 2m
+        alertname: SaltweirFailover
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir, pool: p}
+            exp_annotations:
+              summary: Pool p lost a master and moved its minions in the last 10 minutes.
+              description: Run jobs on the master that `saltweir status` calls active.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#failover
+      - {eval_time: 13m, alertname: SaltweirFailover, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 1m, expr: *firing, exp_samples: []}
+      - {eval_time: 2m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirFailover"}', value: 1}]}
+      - {eval_time: 13m, expr: *firing, exp_samples: []}
+
+  - name: a failure during a drain of another master is a failover
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_failovers_total{job="saltweir",instance="one",pool="p",planned="false"}', values: 0 0 1x20}
+      - {series: 'saltweir_subscribers{job="saltweir",instance="one",pool="p"}', values: 9x30}
+      - {series: 'saltweir_master_up{job="saltweir",instance="one",pool="p",master="c"}', values: 1x30}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="one",pool="p",master="c"}', values: 1x30}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: SaltweirFailover
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir, pool: p}
+            exp_annotations:
+              summary: Pool p lost a master and moved its minions in the last 10 minutes.
+              description: Run jobs on the master that `saltweir status` calls active.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#failover
+    promql_expr_test:
+      - {eval_time: 2m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirFailover"}', value: 1}]}
+
+  - name: a planned move, and saltweir's restart after a failover, are quiet
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_failovers_total{job="saltweir",instance="one",pool="p",planned="true"}', values: 0 0 1x20}
+      - {series: 'saltweir_failovers_total{job="saltweir",instance="one",pool="p",planned="false"}', values: 3 3 0x20}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: SaltweirFailover, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 3m, expr: *firing, exp_samples: []}
+
+  - name: two falls seen by two saltweirs are not flapping, and a third is
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_master_transitions_total{job="saltweir",instance="one",pool="p",master="a",state="down"}', values: 0x10 1 1 2 2 3x20}
+      - {series: 'saltweir_master_transitions_total{job="saltweir",instance="two",pool="p",master="a",state="down"}', values: 0x10 1 1 2 2 3x20}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: SaltweirMasterFlapping, exp_alerts: []}
+      - eval_time: 15m
+        alertname: SaltweirMasterFlapping
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir, pool: p, master: a}
+            exp_annotations:
+              summary: Master a of pool p has gone down three times in 10 minutes.
+              description: Drain it, then look for a restart loop, a lack of memory or a lossy network.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_flapping
+      - {eval_time: 26m, alertname: SaltweirMasterFlapping, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 14m, expr: *firing, exp_samples: []}
+      - {eval_time: 15m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirMasterFlapping"}', value: 1}]}
+      - {eval_time: 26m, expr: *firing, exp_samples: []}
+
+  - name: a master stays degraded
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_master_degraded{job="saltweir",instance="one",pool="p",master="a"}', values: 1x10 0x9}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: SaltweirMasterDegraded, exp_alerts: []}
+      - eval_time: 6m
+        alertname: SaltweirMasterDegraded
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir, pool: p, master: a}
+            exp_annotations:
+              summary: Some workers of master a never answer.
+              description: Look in its log for a pillar or returner that hangs, then restart it.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_degraded
+    promql_expr_test:
+      - {eval_time: 4m, expr: *firing, exp_samples: []}
+      - {eval_time: 6m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirMasterDegraded"}', value: 1}]}
+
+  - name: a burst is quiet, and a lasting queue in two lanes is one alert
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_master_queued_requests{job="saltweir",instance="one",pool="p",master="a"}', values: 0 900 500 0 40x9}
+      - {series: 'saltweir_master_queued_requests{job="saltweir",instance="one",pool="q",master="a"}', values: 0 900 500 0 40x9}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: SaltweirMasterSaturated, exp_alerts: []}
+      - eval_time: 10m
+        alertname: SaltweirMasterSaturated
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir, master: a}
+            exp_annotations:
+              summary: Requests have been queueing for master a for 5 minutes.
+              description: See `saltweir top` for who is asking, and `saltweir advise` for how many workers it needs.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_saturated
+    promql_expr_test:
+      - {eval_time: 6m, expr: *firing, exp_samples: []}
+      - {eval_time: 10m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirMasterSaturated"}', value: 1}]}
+
+  - name: a job on a standby is unheard
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_publishes_total{job="saltweir",instance="one",pool="p",master="b",outcome="no_minions"}', values: 0 1x20}
+      - {series: 'saltweir_publishes_total{job="saltweir",instance="two",pool="p",master="b",outcome="no_minions"}', values: 0 1x20}
+      - {series: 'saltweir_publishes_total{job="saltweir",instance="one",pool="p",master="a",outcome="delivered"}', values: 0+1x20}
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: SaltweirJobUnheard
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir, master: b}
+            exp_annotations:
+              summary: A job was published on master b, where no minion listens.
+              description: Run it again on the active master.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#job_unheard
+      - {eval_time: 13m, alertname: SaltweirJobUnheard, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 4m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirJobUnheard"}', value: 1}]}
+      - {eval_time: 13m, expr: *firing, exp_samples: []}
+
+  - name: jobs that the passive saltweir delivers to nobody are quiet
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_publishes_total{job="saltweir",instance="one",pool="p",master="a",outcome="delivered"}', values: 0 0 1x20}
+      - {series: 'saltweir_publishes_total{job="saltweir",instance="two",pool="p",master="a",outcome="no_minions"}', values: 0 1x20}
+      - {series: 'saltweir_findings{job="saltweir",instance="two",code="job_unheard",severity="warning"}', values: 1x20}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: SaltweirJobUnheard, exp_alerts: []}
+      - {eval_time: 5m, alertname: SaltweirJobUnheard, exp_alerts: []}
+      - {eval_time: 5m, alertname: SaltweirFinding, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 1m, expr: *firing, exp_samples: []}
+      - {eval_time: 5m, expr: *firing, exp_samples: []}
+
+  - name: a name fails briefly, and then for long
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_dns_stale{job="saltweir",instance="one",pool="p",name="salt.example.org"}', values: 1 1 0 1x20}
+    alert_rule_test:
+      - {eval_time: 11m, alertname: SaltweirStaleDNS, exp_alerts: []}
+      - eval_time: 14m
+        alertname: SaltweirStaleDNS
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir, pool: p, name: salt.example.org}
+            exp_annotations:
+              summary: The name salt.example.org of pool p does not resolve.
+              description: Its last addresses are still used, and a change would go unnoticed.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#stale_dns
+    promql_expr_test:
+      - {eval_time: 11m, expr: *firing, exp_samples: []}
+      - {eval_time: 14m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirStaleDNS"}', value: 1}]}
+
+  - name: half of all sign-ins fail
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_auth_total{job="saltweir",instance="one",pool="p",result="accepted"}', values: 0+10x30}
+      - {series: 'saltweir_auth_total{job="saltweir",instance="two",pool="p",result="abandoned"}', values: 0+10x30}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: SaltweirSignInsFailing, exp_alerts: []}
+      - eval_time: 10m
+        alertname: SaltweirSignInsFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir, pool: p}
+            exp_annotations:
+              summary: 50% of sign-ins to pool p fail.
+              description: Run `saltweir traces failed` for the reason.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#sign_ins_failing
+    promql_expr_test:
+      - {eval_time: 4m, expr: *firing, exp_samples: []}
+      - {eval_time: 10m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirSignInsFailing"}', value: 1}]}
+
+  - name: a few failed sign-ins, and keys that are pending or rejected, are quiet
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_auth_total{job="saltweir",instance="one",pool="p",result="accepted"}', values: 0+100x30}
+      - {series: 'saltweir_auth_total{job="saltweir",instance="one",pool="p",result="error"}', values: 0+10x30}
+      - {series: 'saltweir_auth_total{job="saltweir",instance="one",pool="p",result="pending"}', values: 0+900x30}
+      - {series: 'saltweir_auth_total{job="saltweir",instance="one",pool="p",result="rejected"}', values: 0+900x30}
+      - {series: 'saltweir_auth_total{job="saltweir",instance="one",pool="q",result="error"}', values: 0+0.5x30}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: SaltweirSignInsFailing, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 20m, expr: *firing, exp_samples: []}
+
+  - name: a fifth of all requests are given up on
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_requests_total{job="saltweir",instance="one",pool="p",kind="encrypted",outcome="ok"}', values: 0+80x30}
+      - {series: 'saltweir_requests_total{job="saltweir",instance="one",pool="p",kind="pillar",outcome="abandoned"}', values: 0+20x30}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: SaltweirRequestsFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir, pool: p}
+            exp_annotations:
+              summary: 20% of requests to pool p fail or go unanswered.
+              description: Returns and pillars are being lost. Run `saltweir traces failed` for the reason.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#requests_failing
+    promql_expr_test:
+      - {eval_time: 10m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirRequestsFailing"}', value: 1}]}
+
+  - name: bad loads are routine
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_requests_total{job="saltweir",instance="one",pool="p",kind="encrypted",outcome="bad_load"}', values: 0+80x30}
+      - {series: 'saltweir_requests_total{job="saltweir",instance="one",pool="p",kind="encrypted",outcome="abandoned"}', values: 0+1x30}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SaltweirRequestsFailing, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 10m, expr: *firing, exp_samples: []}
+
+  - name: a third of a fleet that two saltweirs share is lost
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_minions_present{job="saltweir",instance="one"}', values: 45x60 15x60}
+      - {series: 'saltweir_subscribers{job="saltweir",instance="one",pool="p"}', values: 45x60 15x60}
+      - {series: 'saltweir_minions_present{job="saltweir",instance="two"}', values: 45x121}
+      - {series: 'saltweir_subscribers{job="saltweir",instance="two",pool="p"}', values: 45x121}
+    alert_rule_test:
+      - {eval_time: 60m, alertname: SaltweirManyMinionsLost, exp_alerts: []}
+      - eval_time: 64m
+        alertname: SaltweirManyMinionsLost
+        exp_alerts:
+          - exp_labels: {severity: critical, job: saltweir}
+            exp_annotations:
+              summary: 30 minions are gone, which is over a fifth of the fleet.
+              description: Run `saltweir minions --state absent`, and look for what they have in common.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#many_minions_lost
+      - {eval_time: 100m, alertname: SaltweirManyMinionsLost, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 60m, expr: *firing, exp_samples: []}
+      - {eval_time: 64m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirManyMinionsLost"}', value: 1}]}
+      - {eval_time: 100m, expr: *firing, exp_samples: []}
+
+  - name: a tenth of a fleet, and two of a small one, are not many
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_minions_present{job="saltweir",instance="one"}', values: 100x60 90x9}
+      - {series: 'saltweir_subscribers{job="saltweir",instance="one",pool="p"}', values: 100x60 90x9}
+      - {series: 'saltweir_minions_present{job="small",instance="one"}', values: 4x60 2x9}
+      - {series: 'saltweir_subscribers{job="small",instance="one",pool="p"}', values: 4x60 2x9}
+    alert_rule_test:
+      - {eval_time: 65m, alertname: SaltweirManyMinionsLost, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 65m, expr: *firing, exp_samples: []}
+
+  - name: a takeover loses nobody
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_minions_present{job="saltweir",instance="one"}', values: 90x61 0x20}
+      - {series: 'saltweir_subscribers{job="saltweir",instance="one",pool="p"}', values: 90x61 0x20}
+      - {series: 'saltweir_minions_present{job="saltweir",instance="two"}', values: 0x60 90x21}
+      - {series: 'saltweir_subscribers{job="saltweir",instance="two",pool="p"}', values: 0x60 90x21}
+    alert_rule_test:
+      - {eval_time: 64m, alertname: SaltweirManyMinionsLost, exp_alerts: []}
+      - {eval_time: 70m, alertname: SaltweirManyMinionsLost, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 64m, expr: *firing, exp_samples: []}
+      - {eval_time: 70m, expr: *firing, exp_samples: []}
+
+  - name: minions that lose one saltweir's lane are still present
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_minions_present{job="saltweir",instance="one"}', values: 90x60 0x20}
+      - {series: 'saltweir_subscribers{job="saltweir",instance="one",pool="p"}', values: 90x60 0x20}
+      - {series: 'saltweir_minions_present{job="saltweir",instance="two"}', values: 90x81}
+      - {series: 'saltweir_subscribers{job="saltweir",instance="two",pool="q"}', values: 90x81}
+    alert_rule_test:
+      - {eval_time: 65m, alertname: SaltweirManyMinionsLost, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 65m, expr: *firing, exp_samples: []}
+
+  - name: a saltweir is gone, whatever its job is called
+    interval: 1m
+    input_series:
+      - {series: 'up{job="apps",instance="one"}', values: 1x4 0x99}
+      - {series: 'saltweir_build_info{job="apps",instance="one"}', values: 1x4 stale}
+      - {series: 'up{job="apps",instance="db"}', values: 0x99}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: SaltweirGone, exp_alerts: []}
+      - eval_time: 7m
+        alertname: SaltweirGone
+        exp_alerts:
+          - exp_labels: {severity: critical, job: apps, instance: one}
+            exp_annotations:
+              summary: The saltweir at one does not answer Prometheus.
+              description: Unless another has taken over, its minions are cut off.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#saltweir_gone
+      - eval_time: 90m
+        alertname: SaltweirGone
+        exp_alerts:
+          - exp_labels: {severity: critical, job: apps, instance: one}
+            exp_annotations:
+              summary: The saltweir at one does not answer Prometheus.
+              description: Unless another has taken over, its minions are cut off.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#saltweir_gone
+      - {eval_time: 90m, alertname: SaltweirNotScraped, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 5m, expr: *firing, exp_samples: []}
+      - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirGone"}', value: 1}]}
+      - {eval_time: 90m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirGone"}', value: 1}]}
+
+  - name: a saltweir that never answered is known by its job
+    interval: 1m
+    input_series:
+      - {series: 'up{job="saltweir",instance="one"}', values: 0x30}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: SaltweirGone
+        exp_alerts:
+          - exp_labels: {severity: critical, job: saltweir, instance: one}
+            exp_annotations:
+              summary: The saltweir at one does not answer Prometheus.
+              description: Unless another has taken over, its minions are cut off.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#saltweir_gone
+      - {eval_time: 10m, alertname: SaltweirNotScraped, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 10m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirGone"}', value: 1}]}
+
+  - name: service discovery drops the last saltweir
+    interval: 1m
+    input_series:
+      - {series: 'up{job="saltweir",instance="one"}', values: 1x4 stale}
+      - {series: 'saltweir_build_info{job="saltweir",instance="one"}', values: 1x4 stale}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: SaltweirNotScraped, exp_alerts: []}
+      - eval_time: 11m
+        alertname: SaltweirNotScraped
+        exp_alerts:
+          - exp_labels: {severity: critical, job: saltweir}
+            exp_annotations:
+              summary: Prometheus has no saltweir to scrape in job saltweir.
+              description: No other alert about it can fire. See whether it runs, then Prometheus's targets.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#not_scraped
+    promql_expr_test:
+      - {eval_time: 8m, expr: *firing, exp_samples: []}
+      - {eval_time: 11m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirNotScraped"}', value: 1}]}
+
+  - name: a pod that is replaced is quiet
+    interval: 1m
+    input_series:
+      - {series: 'up{job="saltweir",instance="one"}', values: 1x4 stale}
+      - {series: 'saltweir_build_info{job="saltweir",instance="one"}', values: 1x4 stale}
+      - {series: 'up{job="saltweir",instance="two"}', values: _x6 1x20}
+      - {series: 'saltweir_build_info{job="saltweir",instance="two"}', values: _x6 1x20}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: SaltweirNotScraped, exp_alerts: []}
+      - {eval_time: 15m, alertname: SaltweirGone, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 15m, expr: *firing, exp_samples: []}
+
+  - name: the rules are loaded, and no saltweir is scraped
+    interval: 1m
+    input_series:
+      - {series: 'up{job="apps",instance="db"}', values: 1x30}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: SaltweirNotScraped
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Prometheus has no saltweir to scrape.
+              description: No other alert about it can fire. See whether it runs, then Prometheus's targets.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#not_scraped
+    promql_expr_test:
+      - {eval_time: 6m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirNotScraped"}', value: 1}]}
+
+  - name: spans are dropped once, and then for long
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_spans_dropped_total{job="saltweir",instance="one"}', values: 0 500x19 500+10x20}
+    alert_rule_test:
+      - {eval_time: 12m, alertname: SaltweirSpansDropped, exp_alerts: []}
+      - eval_time: 35m
+        alertname: SaltweirSpansDropped
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir, instance: one}
+            exp_annotations:
+              summary: The saltweir at one keeps dropping spans.
+              description: Minions are not affected. See whether the collector is up and keeps pace.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#spans_dropped
+    promql_expr_test:
+      - {eval_time: 12m, expr: *firing, exp_samples: []}
+      - {eval_time: 35m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirSpansDropped"}', value: 1}]}
+
+  - name: a certificate comes within 14 days of its end, and then within two
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_certificate_expiry_timestamp_seconds{job="saltweir",instance="one",pool="p",file="/etc/saltweir/cert.pem"}', values: 1210200x15 86400x9 9000000x9}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: SaltweirCertificateExpiring, exp_alerts: []}
+      - eval_time: 11m
+        alertname: SaltweirCertificateExpiring
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir, instance: one, pool: p, file: /etc/saltweir/cert.pem}
+            exp_annotations:
+              summary: Certificate /etc/saltweir/cert.pem on one has less than 14 days left.
+              description: Replace the file. No restart is needed.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#certificate_expiring
+      - eval_time: 20m
+        alertname: SaltweirCertificateExpiring
+        exp_alerts:
+          - exp_labels: {severity: critical, job: saltweir, instance: one, pool: p, file: /etc/saltweir/cert.pem}
+            exp_annotations:
+              summary: Certificate /etc/saltweir/cert.pem on one has less than 14 days left.
+              description: Replace the file. No restart is needed.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#certificate_expiring
+      - {eval_time: 30m, alertname: SaltweirCertificateExpiring, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing, exp_samples: []}
+      - {eval_time: 11m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirCertificateExpiring"}', value: 1}]}
+      - {eval_time: 20m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirCertificateExpiring"}', value: 1}]}
+      - {eval_time: 30m, expr: *firing, exp_samples: []}
+
+  - name: a finding with no rule of its own keeps its severity and has its own section
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_findings{job="saltweir",instance="one",code="standby_wrong_key",severity="critical"}', values: 0 1x9 0x9}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: SaltweirFinding, exp_alerts: []}
+      - eval_time: 5m
+        alertname: SaltweirFinding
+        exp_alerts:
+          - exp_labels: {job: saltweir, instance: one, code: standby_wrong_key, severity: critical}
+            exp_annotations:
+              summary: The saltweir at one reports standby_wrong_key.
+              description: Run `saltweir status` there for the details and the remedy.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#standby_wrong_key
+      - {eval_time: 12m, alertname: SaltweirFinding, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 2m, expr: *firing, exp_samples: []}
+      - {eval_time: 5m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirFinding"}', value: 1}]}
+      - {eval_time: 12m, expr: *firing, exp_samples: []}

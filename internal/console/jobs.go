@@ -62,7 +62,7 @@ func (p *Printer) Jobs(page jobs.Page) {
 		switch {
 		case j.Returned > 0:
 			slowest = text("%s (%s)", j.Slowest, duration(j.SlowestSeconds))
-		case unheard(j):
+		case j.Unheard:
 			slowest = word("it reached no minion").in(caution)
 		}
 		if j.Returned == 0 && !page.Keys.SessionKeys {
@@ -86,8 +86,6 @@ func (p *Printer) Jobs(page jobs.Page) {
 	}
 	p.missingKey(page.Keys)
 }
-
-func unheard(j jobs.Summary) bool { return j.Publishes > 0 && j.Deliveries == 0 }
 
 func (p *Printer) missingKey(keys jobs.Keys) {
 	switch {
@@ -132,7 +130,7 @@ func (p *Printer) Job(j jobs.Detail) {
 func tally(j jobs.Detail) cell {
 	c := text("%d returned, %d of them failed", j.Returned, j.Failed)
 	switch {
-	case j.Returned == 0 && unheard(j.Summary):
+	case j.Unheard:
 		return word("none: no minion listened to that master").in(bad)
 	case j.Returned == 0 && !j.Keys.SessionKeys:
 		return word("no return was read")

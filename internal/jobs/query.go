@@ -50,7 +50,7 @@ type Summary struct {
 	Pools      []string  `json:"pools"`
 	Master     string    `json:"master"` // that published it, or else took its first return
 	Publishes  int       `json:"publishes"`
-	Deliveries int       `json:"deliveries"` // copies handed to subscribers, targeted or not
+	Unheard    bool      `json:"unheard"` // no minion listened to its master
 	Returned   int       `json:"returned"`
 	Failed     int       `json:"failed"`
 
@@ -116,7 +116,7 @@ func (q Query) selects(j *job) bool {
 func (j *job) summary() Summary {
 	s := Summary{
 		JID: j.JID, Function: j.Function, TargetType: j.TargetType, Time: j.start.UTC(), TimeFrom: j.startedBy,
-		Pools: slices.Clone(j.pools), Master: j.master, Publishes: j.publishes, Deliveries: j.deliveries,
+		Pools: slices.Clone(j.pools), Master: j.master, Publishes: j.publishes, Unheard: j.publishes > 0 && !j.heard && j.returned == 0,
 		Returned: j.returned, Failed: j.failed, Slowest: report.Text(j.slowest), SlowestSeconds: j.took(j.lastReturn),
 	}
 	if j.traces != nil {

@@ -78,8 +78,8 @@ type Table struct {
 	jobs     map[string]*job
 	byRank   [ranks]list.List // of *job, the longest idle first
 	bytes    int
-	unplaced []*job // whose returns came first, oldest first
-	waiting  int    // returns of those
+	unplaced map[*job]struct{} // whose returns came first
+	waiting  int               // returns of those
 }
 
 type job struct {
@@ -91,7 +91,7 @@ type job struct {
 	firstSeen   time.Time
 	lastReturn  time.Time
 	publishes   int
-	deliveries  int
+	heard       bool // some publish of it had a minion to go to
 	glob        string
 	list        []string
 	returns     map[string]answer
@@ -118,7 +118,7 @@ type answer struct {
 
 // New returns an empty Table.
 func New(opts Options) *Table {
-	return &Table{opts: opts, metrics: newMetrics(opts.Pools), jobs: map[string]*job{}}
+	return &Table{opts: opts, metrics: newMetrics(opts.Pools), jobs: map[string]*job{}, unplaced: map[*job]struct{}{}}
 }
 
 // Published takes a publish that has been read, and sets its Job and Place. One
@@ -136,11 +136,10 @@ func (t *Table) Published(p *report.Publish, load *Publish) {
 		}
 		t.charge(j, size)
 	}
-	if j.publishes == 0 || j.deliveries == 0 && p.Subscribers > 0 {
-		j.master = p.Master
+	if j.publishes == 0 || !j.heard && p.Outcome != report.NoMinions {
+		j.master, j.heard = p.Master, p.Outcome != report.NoMinions
 	}
 	j.publishes++
-	j.deliveries += p.Subscribers
 
 	p.Job = j.Job
 	if j.traces == nil {
@@ -171,7 +170,7 @@ func (t *Table) Returned(r *report.Request, ret *Return) {
 		j.start, j.startedBy = startOf(ret.JID, r.Received)
 		j.master = r.Master
 		if t.opts.Keys.Identity {
-			t.unplaced = append(t.unplaced, j)
+			t.unplaced[j] = struct{}{}
 		}
 	}
 	t.note(j, e)
@@ -190,12 +189,11 @@ func (t *Table) Returned(r *report.Request, ret *Return) {
 func (t *Table) Advance(now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.unplaced = slices.DeleteFunc(t.unplaced, func(j *job) bool {
+	for j := range t.unplaced {
 		if now.Sub(j.firstSeen) >= returnWait {
 			t.doWithoutPublish(j)
 		}
-		return j.traces != nil
-	})
+	}
 }
 
 // Flush reports every return that still waits for its publish.
@@ -259,6 +257,7 @@ func (t *Table) begin(j *job) {
 	}
 	t.waiting -= len(j.waiting)
 	j.waiting = nil
+	delete(t.unplaced, j)
 }
 
 func (t *Table) emit(j *job, e *report.Return) {

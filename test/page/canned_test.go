@@ -15,6 +15,7 @@ import (
 
 	"github.com/saltweir/saltweir/internal/admin"
 	"github.com/saltweir/saltweir/internal/findings"
+	"github.com/saltweir/saltweir/internal/jobs"
 	"github.com/saltweir/saltweir/internal/journal"
 	"github.com/saltweir/saltweir/internal/readiness"
 	"github.com/saltweir/saltweir/internal/report"
@@ -31,6 +32,10 @@ type scene struct {
 
 // serveScenes serves the real routes under a prefix, as a reverse proxy would.
 func serveScenes(t *testing.T, now *atomic.Pointer[scene], minions *roster.Roster) (url string) {
+	return serveWithJobs(t, now, minions, jobs.New(jobs.Options{}))
+}
+
+func serveWithJobs(t *testing.T, now *atomic.Pointer[scene], minions *roster.Roster, table *jobs.Table) (url string) {
 	ring := traces.New()
 	api := http.StripPrefix("/saltweir", admin.API(admin.Sources{
 		Status: func() report.Status { return report.Status{Pools: now.Load().pools} },
@@ -40,7 +45,7 @@ func serveScenes(t *testing.T, now *atomic.Pointer[scene], minions *roster.Roste
 			}
 			return found
 		},
-		Metrics: http.NotFoundHandler(), Minions: minions.List, Traces: ring.List, History: ring.History,
+		Metrics: http.NotFoundHandler(), Minions: minions.List, Traces: ring.List, History: ring.History, Jobs: table.List, Job: table.Get,
 		Events:    journal.New(journal.Options{}, nil, 0).Read,
 		Readiness: readiness.New(readiness.Options{}, nil).Survey,
 	}))
@@ -81,6 +86,7 @@ func TestVerdicts(t *testing.T) {
 	checkConsole := b.watchConsole()
 	run(b, chromedp.Navigate(url))
 	b.see("#verdict.info h1", "Starting")
+	b.see("#jobs", "has no key", "identity", "session_keys")
 
 	calm := failover("a up active", "b up")
 	for _, c := range []struct {

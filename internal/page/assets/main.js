@@ -6,6 +6,7 @@ import { badge, byId, html, show } from './dom.js';
 import { startEvents } from './events.js';
 import { showFindings } from './findings.js';
 import { ago, clock } from './format.js';
+import { startJobs } from './jobs.js';
 import { startMinions } from './minions.js';
 import { showPools } from './pools.js';
 import { startRequests } from './requests.js';
@@ -54,6 +55,7 @@ const learn = (name) => (value) => {
 
 const requests = startRequests();
 startMinions(learn('counts'), requests.showMinion);
+startJobs(requests.showMinion);
 startEvents();
 startCharts(() => known.changes);
 follow(() => ['master.*', 'saltweir.started'], 2000, learn('changes'));

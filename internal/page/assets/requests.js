@@ -63,12 +63,15 @@ export function startRequests() {
   };
 }
 
+// A key shows the command of an encrypted request.
+const kindOf = ({ kind, command }) => (['encrypted', 'pillar'].includes(kind) && command) || (kinds[kind] ?? kind);
+
 function row(trace, longest) {
   return html('details', {},
     html('summary', {},
       html('time', { class: 'muted' }, clock(trace.time)),
       html('span', { class: 'id who' }, trace.minion || trace.address),
-      html('span', { class: 'kind' }, kinds[trace.kind] ?? trace.kind),
+      html('span', { class: 'kind' }, kindOf(trace)),
       badge(trace.failed ? 'warning' : 'good', trace.outcome.replace('_', ' ')),
       svg('svg', { class: 'fall', 'aria-hidden': true }, phases(trace, longest).map((phase) => phase.bar)),
       html('span', { class: 'took' }, duration(trace.seconds))),
@@ -98,6 +101,8 @@ function particulars(trace) {
     Master: trace.master || 'none',
     Pool: `${trace.pool} (${trace.transport})`,
     Command: trace.command,
+    Function: trace.function,
+    Job: trace.jid,
     Size: `${bytes(trace.request_bytes)}, reply ${bytes(trace.reply_bytes)}`,
     Sent: trace.sends !== 1 && count(trace.sends, 'time'),
     Why: trace.detail,

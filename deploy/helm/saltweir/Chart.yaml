@@ -1,0 +1,5 @@
+apiVersion: v2
+name: saltweir
+description: A proxy between Salt minions and several Salt masters
+type: application
+version: 0.1.0

@@ -1,0 +1,1 @@
+../../../../dashboards/prometheus/saltweir.rules.yml

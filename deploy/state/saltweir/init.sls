@@ -1,0 +1,76 @@
+# Installs, configures and runs saltweir, as the pillar key "saltweir" says. See pillar.example.
+
+{%- set settings = salt["pillar.get"]("saltweir", {}) %}
+{%- set config = "/etc/saltweir/saltweir.yaml" %}
+
+{%- if not settings.get("config") %}
+
+saltweir-pillar:
+  test.fail_without_changes:
+    - name: the pillar has no saltweir:config; see pillar.example beside this state
+
+{%- else %}
+
+saltweir-package:
+  pkg.installed:
+{%- if settings.get("package") %}
+    - sources:
+        - saltweir: {{ settings.package | tojson }}
+    - refresh: false
+{%- else %}
+    - name: saltweir
+{%- if settings.get("version") %}
+    - version: {{ settings.version | string | tojson }}
+{%- endif %}
+{%- endif %}
+
+saltweir-config:
+  file.managed:
+    - name: {{ config }}
+    - contents: {{ ("# Managed by Salt.\n" ~ settings.config | yaml(false) ~ "\n") | tojson }}
+    - user: root
+    - group: saltweir
+    - mode: "0640"
+    # It may hold secrets, which would go to the job cache.
+    - show_changes: false
+    # A bad file never replaces a good one. The draft lies beside it, so that relative paths mean the same.
+    - check_cmd: env CREDENTIALS_DIRECTORY=/run/credentials/saltweir.service /usr/bin/saltweir check
+    - tmp_dir: /etc/saltweir
+    - require:
+        - pkg: saltweir-package
+
+saltweir-environment:
+  file.managed:
+    - name: /etc/saltweir/environment
+    - contents:
+        - "# Managed by Salt."
+{%- for name, value in settings.get("environment", {}) | dictsort %}
+{%- set text = value | string | lower if value is boolean else value | string %}
+        - {{ (name ~ '="' ~ text | replace("\\", "\\\\") | replace('"', '\\"') ~ '"') | tojson }}
+{%- endfor %}
+    - user: root
+    - group: root
+    - mode: "0600"
+    - show_changes: false
+    - require:
+        - file: saltweir-config
+
+saltweir-service:
+  service.running:
+    - name: saltweir
+    - enable: true
+    - require:
+        - file: saltweir-config
+    - watch:
+        - file: saltweir-environment
+
+# A reload keeps every minion connected. It exits with 3 if a change needs a restart.
+saltweir-reload:
+  cmd.run:
+    - name: /usr/bin/saltweir reload --config {{ config }} || { test $? -eq 3 && systemctl restart saltweir; }
+    - onchanges:
+        - file: saltweir-config
+    - require:
+        - service: saltweir-service
+
+{%- endif %}

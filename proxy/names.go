@@ -63,10 +63,14 @@ func (r *relays) adopt(s *subscriber, rl *relay) (misplaced bool) {
 	return misplaced
 }
 
-// fits reports whether a relay's name is known to be under m's key.
-func (r *relays) fits(rl *relay, m *master) bool {
-	key, _ := m.sharedKey()
-	return rl.named != nil && key != nil && key.Equal(rl.named.key)
+// cannotBeStray reports whether s has left, or its name is sure to be said under its master's key.
+func (r *relays) cannotBeStray(s *subscriber) bool {
+	rl := r.joined[s]
+	if rl == nil || s.master == nil {
+		return true
+	}
+	key, _ := s.master.sharedKey()
+	return rl.named != nil && (rl.named.stranded || key != nil && key.Equal(rl.named.key))
 }
 
 // strand ends a relay's connection to its master, for mend to make a new one.

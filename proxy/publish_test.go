@@ -171,3 +171,47 @@ func TestTCPRelaysCutAfterTheProbeStillShutThePort(t *testing.T) {
 	r.until("the port to shut", func() bool { return !r.proxy.pools[0].publishGate.Open() })
 	web.expectClose()
 }
+
+// Their names are under the lost master's key, so the new one would never send them a job.
+func TestTCPMinionsOfOneAddressThatSignedInJustBeforeAMoveAreAllSentBack(t *testing.T) {
+	r := newRig(t, config.TCP)
+	a, b := r.master(), r.master()
+	r.pool(a, b)
+	r.start()
+	for _, id := range []string{"web", "db"} {
+		p := r.ask(signIn(id))
+		a.next().reply(accepted("key", publishPort))
+		p.expect(accepted("key", publishPort))
+	}
+	a.kill()
+	r.awaitActive(b)
+	web, db := r.subscriber("web", origin{}), r.subscriber("db", origin{})
+	web.expectClose()
+	db.expectClose()
+}
+
+func TestTCPMinionsOfOneAddressThatHaveSignedInAgainAreLeftAlone(t *testing.T) {
+	r := newRig(t, config.TCP)
+	a, b := r.master(), r.master()
+	r.pool(a, b)
+	r.start()
+	signInAt := func(m *scriptedMaster, id string) {
+		p := r.ask(signIn(id))
+		m.next().reply(accepted("key", publishPort))
+		p.expect(accepted("key", publishPort))
+	}
+	signInAt(a, "web")
+	signInAt(a, "db")
+	a.kill()
+	r.awaitActive(b)
+	var minions []peer
+	for _, id := range []string{"web", "db"} {
+		signInAt(b, id)
+		minions = append(minions, r.subscriber(id, origin{}))
+	}
+	r.until("both relays", func() bool { return b.named() == 2 })
+	b.publish("job")
+	for _, p := range minions {
+		p.expectJobs("job")
+	}
+}

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"hash/maphash"
 	"maps"
-	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -29,8 +29,6 @@ const (
 	// A master's publisher accepts slowly, and drops what its backlog cannot hold.
 	maxDials = 16
 	dialTime = 10 * time.Second
-	// A minion subscribes within signInMemory of its sign-in.
-	signInMemory = 5 * time.Second
 	// The copies of one publish have all arrived when none has for tallyTime.
 	tallyTime = 250 * time.Millisecond
 )
@@ -48,7 +46,7 @@ type relays struct {
 	seed    maphash.Seed
 	joined  map[*subscriber]*relay
 	suspect bool // some relay may be broken or out of date
-	signIns map[netip.Addr]lastSignIn
+	strays  strays
 	tallies map[uint64]*tally
 	last    map[string]time.Time // publish, by master
 
@@ -75,16 +73,10 @@ type tally struct {
 	wire, envelope []byte
 }
 
-// lastSignIn is the last accepted sign-in from an address.
-type lastSignIn struct {
-	master *master
-	time   time.Time
-}
-
 func newRelays(pl *pool, t *tcp.Transport) *relays {
 	return &relays{
 		outlets: newOutlets(pl), tcp: t, dials: make(chan struct{}, maxDials), seed: maphash.MakeSeed(),
-		joined: map[*subscriber]*relay{}, signIns: map[netip.Addr]lastSignIn{},
+		joined: map[*subscriber]*relay{}, strays: strays{},
 		tallies: map[uint64]*tally{}, last: map[string]time.Time{}, unheard: map[string][]*subscriber{},
 	}
 }
@@ -138,17 +130,17 @@ func (r *relays) admit(peer *gate.Peer, rl *relay) *subscriber {
 	if rl.named = r.recognise(rl); rl.named != nil {
 		peer.MinionID = rl.named.ID
 	}
-	s := r.join(peer, time.Now())
+	now := time.Now()
+	s := r.join(peer, now)
 	r.joined[s] = rl
-	if rl.named != nil && r.adopt(s, rl) || s.master == nil {
+	misplaced := rl.named != nil && r.adopt(s, rl)
+	if s.master == nil {
 		return s
 	}
-	if last, ok := r.signIns[peer.Address.Addr()]; ok && last.master != s.master && !r.fits(rl, s.master) {
-		// It signed in just before a move, so its id is under a key that its master lacks.
-		delete(r.signIns, peer.Address.Addr())
-		r.dismiss([]*subscriber{s})
+	r.dismiss(slices.DeleteFunc(r.strays.subscribed(s, now), r.cannotBeStray))
+	if !misplaced {
+		r.attach(s, rl, frame)
 	}
-	r.attach(s, rl, frame)
 	return s
 }
 
@@ -327,7 +319,7 @@ func (r *relays) examine(rl *relay, m *master, now time.Time) (lost, alone bool)
 func (r *relays) signedIn(m *master, request *request, accepted bool, now time.Time) {
 	r.outlets.signedIn(m, request, accepted, now)
 	if accepted {
-		r.signIns[request.client.peer.Address.Addr()] = lastSignIn{m, now}
+		r.strays.signedIn(request.client.peer.Address.Addr(), request.MinionID, m, now)
 		r.forgetUnheard(request.MinionID, func(s *subscriber) bool { return s.master == m && r.repeat(s, now) })
 	}
 }
@@ -363,7 +355,7 @@ func (r *relays) tick(now time.Time) {
 			delete(r.tallies, hash)
 		}
 	}
-	maps.DeleteFunc(r.signIns, func(_ netip.Addr, last lastSignIn) bool { return now.Sub(last.time) > signInMemory })
+	r.strays.forget(now)
 	maps.DeleteFunc(r.last, func(_ string, last time.Time) bool { return now.Sub(last) > quietTime })
 }
 

@@ -1,0 +1,74 @@
+package proxy
+
+import (
+	"maps"
+	"net/netip"
+	"time"
+)
+
+// A minion subscribes within signInMemory of its sign-in.
+const signInMemory = 5 * time.Second
+
+// strays finds the tcp minions that signed in just before their master changed
+// or restarted. Such a one names itself under a key that its master lacks, and
+// would never get a job. Without a key a subscriber is known only by its
+// address, so each address's subscriptions are counted against its sign-ins.
+type strays map[netip.Addr]*arrivals
+
+// life is a master between two restarts.
+type life struct {
+	master   *master
+	restarts int
+}
+
+// arrivals is what has lately come from one address.
+type arrivals struct {
+	life       life
+	signedIn   map[string]struct{} // in that life: an id for each subscription to come
+	lastSignIn time.Time
+	staleUntil time.Time     // a sign-in of another life may be followed by its subscription
+	suspects   []*subscriber // that came meanwhile
+}
+
+func (a *arrivals) turnTo(m *master) {
+	if now := (life{m, m.restarts}); a.life != now {
+		a.life, a.signedIn, a.staleUntil = now, map[string]struct{}{}, a.lastSignIn.Add(signInMemory)
+	}
+}
+
+func (all strays) signedIn(address netip.Addr, id string, m *master, now time.Time) {
+	a := all[address]
+	if a == nil {
+		a = &arrivals{}
+		all[address] = a
+	}
+	a.turnTo(m)
+	a.signedIn[id], a.lastSignIn = struct{}{}, now
+}
+
+// subscribed returns the subscribers among which there is a stray, if s shows that there is one.
+func (all strays) subscribed(s *subscriber, now time.Time) (suspects []*subscriber) {
+	a := all[s.peer.Address.Addr()]
+	if a == nil {
+		return nil
+	}
+	a.turnTo(s.master)
+	if now.Before(a.staleUntil) {
+		a.suspects = append(a.suspects, s)
+	}
+	for id := range a.signedIn {
+		delete(a.signedIn, id)
+		return nil
+	}
+	suspects, a.suspects = a.suspects, nil
+	return suspects
+}
+
+func (all strays) forget(now time.Time) {
+	maps.DeleteFunc(all, func(_ netip.Addr, a *arrivals) bool {
+		if now.Sub(a.staleUntil) > signInMemory {
+			a.suspects = nil
+		}
+		return now.Sub(a.lastSignIn) > signInMemory
+	})
+}

@@ -191,11 +191,12 @@ func TestOneMinionCannotCrowdOutJobsOrFunctions(t *testing.T) {
 	r.publish("a", jid, "pkg.upgrade", Publish{})
 	for i := range 5000 {
 		r.answer("rogue", fmt.Sprint(i), fmt.Sprint("made.up", i), 0, 0)
+		r.Returned(&report.Request{Pool: "a", MinionID: "rogue"}, &Return{JID: fmt.Sprint(i), MinionID: "below", Syndic: "rogue"})
 		r.publish("a", fmt.Sprint("poll", i), poll, Publish{})
 	}
 	r.Flush()
 	r.answer("web1", "", "mine.update", 0, 0)
-	if _, kept := r.Get(jid, 1); !kept || len(r.jobs) != 1+maxJobs[hearsay]+maxJobs[polls] || len(r.returns) != 5001 {
+	if _, kept := r.Get(jid, 1); !kept || len(r.jobs) != 1+maxJobs[hearsay]+maxJobs[polls] || len(r.returns) != 10_001 {
 		t.Errorf("the real job is kept: %v, among %d; %d returns are reported", kept, len(r.jobs), len(r.returns))
 	}
 	if samples := r.samples(t); samples["job_returns_total mine.update a success"] != 1 || samples["jobs_total other a"] != 5000-maxFunctionsPerMinion {

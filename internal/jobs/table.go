@@ -33,7 +33,7 @@ const (
 const (
 	polls = iota
 	hearsay
-	confirmed // its publish was read, or several minions have returned it
+	confirmed // its publish was read, or several minions have sent returns of it
 	ranks
 )
 
@@ -98,6 +98,8 @@ type job struct {
 	returned    int // which is more than len(returns) once the job is too large to keep whole
 	failed      int
 	slowest     string
+	sender      string // of its first return
+	seconded    bool   // by another sender
 
 	traces  *traces // nil until it is known whether the publish names a trace of Salt's
 	waiting []*report.Return
@@ -168,11 +170,12 @@ func (t *Table) Returned(r *report.Request, ret *Return) {
 	if j.Job == nil {
 		j.Job = &report.Job{JID: ret.JID, Function: ret.Function}
 		j.start, j.startedBy = startOf(ret.JID, r.Received)
-		j.master = r.Master
+		j.master, j.sender = r.Master, r.MinionID
 		if t.opts.Keys.Identity {
 			t.unplaced[j] = struct{}{}
 		}
 	}
+	j.seconded = j.seconded || r.MinionID != j.sender
 	t.note(j, e)
 	if j.traces != nil {
 		t.emit(j, e)
@@ -296,7 +299,7 @@ func (t *Table) file(j *job) {
 	rank := hearsay
 	if j.Function == poll {
 		rank = polls
-	} else if j.publishes > 0 || j.returned > 1 {
+	} else if j.publishes > 0 || j.seconded {
 		rank = confirmed
 	}
 	if j.element != nil && j.rank != rank {

@@ -169,6 +169,9 @@ func (f *folder) trouble(now time.Time) (report.KeyTrouble, bool) {
 	switch {
 	case f.unusable != nil:
 		t.Problem, t.Remedy = explain("the folder", f.unusable)
+		if errors.Is(f.unusable, fs.ErrNotExist) {
+			t.Remedy += ". Under the session-keys.conf drop-in, restart saltweir once the master has made it"
+		}
 	case f.failures >= minFailures && now.Sub(f.lastAt) <= failureLife:
 		t.Problem, t.Remedy = explain("the key file of minion "+report.Text(f.last.MinionID), f.lastErr)
 		t.Problem += ", so its requests to master " + f.last.Master + " are not named"

@@ -139,7 +139,8 @@ func TestStartUpRefusesWhatAnOperatorGotWrong(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "keys")
 		check(t, c.make(path))
 		_, err := New(config.Config{SessionKeys: []config.SessionKeys{{Path: path, Origin: "saltweir.yaml:7"}}}, Options{})
-		if (err == nil) != (c.want == "") || err != nil && !(strings.HasPrefix(err.Error(), "saltweir.yaml:7: ") && strings.Contains(err.Error(), c.want)) {
+		why, placed := strings.CutPrefix(fmt.Sprint(err), "saltweir.yaml:7: ")
+		if (err == nil) != (c.want == "") || err != nil && (!placed || !strings.Contains(why, c.want)) {
 			t.Errorf("%s: got %v, want %q", name, err, c.want)
 		}
 	}

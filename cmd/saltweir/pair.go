@@ -19,10 +19,11 @@ type pairing struct{ file, dir string }
 func newPairCommand() *cobra.Command {
 	var p pairing
 	cmd := &cobra.Command{
-		Use:   "pair",
-		Short: "Share an address with a second saltweir, under keepalived",
-		Args:  refuseUnknownVerb,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		Use:     "pair",
+		Short:   "Share an address with a second saltweir, under keepalived",
+		Example: "  saltweir pair check\n  saltweir pair follow",
+		Args:    refuseUnknownVerb,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.PersistentFlags().StringVar(&p.file, "pair-config", "/etc/saltweir/pair.yaml", "the YAML `FILE` that names the shared address and the other host")
 	cmd.PersistentFlags().StringVar(&p.dir, "state-dir", config.Default().StateDir, "the state `DIR` of this host's saltweir")
@@ -38,6 +39,7 @@ func (p *pairing) newCheckCommand() *cobra.Command {
 		Long: `Say whether this host may hold the address; keepalived runs this every second.
 Exits with 2 if its saltweir is dead or hung, or has no live master while the
 other host's has one.`,
+		Example: "  saltweir pair check",
 		Args:    noArguments,
 		PreRunE: refuseEmptyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -71,6 +73,7 @@ func (p *pairing) newFollowCommand() *cobra.Command {
 this one on the same master and note the other's connections. Once this host
 holds it, reset those connections, so that no minion waits on a dead one.
 Needs CAP_NET_RAW.`,
+		Example: "  saltweir pair follow --verbose",
 		Args:    noArguments,
 		PreRunE: refuseEmptyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error {

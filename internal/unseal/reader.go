@@ -76,6 +76,12 @@ func New(cfg config.Config, opts Options) (*Reader, error) {
 	return r, nil
 }
 
+// Check returns the error that New would.
+func Check(cfg config.Config) error {
+	_, err := newSessions(cfg.SessionKeys, nil)
+	return err
+}
+
 // HasKeys reports whether the Reader has any use for the proxy's secrets.
 func (r *Reader) HasKeys() bool { return r.keys != jobs.Keys{} }
 

@@ -138,7 +138,7 @@ func TestStartUpRefusesWhatAnOperatorGotWrong(t *testing.T) {
 	} {
 		path := filepath.Join(t.TempDir(), "keys")
 		check(t, c.make(path))
-		_, err := New(config.Config{SessionKeys: []config.SessionKeys{{Path: path, Origin: "saltweir.yaml:7"}}}, Options{})
+		err := Check(config.Config{SessionKeys: []config.SessionKeys{{Path: path, Origin: "saltweir.yaml:7"}}})
 		why, placed := strings.CutPrefix(fmt.Sprint(err), "saltweir.yaml:7: ")
 		if (err == nil) != (c.want == "") || err != nil && (!placed || !strings.Contains(why, c.want)) {
 			t.Errorf("%s: got %v, want %q", name, err, c.want)

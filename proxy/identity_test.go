@@ -72,6 +72,9 @@ func TestSignInAheadUsesTheStandbysKeyOfTheMoment(t *testing.T) {
 		a.kill()
 
 		_, body, err := web.receive()
+		if r.transport == config.TCP {
+			body = envelope.Parse(body).Content()
+		}
 		plain, opening := b.keys.key().Open(envelope.Parse(body).Get("load").Content(), "")
 		if err := errors.Join(err, opening); err != nil || envelope.Parse(plain).Get("fun") != nil {
 			r.Fatalf("the minion got %q (%v), want no job, under the standby's key", plain, err)

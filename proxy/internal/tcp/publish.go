@@ -3,6 +3,8 @@ package tcp
 import (
 	"slices"
 
+	"github.com/vmihailenco/msgpack/v5"
+
 	"github.com/saltweir/saltweir/internal/pack"
 )
 
@@ -16,8 +18,12 @@ func (t *Transport) Envelope(wire []byte) []byte {
 	return body
 }
 
-// Broadcast frames an envelope as a publish, in the form that every release reads.
-func (t *Transport) Broadcast(envelope []byte) (plain, filtered []byte) { return Frame(envelope), nil }
+// Broadcast frames an envelope as a publish. It is packed once more: Salt 3006
+// reads either form, and later releases only this.
+func (t *Transport) Broadcast(envelope []byte) (plain, filtered []byte) {
+	packed, _ := msgpack.Marshal(envelope) // bytes always encode
+	return Frame(packed), nil
+}
 
 // Frame frames a message for a publish connection.
 func Frame(body []byte) []byte { return slices.Concat(emptyHead, body) }

@@ -89,7 +89,7 @@ func (l *ledger) checkReturns(v *verdict, s setup, id string, now time.Time) {
 		}
 		v.expected++
 		at, ran := ranAt[j.jid]
-		lost := loss{ledger: l, setup: s, minion: id, job: j, heard: heard, ran: at, until: a.gaveUp[j.jid]}
+		lost := loss{ledger: l, setup: s, minion: id, job: j, heard: heard, ran: at, until: a.gaveUp[j.jid], dropped: a.dropped[j.jid]}
 		if ran {
 			heard = j.asked
 		} else if next := slices.IndexFunc(l.jobs[i:], func(later *job) bool { return !ranAt[later.jid].IsZero() }); next >= 0 {

@@ -16,16 +16,19 @@ type exception struct {
 type loss struct {
 	*ledger
 	setup
-	minion string
-	job    *job
-	ran    time.Time // zero if the job never reached the minion
-	heard  time.Time // when the last job that it ran before was published
-	until  time.Time // when it gave up, or if it never ran the job, ran a later one
+	minion  string
+	job     *job
+	dropped bool      // a real minion has logged that it had no connection to return it over
+	ran     time.Time // zero if the job never reached the minion
+	heard   time.Time // when the last job that it ran before was published
+	until   time.Time // when it gave up, or if it never ran the job, ran a later one
 }
 
 const (
 	// resubscribing bounds the time in which saltweir gets a master's publishes again.
 	resubscribing = 3 * time.Second
+	// renaming bounds the time in which its identity signs in and it subscribes for a minion.
+	renaming = 8 * time.Second
 	// reconnecting bounds the time in which a minion gets publishes again.
 	reconnecting = 20 * time.Second
 )
@@ -47,24 +50,26 @@ var (
 		return l.gapAt(l.find("", saltweirGone), reconnecting)
 	}}
 	tcpReconnect = &exception{"a tcp minion was reconnecting", func(l loss) *trouble {
-		if !l.tcp() {
-			return nil
-		}
-		closings := append(l.find("", failover, plannedMove), l.find(l.job.master, masterGone)...)
-		if l.ran.IsZero() {
-			return l.gapAt(closings, reconnecting)
-		}
-		if l.minions[l.minion].real {
-			return l.soonAfter(append(closings, l.find("", saltweirGone)...), reconnecting)
+		switch {
+		case l.tcp() && !l.identity && l.ran.IsZero():
+			return l.gapAt(l.changes(), reconnecting)
+		case l.tcp() && l.dropped:
+			return l.soonAfter(append(l.changes(), l.find("", saltweirGone)...), reconnecting)
 		}
 		return nil
+	}}
+	tcpRenaming = &exception{"saltweir was naming a tcp minion anew", func(l loss) *trouble {
+		if !l.tcp() || !l.identity {
+			return nil
+		}
+		return l.gapAt(l.changes(), renaming)
 	}}
 	overtaken = &exception{"overtaken by a planned move", func(l loss) *trouble {
 		return l.leftBehind(plannedMove)
 	}}
 	stateLost = &exception{"presence repeated after a restart with a full disk", nil}
 
-	exceptions = []*exception{minionAway, masterLost, saltweirRestart, tcpReconnect, overtaken, stateLost}
+	exceptions = []*exception{minionAway, masterLost, saltweirRestart, tcpReconnect, tcpRenaming, overtaken, stateLost}
 )
 
 func (l loss) explain() (*exception, *trouble) {
@@ -77,6 +82,11 @@ func (l loss) explain() (*exception, *trouble) {
 		}
 	}
 	return nil, nil
+}
+
+// changes lists what ends a tcp minion's subscription at its master.
+func (l loss) changes() []*trouble {
+	return append(l.find("", failover, plannedMove), l.find(l.job.master, masterGone)...)
 }
 
 // gapAt finds a trouble that accounts for a job which never arrived. It must

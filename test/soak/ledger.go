@@ -34,9 +34,10 @@ type account struct {
 	runs     []run
 	returned map[string]bool
 	gaveUp   map[string]time.Time
-	strays   []string // replies that were not its own
-	refused  []string // publishes that came twice, or after a later one
-	spans    []span   // of its subscriptions
+	dropped  map[string]bool // given up without a try
+	strays   []string        // replies that were not its own
+	refused  []string        // publishes that came twice, or after a later one
+	spans    []span          // of its subscriptions
 }
 
 type run struct {
@@ -80,7 +81,7 @@ func newLedger() *ledger {
 
 func (l *ledger) enrol(id string, isReal bool) {
 	defer hold(&l.mu)()
-	l.minions[id] = &account{real: isReal, returned: map[string]bool{}, gaveUp: map[string]time.Time{}}
+	l.minions[id] = &account{real: isReal, returned: map[string]bool{}, gaveUp: map[string]time.Time{}, dropped: map[string]bool{}}
 }
 
 // write changes a minion's account. It ignores other ids, such as saltweir's identity.

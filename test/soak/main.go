@@ -37,7 +37,7 @@ func main() {
 	flag.Uint64Var(&o.seed, "seed", 0, "decides the faults; by default a new one")
 	flag.IntVar(&o.simulated, "simulated", 1000, "faults in the simulated world")
 	flag.IntVar(&o.real, "real", 50, "faults on real Salt, in one rig for each transport")
-	flag.IntVar(&o.rigs, "rigs", 16, "simulated rigs, which share those faults and run side by side")
+	flag.IntVar(&o.rigs, "rigs", 12, "simulated rigs, which share those faults and run side by side")
 	flag.StringVar(&o.salt, "salt", lab.V3008, "the release of real Salt")
 	flag.StringVar(&o.only, "only", "", "run only the rig of this name")
 	flag.DurationVar(&o.limit, "limit", 30*time.Minute, "fail if it takes longer")
@@ -49,7 +49,8 @@ func main() {
 	}
 }
 
-// plan shares the faults out. Rigs take turns at the transports.
+// plan shares the faults out. Rigs take turns at the transports, and the seed
+// decides which half has an identity.
 func (o options) plan() ([]setup, error) {
 	if o.simulated < 0 || o.real < 0 || o.simulated+o.real == 0 || o.rigs < 1 || o.rigs > 100 {
 		return nil, errors.New("give a number of faults for at least one world, and 1 to 100 rigs")
@@ -60,7 +61,8 @@ func (o options) plan() ([]setup, error) {
 		for i := range min(rigs, faults) {
 			s := setup{
 				seed: o.seed, number: firstNumber + i, salt: salt, faults: (faults + rigs - 1 - i) / rigs,
-				transport: []string{config.ZeroMQ, config.TCP}[i%2], failback: i%8 >= 6,
+				transport: []string{config.ZeroMQ, config.TCP}[i%2], failback: i%8 >= 4,
+				identity: (uint64(i/2+i)+o.seed)%2 == 0,
 			}
 			if names = append(names, s.name()); o.only == "" || o.only == s.name() {
 				setups = append(setups, s)

@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/saltcrypt"
 )
 
 // setup is all that tells one rig from another.
@@ -27,13 +26,14 @@ type setup struct {
 	salt      string // the release; empty in the simulated world
 	transport string
 	failback  bool
+	identity  bool // saltweir has one, and signs minions in ahead
 	faults    int
 }
 
 func (s setup) tcp() bool { return s.transport == config.TCP }
 
 // named reports whether saltweir knows its subscribers by id, and so tells their presence.
-func (s setup) named() bool { return !s.tcp() }
+func (s setup) named() bool { return !s.tcp() || s.identity }
 
 func (s setup) name() string {
 	world := "simulated"
@@ -136,7 +136,7 @@ func (r *rig) config() settings {
 	if r.failback {
 		pool["failback_after"] = "1s"
 	}
-	return settings{
+	all := settings{
 		"admin": r.saltweir.admin, "state_dir": r.saltweir.stateDir, "shutdown_timeout": "2s",
 		"log":      settings{"format": "json"},
 		"dns":      settings{"servers": r.dns.conn.LocalAddr().String(), "min_ttl": "500ms"},
@@ -144,6 +144,10 @@ func (r *rig) config() settings {
 		"presence": settings{"grace": presenceGrace.String(), "startup_grace": startupGrace.String()},
 		"pools":    []settings{pool},
 	}
+	if r.identity {
+		all["identity"] = settings{"id": identityID, "key": r.identityFile(), "sign_in_ahead": true, "deep_probe": true}
+	}
+	return all
 }
 
 func (r *rig) build() {
@@ -162,8 +166,13 @@ func (r *rig) build() {
 	}
 	r.cleanups = append(r.cleanups, r.world.close)
 	r.sites = r.world.start()
-	key, err := saltcrypt.GenerateKey()
-	r.must(err)
+	key := r.key(minionKey)
+	if r.identity {
+		text, err := identityKey()
+		r.must(err)
+		r.must(os.WriteFile(r.identityFile(), text, 0o600))
+		r.world.accept(identityID, r.key(identityKey).Public().PEM())
+	}
 	for n := range simulated {
 		m := r.newMinion(n, key)
 		r.minions, r.ids = append(r.minions, m), append(r.ids, m.id)

@@ -91,7 +91,7 @@ func (w *realSalt) gather() {
 				if found := executing.FindStringSubmatch(line); found != nil {
 					a.runs = append(a.runs, run{found[1], now})
 				} else if found := gaveUp.FindStringSubmatch(line); found != nil {
-					a.gaveUp[found[1]] = now
+					a.gaveUp[found[1]], a.dropped[found[1]] = now, strings.Contains(line, "not connected")
 				} else if stray.MatchString(line) {
 					a.strays = append(a.strays, strings.TrimSpace(line))
 				} else if strings.Contains(line, "invalid serial") {

@@ -23,8 +23,7 @@ func (w *simulation) pace() pace {
 }
 
 func (w *simulation) start() (sites []*site) {
-	key, err := saltcrypt.GenerateKey()
-	w.rig.must(err)
+	key := w.rig.key(masterKey)
 	for _, name := range []string{"a", "b", "c"} {
 		m := &standIn{rig: w.rig, address: w.rig.newAddress(), key: key}
 		w.masters = append(w.masters, m)

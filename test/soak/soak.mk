@@ -2,7 +2,7 @@
 SEED      ?= 0
 SIMULATED ?= 1000
 REAL      ?= 50
-RIGS      ?= 16
+RIGS      ?= 12
 SALT      ?= 3008.5
 ONLY      ?=
 LIMIT     ?= 30m

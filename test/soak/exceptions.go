@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -29,6 +30,8 @@ const (
 	resubscribing = 3 * time.Second
 	// renaming bounds the time in which its identity signs in and it subscribes for a minion.
 	renaming = 8 * time.Second
+	// returning bounds the time for which a minion may be trying to return a job.
+	returning = 30 * time.Second
 	// reconnecting bounds the time in which a minion gets publishes again.
 	reconnecting = 20 * time.Second
 )
@@ -36,7 +39,9 @@ const (
 var (
 	minionAway = &exception{"its minion was stopped, or cut off", func(l loss) *trouble {
 		if !l.ran.IsZero() {
-			return l.during(l.find(l.minion, minionGone))
+			return first(l.find(l.minion, minionGone), func(t *trouble) bool {
+				return t.overlaps(l.ran, cmp.Or(l.until, l.ran.Add(returning)))
+			})
 		}
 		return l.gapAt(l.find(l.minion, minionGone, minionCut), reconnecting)
 	}}
@@ -103,9 +108,7 @@ func (l loss) gapAt(troubles []*trouble, lag time.Duration) *trouble {
 // operator's look at the status and the minion's next job.
 func (l loss) leftBehind(move cause) *trouble { return l.gapAt(l.find(l.job.master, move), 0) }
 
-// during finds a trouble that came between a job's run and the end of its minion's tries.
-func (l loss) during(troubles []*trouble) *trouble { return l.soonAfter(troubles, 0) }
-
+// soonAfter finds a trouble that came shortly before a job's run, or before its minion gave up.
 func (l loss) soonAfter(troubles []*trouble, lag time.Duration) *trouble {
 	return first(troubles, func(t *trouble) bool { return t.overlaps(l.ran.Add(-lag), l.until) })
 }

@@ -157,10 +157,10 @@ func (r *rig) reload(f fault) {
 		r.begin(f, "without "+s.name)
 		pool["masters"] = r.addresses(s)
 	case 1:
-		r.begin(f, "with masters reversed, failback and one request in flight")
+		r.begin(f, "with masters reversed, failback and two requests in flight")
 		masters := r.addresses(nil)
 		slices.Reverse(masters)
-		pool["masters"], pool["failback_after"], pool["max_in_flight"] = masters, "0s", 1
+		pool["masters"], pool["failback_after"], pool["max_in_flight"] = masters, "0s", 2
 	default:
 		r.begin(f, "with a bad file")
 		pool["polcy"] = "failover"

@@ -145,6 +145,24 @@ func (l *ledger) announced(id string) bool {
 	return false
 }
 
+// backlog returns the most jobs that one minion has run since t and is still trying to return.
+func (l *ledger) backlog(t time.Time) (most int) {
+	defer hold(&l.mu)()
+	for _, a := range l.minions {
+		n := 0
+		for _, r := range slices.Backward(a.runs) {
+			if r.at.Before(t) {
+				break
+			}
+			if !a.returned[r.jid] && a.gaveUp[r.jid].IsZero() {
+				n++
+			}
+		}
+		most = max(most, n)
+	}
+	return most
+}
+
 // silentSince lists the minions that have returned no job published after t.
 func (l *ledger) silentSince(t time.Time) []string {
 	defer hold(&l.mu)()

@@ -10,8 +10,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/signal"
-	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -29,6 +27,7 @@ type options struct {
 	salt, only      string
 	limit           time.Duration
 	keep            bool
+	part, dir       string
 }
 
 func main() {
@@ -42,6 +41,8 @@ func main() {
 	flag.StringVar(&o.only, "only", "", "run only the rig of this name")
 	flag.DurationVar(&o.limit, "limit", 30*time.Minute, "fail if it takes longer")
 	flag.BoolVar(&o.keep, "keep", false, "keep the logs of a run that passes too")
+	flag.StringVar(&o.part, "part", "", "for the soak's own processes: which rigs to run")
+	flag.StringVar(&o.dir, "dir", "", "for the soak's own processes: where the logs go")
 	flag.Parse()
 	if err := o.run(); err != nil {
 		fmt.Fprintln(os.Stderr, "soak:", err)
@@ -89,40 +90,27 @@ func (o options) run() error {
 	if err != nil {
 		return err
 	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if o.part != "" {
+		return o.runPart(ctx, setups)
+	}
 	if _, err := os.Stat(o.binary); err != nil {
 		return fmt.Errorf("%w; run `make build`, or give -binary", err)
 	}
-	dir, err := os.MkdirTemp("", "soak")
-	if err != nil {
+	if o.dir, err = os.MkdirTemp("", "soak"); err != nil {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	ctx, cancel := context.WithTimeoutCause(ctx, o.limit, fmt.Errorf("it was not done in %v; raise LIMIT", o.limit))
-	defer cancel()
 
-	fmt.Printf("soak: seed %d, %d rigs, logs in %s\n", o.seed, len(setups), dir)
+	fmt.Printf("soak: seed %d, %d rigs, logs in %s\n", o.seed, len(setups), o.dir)
 	began := time.Now()
-	ended := make(chan *outcome)
-	for _, s := range setups {
-		go func() { ended <- soak(ctx, s, o.binary, filepath.Join(dir, s.name())) }()
-	}
-	var outcomes []*outcome
-	for range setups {
-		outcome := <-ended
-		outcome.print(o.replay(outcome.setup), time.Since(began))
-		outcomes = append(outcomes, outcome)
-	}
-	err = summarize(os.Stdout, outcomes)
-	if slices.ContainsFunc(outcomes, func(o *outcome) bool { return o.err != nil }) {
-		err = errors.Join(err, errors.New("a rig has failed"))
-	}
-	if err != nil {
-		return fmt.Errorf("seed %d: %w; the logs are in %s", o.seed, err, dir)
+	tallies, err := o.runParts(ctx, setups)
+	if err := errors.Join(summarize(os.Stdout, tallies), err); err != nil {
+		return fmt.Errorf("seed %d did not pass, and its logs are in %s:\n%w", o.seed, o.dir, err)
 	}
 	fmt.Printf("soak: seed %d passed in %v\n", o.seed, time.Since(began).Round(time.Second))
 	if o.keep {
 		return nil
 	}
-	return os.RemoveAll(dir)
+	return os.RemoveAll(o.dir)
 }

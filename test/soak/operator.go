@@ -11,6 +11,10 @@ import (
 	"github.com/saltweir/saltweir/internal/report"
 )
 
+// maxBacklog keeps a slow machine from being sent more jobs than it can
+// return. Overload loses returns too, and has tests of its own.
+const maxBacklog = 16
+
 // operate publishes jobs as the manual says to: on the master that the status
 // calls active. While saltweir does not answer, that is the one that it last named.
 func (r *rig) operate(ctx context.Context) error {
@@ -18,6 +22,9 @@ func (r *rig) operate(ctx context.Context) error {
 	every := r.world.pace().jobs
 	for pause(ctx, every/2+time.Duration(random.Int64N(int64(every)))) && r.idle.pass(ctx) {
 		asked := time.Now()
+		if r.ledger.backlog(asked.Add(-patience/4)) > maxBacklog {
+			continue
+		}
 		if pool, err := r.saltweir.pool(); err == nil {
 			i := slices.IndexFunc(pool.Masters, func(m report.MasterStatus) bool { return m.Active })
 			if i < 0 {

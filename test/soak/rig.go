@@ -35,13 +35,14 @@ func (s setup) tcp() bool { return s.transport == config.TCP }
 // named reports whether saltweir knows its subscribers by id, and so tells their presence.
 func (s setup) named() bool { return !s.tcp() || s.identity }
 
-func (s setup) name() string {
-	world := "simulated"
+func (s setup) column() string {
 	if s.salt != "" {
-		world = "real"
+		return "real-" + s.transport
 	}
-	return fmt.Sprintf("%s-%s-%d", world, s.transport, s.number)
+	return "simulated-" + s.transport
 }
+
+func (s setup) name() string { return fmt.Sprint(s.column(), "-", s.number) }
 
 // rig is one saltweir with its masters and minions. Rigs share nothing.
 type rig struct {
@@ -145,7 +146,7 @@ func (r *rig) config() settings {
 		"pools":    []settings{pool},
 	}
 	if r.identity {
-		all["identity"] = settings{"id": identityID, "key": r.identityFile(), "sign_in_ahead": true, "deep_probe": true}
+		all["identity"] = settings{"id": identityID, "key": r.identityFile(), "sign_in_ahead": true, "deep_probe": r.salt != ""}
 	}
 	return all
 }

@@ -3,76 +3,85 @@ package main
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
 )
 
-func (o *outcome) print(replay string, took time.Duration) {
+func (o *outcome) describe(replay string, took time.Duration) string {
 	if o.err == nil {
-		fmt.Printf("ok    %s: %d faults in %v; %v, then %v after %d requests\n",
+		return fmt.Sprintf("ok    %s: %d faults in %v; %v, then %v after %d requests\n",
 			o.name(), o.faults, took.Round(time.Second), o.first, o.last, o.last.requests)
-		return
 	}
 	indent := func(text string) string { return "      " + strings.ReplaceAll(text, "\n", "\n      ") }
-	fmt.Printf("FAIL  %s, seed %d. The faults so far:\n%s\n      What went wrong:\n%s\n      Logs: %s\n      Replay: %s\n",
-		o.name(), o.seed, indent(strings.Join(o.story, "\n")), indent(o.err.Error()), o.dir, replay)
+	return fmt.Sprintf("FAIL  %s, seed %d (identity: %t, failback: %t). The faults so far:\n%s\n      What went wrong:\n%s\n      Logs: %s\n      Replay: %s\n",
+		o.name(), o.seed, o.identity, o.failback, indent(strings.Join(o.story, "\n")), indent(o.err.Error()), o.dir, replay)
+}
+
+// tally is a rig's share of the summary. All have the same rows.
+type tally struct {
+	Rig, Column, Replay string
+	Failed              bool
+	Rows                []row
+}
+
+type row struct {
+	Name             string
+	Count, Occasions int
+}
+
+func (o *outcome) tally(replay string) tally {
+	t := tally{Rig: o.name(), Column: o.column(), Replay: replay, Failed: o.err != nil}
+	add := func(name string, n int) { t.Rows = append(t.Rows, row{Name: name, Count: n}) }
+	add("faults", 0)
+	for _, k := range kinds {
+		add("  "+k.name, o.counts[k.name])
+		t.Rows[0].Count += o.counts[k.name]
+	}
+	add(ordersRefused, o.counts[ordersRefused])
+	add("failovers", len(o.ledger.find("", failover)))
+	add("  that no fault caused", o.ledger.needlessFailovers())
+	add("planned moves", len(o.ledger.find("", plannedMove)))
+	add("presence events", len(o.ledger.events))
+	add("jobs", len(o.ledger.jobs))
+	add("returns expected", o.verdict.expected)
+	add("returns received", o.verdict.returned)
+	add("exceptions (on how many occasions)", 0)
+	heading := len(t.Rows) - 1
+	for _, e := range exceptions {
+		used := o.verdict.excused[e]
+		t.Rows = append(t.Rows, row{"  " + e.name, used.times, len(used.troubles)})
+		t.Rows[heading].Count += used.times
+	}
+	return t
 }
 
 // summarize prints a column for each world and transport.
-func summarize(out io.Writer, outcomes []*outcome) error {
+func summarize(out io.Writer, tallies []tally) error {
+	if len(tallies) == 0 {
+		return nil
+	}
 	var columns []string
-	groups := map[string][]*outcome{}
-	for _, world := range []string{"simulated-zeromq", "simulated-tcp", "real-zeromq", "real-tcp"} {
-		for _, o := range outcomes {
-			if strings.HasPrefix(o.name(), world) {
-				groups[world] = append(groups[world], o)
-			}
-		}
-		if groups[world] != nil {
-			columns = append(columns, world)
+	for _, t := range tallies {
+		if !slices.Contains(columns, t.Column) {
+			columns = append(columns, t.Column)
 		}
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "\n\t%s\n", strings.Join(columns, "\t"))
-	total := func(column string, count func(*outcome) int) (n int) {
-		for _, o := range groups[column] {
-			n += count(o)
-		}
-		return n
-	}
-	row := func(name string, count func(*outcome) int) {
-		fmt.Fprint(table, name)
+	for i, first := range tallies[0].Rows {
+		fmt.Fprint(table, first.Name)
 		for _, column := range columns {
-			fmt.Fprintf(table, "\t%d", total(column, count))
-		}
-		fmt.Fprintln(table)
-	}
-
-	row("faults", func(o *outcome) (n int) {
-		for _, k := range kinds {
-			n += o.counts[k.name]
-		}
-		return n
-	})
-	for _, k := range kinds {
-		row("  "+k.name, func(o *outcome) int { return o.counts[k.name] })
-	}
-	row(ordersRefused, func(o *outcome) int { return o.counts[ordersRefused] })
-	row("failovers", func(o *outcome) int { return len(o.ledger.find("", failover)) })
-	row("  that no fault caused", func(o *outcome) int { return o.ledger.needlessFailovers() })
-	row("planned moves", func(o *outcome) int { return len(o.ledger.find("", plannedMove)) })
-	row("presence events", func(o *outcome) int { return len(o.ledger.events) })
-	row("jobs", func(o *outcome) int { return len(o.ledger.jobs) })
-	row("returns expected", func(o *outcome) int { return o.verdict.expected })
-	row("returns received", func(o *outcome) int { return o.verdict.returned })
-	fmt.Fprintf(table, "exceptions: times used (occasions)%s\n", strings.Repeat("\t", len(columns)))
-	for _, e := range exceptions {
-		fmt.Fprint(table, "  "+e.name)
-		for _, column := range columns {
-			fmt.Fprintf(table, "\t%d (%d)",
-				total(column, func(o *outcome) int { return o.verdict.excused[e].times }),
-				total(column, func(o *outcome) int { return len(o.verdict.excused[e].troubles) }))
+			var sum row
+			for _, t := range tallies {
+				if t.Column == column {
+					sum.Count, sum.Occasions = sum.Count+t.Rows[i].Count, sum.Occasions+t.Rows[i].Occasions
+				}
+			}
+			if fmt.Fprint(table, "\t", sum.Count); sum.Occasions > 0 {
+				fmt.Fprintf(table, " (%d)", sum.Occasions)
+			}
 		}
 		fmt.Fprintln(table)
 	}

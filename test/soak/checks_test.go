@@ -1,0 +1,241 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/internal/journal"
+)
+
+// story writes a ledger of one minion. Its times are seconds.
+type story struct {
+	*ledger
+	setup
+	web *account
+}
+
+func at(seconds float64) time.Time {
+	return time.Unix(1e9, 0).Add(time.Duration(seconds * float64(time.Second)))
+}
+
+func (s *story) publish(master string, second float64) string {
+	jid := fmt.Sprint(master, second)
+	s.published(&job{jid: jid, master: master, targets: []string{"web"}, asked: at(second)})
+	return jid
+}
+
+// run publishes a job that runs but is not returned.
+func (s *story) run(master string, second float64) string {
+	jid := s.publish(master, second)
+	s.web.runs = append(s.web.runs, run{jid, at(second + 0.1)})
+	return jid
+}
+
+func (s *story) good(master string, second float64) string {
+	jid := s.run(master, second)
+	s.web.returned[jid] = true
+	return jid
+}
+
+func (s *story) trouble(c cause, subject string, from, to float64) {
+	s.troubles = append(s.troubles, &trouble{c, subject, span{at(from), at(to)}})
+}
+
+func (s *story) subscribed(from, to float64) {
+	s.web.spans = append(s.web.spans, span{at(from), at(to)})
+}
+
+func (s *story) event(kind journal.Type, second float64) {
+	s.events = append(s.events, journal.Entry{Type: kind, ID: "web", Time: at(second)})
+}
+
+const arrived, lost = journal.MinionNew, journal.MinionLost
+
+func TestVerdicts(t *testing.T) {
+	for _, c := range []struct {
+		name      string
+		tell      func(s *story)
+		violation string
+		excuse    *exception
+	}{
+		{name: "all is well", tell: func(s *story) { s.good("a", 1); s.good("b", 2) }},
+		{name: "a stray reply", violation: "not its own", tell: func(s *story) { s.web.strays = []string{"x"} }},
+		{name: "a refused serial", violation: "a publish twice", tell: func(s *story) { s.web.refused = []string{"x"} }},
+		{name: "a job runs twice", violation: "twice", tell: func(s *story) {
+			s.web.runs = append(s.web.runs, run{s.good("a", 1), at(2)})
+			s.web.runs = append(s.web.runs, s.web.runs[0])
+		}},
+		{name: "one master's jobs out of order", violation: "after job 1", tell: func(s *story) {
+			s.good("a", 1)
+			s.good("a", 2)
+			s.web.runs[0], s.web.runs[1] = s.web.runs[1], s.web.runs[0]
+		}},
+		{name: "two masters have no order", tell: func(s *story) {
+			s.good("a", 1)
+			s.good("b", 2)
+			s.web.runs[0], s.web.runs[1] = s.web.runs[1], s.web.runs[0]
+		}},
+
+		{name: "a job is missed", violation: "never got", tell: func(s *story) { s.publish("a", 1); s.good("a", 2) }},
+		{name: "the last job is missed", violation: "never got", tell: func(s *story) { s.publish("a", 1) }},
+		{name: "a job of a lost master", excuse: masterLost, tell: func(s *story) {
+			s.publish("a", 1)
+			s.trouble(failover, "a", 1.5, 1.5)
+			s.good("b", 2)
+		}},
+		{name: "the new master's first job", violation: "never got", tell: func(s *story) {
+			s.trouble(masterGone, "a", 1, 5)
+			s.trouble(failover, "a", 1, 1)
+			s.publish("b", 1.1)
+			s.good("b", 2)
+		}},
+		{name: "a job of a stall with no failover", violation: "never got", tell: func(s *story) {
+			s.trouble(masterMute, "a", 0, 1.5)
+			s.publish("a", 1)
+			s.good("a", 2)
+		}},
+		{name: "a job missed before the failover", violation: "never got", tell: func(s *story) {
+			s.publish("a", 1)
+			s.good("a", 2)
+			s.trouble(failover, "a", 3, 3)
+		}},
+		{name: "a return in a failover", violation: "no master got", tell: func(s *story) {
+			s.web.gaveUp[s.run("a", 1)] = at(20)
+			s.trouble(masterGone, "a", 1, 5)
+			s.trouble(failover, "a", 1.5, 1.5)
+		}},
+		{name: "a return in saltweir's restart", violation: "no master got", tell: func(s *story) {
+			s.run("a", 1)
+			s.trouble(saltweirGone, "", 1, 2)
+		}},
+		{name: "a return of a stopped minion", excuse: minionAway, tell: func(s *story) {
+			s.run("a", 1)
+			s.trouble(minionGone, "web", 1.5, 2)
+		}},
+		{name: "a return long before its minion stopped", violation: "no master got", tell: func(s *story) {
+			s.run("a", 1)
+			s.trouble(minionGone, "web", 200, 201)
+		}},
+		{name: "a job just after a restart", excuse: saltweirRestart, tell: func(s *story) {
+			s.trouble(saltweirGone, "", 0, 1)
+			s.publish("a", 1.5)
+			s.good("a", 2)
+		}},
+		{name: "a restart excuses nothing once the minion is back", violation: "never got", tell: func(s *story) {
+			s.trouble(saltweirGone, "", 0, 1)
+			s.good("a", 1.5)
+			s.publish("a", 2)
+			s.good("a", 3)
+		}},
+		{name: "nor long after it", violation: "never got", tell: func(s *story) {
+			s.trouble(saltweirGone, "", 0, 1)
+			s.publish("a", 30)
+			s.good("a", 31)
+		}},
+		{name: "a tcp minion reconnects", excuse: tcpReconnect, tell: func(s *story) {
+			s.transport = config.TCP
+			s.trouble(plannedMove, "a", 1, 1)
+			s.publish("b", 2)
+			s.good("b", 3)
+		}},
+		{name: "with an identity it does not", excuse: tcpRenaming, tell: func(s *story) {
+			s.transport, s.identity = config.TCP, true
+			s.trouble(failover, "a", 1, 1)
+			s.publish("b", 1.1)
+			s.good("b", 3)
+		}},
+		{name: "a tcp minion that tried its return", violation: "no master got", tell: func(s *story) {
+			s.transport, s.web.real = config.TCP, true
+			s.trouble(failover, "a", 1, 1)
+			s.web.gaveUp[s.run("a", 1)] = at(20)
+		}},
+		{name: "a planned move overtakes a job", excuse: overtaken, tell: func(s *story) {
+			s.publish("a", 1)
+			s.trouble(plannedMove, "a", 1.01, 1.01)
+			s.good("b", 2)
+		}},
+
+		{name: "a minion comes and goes", tell: func(s *story) { s.subscribed(0, 10); s.event(arrived, 2.1); s.event(lost, 13.1) }},
+		{name: "new too soon", violation: "as new", tell: func(s *story) { s.subscribed(0, 10); s.event(arrived, 0.5) }},
+		{name: "new while away", violation: "as new", tell: func(s *story) { s.subscribed(0, 10); s.event(arrived, 30) }},
+		{name: "lost while subscribed", violation: "as lost", tell: func(s *story) { s.subscribed(0, 10); s.event(arrived, 2.1); s.event(lost, 8) }},
+		{name: "lost within the grace", violation: "as lost", tell: func(s *story) { s.subscribed(0, 10); s.event(arrived, 2.1); s.event(lost, 11) }},
+		{name: "a real minion is lost", violation: "as lost", tell: func(s *story) { s.web.real = true; s.event(arrived, 2.1); s.event(lost, 11) }},
+		{name: "new again after a restart", violation: "changed nothing", tell: func(s *story) {
+			s.subscribed(0, 30)
+			s.event(arrived, 2.1)
+			s.trouble(saltweirGone, "", 5, 6)
+			s.event(arrived, 9)
+		}},
+		{name: "and with a full disk", excuse: stateLost, tell: func(s *story) {
+			s.subscribed(0, 30)
+			s.event(arrived, 2.1)
+			s.trouble(diskFull, "", 1, 5.5)
+			s.trouble(saltweirGone, "", 5, 6)
+			s.event(arrived, 9)
+		}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			s := &story{ledger: newLedger()}
+			s.enrol("web", false)
+			s.web = s.minions["web"]
+			c.tell(s)
+			v := s.judge(s.setup, at(1000))
+			if got := strings.Join(v.violations, "\n"); (got == "") != (c.violation == "") || !strings.Contains(got, c.violation) {
+				t.Errorf("the violations are %q, want %q", got, c.violation)
+			}
+			for _, e := range exceptions {
+				if used := v.excused[e].times > 0; used != (e == c.excuse) {
+					t.Errorf("%q was used %d times", e.name, v.excused[e].times)
+				}
+			}
+		})
+	}
+}
+
+func TestAReturnUnderWayIsNotJudgedYet(t *testing.T) {
+	s := &story{ledger: newLedger()}
+	s.enrol("web", false)
+	s.web = s.minions["web"]
+	s.run("a", 1)
+	if v := s.judge(s.setup, at(5)); v.pending != 1 || len(v.violations) > 0 {
+		t.Errorf("%d are pending, and the violations are %q", v.pending, v.violations)
+	}
+}
+
+func TestResourcesMustComeBack(t *testing.T) {
+	start := resources{goroutines: 60, descriptors: 40, heap: 3 << 20}
+	for last, want := range map[resources]bool{
+		{61, 41, 4 << 20, 5000}:  true,
+		{70, 40, 3 << 20, 5000}:  false,
+		{60, 50, 3 << 20, 5000}:  false,
+		{60, 40, 20 << 20, 5000}: false,
+	} {
+		if last.within(start) != want {
+			t.Errorf("%v is taken for a leak: %t", last, want)
+		}
+	}
+}
+
+func TestTheManualListsEveryExceptionAndFault(t *testing.T) {
+	page, err := os.ReadFile("../../docs/soak.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var names []string
+	for _, e := range exceptions {
+		names = append(names, "| "+e.name+" |")
+	}
+	for _, k := range kinds {
+		names = append(names, k.name)
+	}
+	for _, name := range names {
+		if !strings.Contains(string(page), name) {
+			t.Errorf("docs/soak.md lacks %q", name)
+		}
+	}
+}

@@ -1,0 +1,56 @@
+package main
+
+import (
+	"reflect"
+	"slices"
+	"testing"
+)
+
+func TestTheSeedAndTheRigDecideTheSchedule(t *testing.T) {
+	same := func(seed uint64, rig int) bool { return reflect.DeepEqual(schedule(7, 1, 50), schedule(seed, rig, 50)) }
+	if !same(7, 1) || same(8, 1) || same(7, 2) {
+		t.Errorf("equal for the same seed: %t, another seed: %t, another rig: %t", same(7, 1), same(8, 1), same(7, 2))
+	}
+}
+
+func TestAScheduleHasEveryKindAndNoLateRestart(t *testing.T) {
+	const n = 80
+	for seed := range uint64(50) {
+		faults := slices.Concat(schedule(seed, 1, n)...)
+		if len(faults) != n {
+			t.Fatalf("seed %d has %d faults", seed, len(faults))
+		}
+		for _, k := range kinds {
+			if !slices.ContainsFunc(faults, func(f fault) bool { return f.kind == k }) {
+				t.Errorf("seed %d never has %q", seed, k.name)
+			}
+		}
+		if slices.ContainsFunc(faults[n/2:], func(f fault) bool { return f.kind.restarts }) {
+			t.Errorf("seed %d restarts saltweir late, which would hide a leak", seed)
+		}
+	}
+}
+
+func TestAPlanSharesAllFaultsOutAndOneRigReplaysAlike(t *testing.T) {
+	o := options{seed: 7, simulated: 1000, real: 51, rigs: 12, salt: "3008.5"}
+	setups, err := o.plan()
+	if err != nil {
+		t.Fatal(err)
+	}
+	total, sorts := 0, map[setup]bool{}
+	for _, s := range setups {
+		total += s.faults
+		sorts[setup{salt: s.salt, transport: s.transport, failback: s.failback, identity: s.identity}] = true
+		o.only = s.name()
+		if alone, err := o.plan(); err != nil || !slices.Equal(alone, []setup{s}) {
+			t.Errorf("%s alone is %+v (%v), not %+v", s.name(), alone, err, s)
+		}
+	}
+	if total != 1051 || len(sorts) != 8+2 {
+		t.Errorf("%d faults in %d sorts of rig", total, len(sorts))
+	}
+	o.only = "nobody"
+	if _, err := o.plan(); err == nil {
+		t.Error("a rig that does not exist was taken")
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -162,4 +163,20 @@ func TestSystemdWatchdogStarves(t *testing.T) {
 		}
 	}
 	socket.await("WATCHDOG=1")
+}
+
+func TestSystemdHearsTheRealProxy(t *testing.T) {
+	socket, s := newNotifySocket(t), newSite(t)
+	p := start(t, []string{"NOTIFY_SOCKET=" + socket.path, "WATCHDOG_USEC=400000", "WATCHDOG_PID="}, "run", "--config", s.write(t, ""))
+	if lines := socket.await("READY=1"); !slices.Contains(lines, "STATUS=default: NOT serving, masters live: 0 of 1, subscribers: 0") {
+		t.Errorf("READY came with %q", lines)
+	}
+	for range 3 {
+		socket.await("WATCHDOG=1")
+	}
+	p.signal(syscall.SIGTERM)
+	socket.await("STOPPING=1")
+	if code := p.exitCode(); code != 0 {
+		t.Errorf("exit %d", code)
+	}
 }

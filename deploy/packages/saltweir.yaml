@@ -37,6 +37,12 @@ admin: 127.0.0.1:4580
 # The service can write nowhere else.
 state_dir: /var/lib/saltweir
 
+# Be told when a master is lost. Try each route with: saltweir alert test --config /etc/saltweir/saltweir.yaml
+#alerts:
+#  routes:
+#    - {type: alertmanager, url: "http://alertmanager.example.org:9093"}
+#    - {type: slack, url: "https://chat.example.org/hooks/SECRET"}
+
 #log:
 #  level: info
 #  format: json

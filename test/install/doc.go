@@ -1,0 +1,6 @@
+// Package install tests what is in deploy/: the packages, the unit, the Salt
+// state, the Dockerfile, the Compose stack and the Helm chart.
+//
+// The tests with the build tag "deploy" need root and further programs; run
+// them with `make test-install`.
+package install

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/internal/findings"
 )
 
 // format is what one type of receiver takes.
@@ -39,6 +40,10 @@ type postableAlert struct {
 func alertmanagerBody(alerts []alert, now time.Time) any {
 	body := make([]postableAlert, len(alerts))
 	for i, a := range alerts {
+		// Alertmanager's templates pass labels and annotations to chats as markup.
+		if a.Message = inert(a.Message); a.Code == findings.NoisyPeer {
+			a.Subject = inert(a.Subject)
+		}
 		labels := withoutEmpty(map[string]string{
 			"alertname": a.Name, "code": string(a.Code), "severity": string(a.Severity), "instance": a.Instance,
 			"pool": a.Pool, "master": a.Master, "subject": a.Subject, "source": "saltweir",
@@ -49,8 +54,7 @@ func alertmanagerBody(alerts []alert, now time.Time) any {
 		}
 		body[i] = postableAlert{
 			Labels: labels, StartsAt: a.Since, EndsAt: a.Ended, GeneratorURL: a.StatusURL,
-			// Alertmanager's templates pass these to chats as markup.
-			Annotations: withoutEmpty(map[string]string{"summary": inert(a.Message), "description": a.Remedy, "runbook_url": a.RunbookURL, "note": a.Note}),
+			Annotations: withoutEmpty(map[string]string{"summary": a.Message, "description": a.Remedy, "runbook_url": a.RunbookURL, "note": a.Note}),
 		}
 	}
 	return body

@@ -121,9 +121,9 @@ func (r *rig) want(host, want string) []alert {
 	return got
 }
 
-func count(counters *prometheus.CounterVec, route string) int {
+func count(counters *prometheus.CounterVec) int {
 	var m dto.Metric
-	_ = counters.WithLabelValues(route).Write(&m)
+	_ = counters.WithLabelValues(config.Webhook).Write(&m)
 	return int(m.GetCounter().GetValue())
 }
 
@@ -203,8 +203,8 @@ func TestAnOutageKeepsTheOrderAndDelaysNoOtherReceiver(t *testing.T) {
 		time.Sleep(time.Minute)
 		r.want("bad", story)
 		r.stop()
-		if len(r.Trouble()) > 0 || count(r.metrics.sent, "webhook") != 6 || count(r.metrics.failed, "webhook") < 100 || count(r.metrics.dropped, "webhook") > 0 {
-			t.Errorf("trouble %v, sent %d, failed %d", r.Trouble(), count(r.metrics.sent, "webhook"), count(r.metrics.failed, "webhook"))
+		if len(r.Trouble()) > 0 || count(r.metrics.sent) != 6 || count(r.metrics.failed) < 100 || count(r.metrics.dropped) > 0 {
+			t.Errorf("trouble %v, sent %d, failed %d", r.Trouble(), count(r.metrics.sent), count(r.metrics.failed))
 		}
 		if logs := r.logs.String(); strings.Count(logs, "\n") != 2 || strings.Contains(logs, "SECRET") {
 			t.Errorf("logged:\n%s", logs)
@@ -230,7 +230,7 @@ func TestAFullQueueStillEndsRight(t *testing.T) {
 		if fmt.Sprint(last) != "map[master_down:resolved no_standby:firing roster_full:resolved stale_dns:resolved]" {
 			t.Errorf("the receiver believes %v", last)
 		}
-		if dropped := count(r.metrics.dropped, "webhook"); len(got) != maxQueued+2 || len(got)+dropped != 2*maxQueued+5 {
+		if dropped := count(r.metrics.dropped); len(got) != maxQueued+2 || len(got)+dropped != 2*maxQueued+5 {
 			t.Errorf("%d were sent, and %d dropped", len(got), dropped)
 		}
 	})
@@ -247,7 +247,7 @@ func TestARefusedBodyHoldsNothingUpAndRetryAfterIsHeeded(t *testing.T) {
 		r.want("hook", "")
 		time.Sleep(time.Second)
 		r.want("hook", "-master_down")
-		if dropped := count(r.metrics.dropped, "webhook"); dropped != 1 {
+		if dropped := count(r.metrics.dropped); dropped != 1 {
 			t.Errorf("%d were dropped", dropped)
 		}
 	})

@@ -127,6 +127,14 @@ func TestAMinionsTextStaysTextInAChat(t *testing.T) {
 	}
 }
 
+func TestAMinionsTextStaysTextThroughAlertmanager(t *testing.T) {
+	f := finding(findings.NoisyPeer)
+	f.Subject, f.Message = "<!channel>", "<!channel> holds 200 connections"
+	if body := fmt.Sprint(alertmanagerBody([]alert{settings{}.alert(f)}, time.Now())); strings.Contains(body, "<") {
+		t.Errorf("got %s", body)
+	}
+}
+
 func TestAlertmanagerIsGivenAnEnd(t *testing.T) {
 	cfg, now := routes(), time.Now().Add(time.Hour)
 	cfg.Labels = map[string]string{"site": "ams", "team": "all"}

@@ -150,6 +150,7 @@ func (b *broadcast) move(subscribers []*subscriber, to *master, since, now time.
 	for i, s := range subscribers {
 		outlets[i] = b.joined[s]
 	}
+	b.returning.tookOver(to, since, now)
 	if to != nil && b.config.Identity != nil && b.config.Identity.SignInAhead {
 		to.doubtKey() // a standby may have rotated its key unseen
 		b.chilled(to)
@@ -164,9 +165,13 @@ func (b *broadcast) move(subscribers []*subscriber, to *master, since, now time.
 	b.wake()
 }
 
-func (b *broadcast) signingIn(id string) {
-	b.returning.cross(id)
-	b.hub.SigningIn(id)
+func (b *broadcast) signingIn(id string) { b.hub.SigningIn(id) }
+
+func (b *broadcast) signedIn(m *master, r *request, accepted bool, now time.Time) {
+	if accepted {
+		b.returning.cross(r.MinionID)
+	}
+	b.outlets.signedIn(m, r, accepted, now)
 }
 
 func (b *broadcast) tick(now time.Time) {

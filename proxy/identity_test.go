@@ -207,3 +207,28 @@ func TestAFailingFileServerIsReportedAndItsMasterKept(t *testing.T) {
 	want(r, "it still serves", r.statusOf(a).Active && !r.statusOf(b).Active, true)
 	want(r, "requests reported", slices.ContainsFunc(reported[*report.Request](r, nil), func(e *report.Request) bool { return e.MinionID == self }), false)
 }
+
+func TestATCPMinionIsNeverNamedUnderAKeyThatHasBeenRotated(t *testing.T) {
+	r := newRig(t, config.TCP)
+	a, _ := twoKeyedMasters(r)
+	r.signedInAt(a, "web")
+	r.awaitHeard(a, "web", 1)
+	stale := encode(a.keys.sealed(fields{"id": "db", "tok": "token"}))
+	a.keys.rotate(false)
+	a.cut(true)
+	r.awaitHeard(a, "web", 2)
+
+	r.connect(publishPort, origin{}).write(encode(fields{}), stale)
+	r.awaitHeard(a, "db", 1)
+}
+
+func TestOneLostSignInOfTheIdentityClosesNoConnection(t *testing.T) {
+	r := newRig(t, config.TCP)
+	a, b := twoKeyedMasters(r)
+	web := r.signedInAt(a, "web")
+	b.keys.ignore.Store(1)
+	a.kill()
+	r.awaitHeard(b, "web", 1)
+	r.until("the master to have its subscriber", func() bool { return b.named() == 1 })
+	web.getsJob(b)
+}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/saltweir/saltweir/internal/config"
 	"github.com/saltweir/saltweir/internal/envelope"
@@ -43,6 +44,8 @@ func (r *rig) withIdentity() *config.Identity {
 
 // keyring is a scripted master's cryptography.
 type keyring struct {
+	ignore atomic.Int32 // so many of the identity's requests
+
 	mu      sync.Mutex
 	aes     string
 	pending bool     // it does not accept the identity

@@ -34,13 +34,21 @@ type named struct {
 	pause    time.Duration
 }
 
-// recognise reads a relay's name, if the key of one of the pool's masters opens it.
-func (r *relays) recognise(rl *relay) *named {
+// keys returns every key that a minion of the pool is known to have been given lately.
+func (r *relays) keys() (keys []*saltcrypt.Crypticle) {
 	for _, mb := range r.members {
-		if mb.standing == nil || mb.standing.session == nil {
-			continue
+		if s := mb.standing; s != nil && s.session != nil {
+			if keys = append(keys, s.session.Shared); s.former != nil {
+				keys = append(keys, s.former)
+			}
 		}
-		key := mb.standing.session.Shared
+	}
+	return keys
+}
+
+// recognise reads a relay's name, if one of keys opens it.
+func (r *relays) recognise(rl *relay, keys ...*saltcrypt.Crypticle) *named {
+	for _, key := range keys {
 		if name, ok := identity.ReadName(r.tcp.Envelope(rl.frame), key); ok {
 			return &named{Name: name, key: key}
 		}
@@ -49,18 +57,23 @@ func (r *relays) recognise(rl *relay) *named {
 }
 
 // adopt takes a relay whose name has just been read under the hub's pacing. It
-// reports whether the minion holds a key other than its master's.
-func (r *relays) adopt(s *subscriber, rl *relay) (misplaced bool) {
+// strands one that may hold a key other than its master's, and reports that.
+// If that key has only just been learnt, it is not in doubt.
+func (r *relays) adopt(s *subscriber, rl *relay, justLearnt bool) (stranded bool) {
+	cold := false
 	if s.master != nil {
-		key, _ := s.master.sharedKey()
-		misplaced = key != nil && !key.Equal(rl.named.key)
+		key, coming := s.master.sharedKey()
+		cold = key != nil && !key.Equal(rl.named.key)
+		stranded = cold || coming && !justLearnt
 	}
-	rl.frame, rl.named.outlet = nil, r.hub.Join(s.peer.Conn, s.id, s.master.String(), misplaced)
-	if misplaced {
+	rl.frame, rl.named.outlet = nil, r.hub.Join(s.peer.Conn, s.id, s.master.String(), cold)
+	if cold {
 		r.chilled(s.master)
+	}
+	if stranded {
 		r.strand(rl)
 	}
-	return misplaced
+	return stranded
 }
 
 // cannotBeStray reports whether s has left, or its name is sure to be said under its master's key.
@@ -143,16 +156,16 @@ func (r *relays) forgetUnheard(id string, done func(*subscriber) bool) {
 }
 
 // keyed reads the names that came before their key, and moves on those that waited for one.
-func (r *relays) keyed(now time.Time) {
+func (r *relays) keyed(from *master, learnt *saltcrypt.Crypticle, now time.Time) {
 	for s, rl := range r.joined {
-		if rl.named != nil {
+		if rl.named != nil || learnt == nil {
 			continue
 		}
-		if rl.named = r.recognise(rl); rl.named != nil {
+		if rl.named = r.recognise(rl, learnt); rl.named != nil {
 			r.rename(s, rl.named.ID, now)
-			r.adopt(s, rl)
+			r.adopt(s, rl, s.master == from)
 		}
 	}
 	r.mend(now)
-	r.outlets.keyed(now)
+	r.outlets.keyed(from, learnt, now)
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/saltweir/saltweir/internal/identity"
+	"github.com/saltweir/saltweir/internal/saltcrypt"
 	"github.com/saltweir/saltweir/proxy/internal/fanout"
 )
 
@@ -70,7 +71,7 @@ func (o *outlets) rekey(m *master) {
 	o.chilled(m)
 }
 
-func (o *outlets) keyed(now time.Time) {
+func (o *outlets) keyed(_ *master, _ *saltcrypt.Crypticle, now time.Time) {
 	o.signInAhead(now)
 	o.wake()
 }

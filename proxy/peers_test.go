@@ -155,7 +155,9 @@ func (m *scriptedMaster) serveRequests(w wire) {
 		switch load := pack.Value(body).Get("load"); {
 		case err != nil:
 		case pack.Value(body).Get("id").Is(self) || load.Get("id").Is(self):
-			w.write(route, m.keys.answer(load))
+			if m.keys.ignore.Add(-1) < 0 {
+				w.write(route, m.keys.answer(load))
+			}
 		case load.Get("saltweir") == nil:
 			m.requests <- received{body, func(reply []byte) { w.write(route, reply) }}
 		case !m.mute.Load():

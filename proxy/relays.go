@@ -127,18 +127,18 @@ func (r *relays) admit(peer *gate.Peer, rl *relay) *subscriber {
 	r.mu.Lock()
 	defer r.unlock()
 	frame := rl.frame
-	if rl.named = r.recognise(rl); rl.named != nil {
+	if rl.named = r.recognise(rl, r.keys()...); rl.named != nil {
 		peer.MinionID = rl.named.ID
 	}
 	now := time.Now()
 	s := r.join(peer, now)
 	r.joined[s] = rl
-	misplaced := rl.named != nil && r.adopt(s, rl)
+	stranded := rl.named != nil && r.adopt(s, rl, false)
 	if s.master == nil {
 		return s
 	}
 	r.dismiss(slices.DeleteFunc(r.strays.subscribed(s, now), r.cannotBeStray))
-	if !misplaced {
+	if !stranded {
 		r.attach(s, rl, frame)
 	}
 	return s
@@ -284,6 +284,9 @@ func (r *relays) mend(now time.Time) {
 			case !lost:
 				continue
 			case rl.named != nil:
+				if _, coming := s.master.sharedKey(); alone && !coming {
+					s.master.doubtKey() // it may have been rotated unseen
+				}
 				r.strand(rl)
 			case alone:
 				s.peer.Conn.Abort(errMoved) // which must not shut the port for the rest

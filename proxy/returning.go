@@ -50,6 +50,19 @@ func (r *returning) cross(id string) bool {
 	return awaited
 }
 
+// tookOver notes from when m's publishes count: the same as for the minions that were there at the change.
+func (r *returning) tookOver(m *master, since, now time.Time) {
+	if r == nil || m == nil {
+		return
+	}
+	if oldest := now.Add(-fanout.ReplayWindow); since.Before(oldest) {
+		since = oldest
+	}
+	if _, known := r.serving[m]; !known {
+		r.serving[m] = since
+	}
+}
+
 // keeps reports whether some minion may yet be given what m publishes now.
 func (b *broadcast) keeps(m *master) bool {
 	return b.returning != nil && (b.served == nil || slices.Contains(b.serving, m))
@@ -60,9 +73,7 @@ func (b *broadcast) catchUp(now time.Time) {
 	r := b.returning
 	maps.DeleteFunc(r.serving, func(m *master, _ time.Time) bool { return !slices.Contains(b.serving, m) })
 	for _, m := range b.serving {
-		if _, known := r.serving[m]; !known {
-			r.serving[m] = now.Add(-fanout.ReplayWindow) // as for those who were there at the change
-		}
+		r.tookOver(m, b.reported.Time, now)
 	}
 	over := now.After(r.until)
 	for s, subscribed := range r.late {

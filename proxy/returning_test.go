@@ -37,8 +37,11 @@ func TestOnlyAMinionThatStayedGetsWhatItMissedAndOnlyOnce(t *testing.T) {
 	r, m := missed(t, time.Hour, "stayed", "restarted", "still away")
 	want(r, "the outcome", reported[*report.Publish](r, nil)[0].Outcome, report.Kept)
 
-	r.ask(signIn("restarted"))
-	m.expect(signIn("restarted")).reply(accepted("key", publishPort))
+	for id, reply := range map[string][]byte{"restarted": accepted("key", publishPort), "stayed": encode(fields{"load": fields{"ret": false}})} {
+		signer := r.ask(signIn(id))
+		m.expect(signIn(id)).reply(reply)
+		signer.expect(reply)
+	}
 	stayed := r.comeBack("stayed")
 	stayed.expectJobs("first", "second")
 	others := []peer{r.subscriber("restarted", origin{}), r.subscriber("stranger", origin{}), r.subscriber("stayed", origin{})}

@@ -15,6 +15,8 @@ import (
 
 const (
 	signInTime = 5 * time.Second // a minion's patience
+	// To give up on a master that is only busy would send it a tcp fleet's sign-ins.
+	signInTries = 3
 	// Each sign-in fires an event on the master, so they are few: for a key that
 	// is refused, as often as a minion's at first, and then fewer.
 	renewEvery  = 10 * time.Minute
@@ -27,6 +29,11 @@ const (
 	deepProbeTime  = 30 * time.Second
 	// maxChecked bounds the publishes that are checked before they are forwarded.
 	maxChecked = 64 << 10
+)
+
+var (
+	errDown   = errors.New("it is down")
+	errNoRoom = errors.New("too many requests wait for it")
 )
 
 // standing is what saltweir's identity has of one master.
@@ -130,18 +137,17 @@ func (m *master) signIn(ctx context.Context) (accepted bool) {
 	doubts := s.doubts
 	m.proxy.unlock()
 
-	ctx, cancel := context.WithTimeout(ctx, signInTime)
-	defer cancel()
-	session, err := m.proxy.identity.SignIn(ctx, m.exchange)
+	session, err := m.proxy.identity.SignIn(ctx, m.insist)
 
 	m.proxy.mu.Lock()
 	defer m.proxy.unlock()
 	s.settled = doubts
+	var learnt *saltcrypt.Crypticle
 	var failure *identity.Failure
 	switch {
 	case err == nil:
 		s.status.State, s.status.Detail = report.IdentityAccepted, ""
-		m.learn(session)
+		learnt = m.learn(session)
 	case errors.As(err, &failure):
 		s.status.State, s.status.Detail, s.status.DeepProbe = failure.State, failure.Detail, ""
 		s.session = nil
@@ -152,17 +158,18 @@ func (m *master) signIn(ctx context.Context) (accepted bool) {
 		}
 	}
 	for _, pl := range m.pools {
-		pl.publisher.keyed(time.Now())
+		pl.publisher.keyed(m, learnt, time.Now())
 	}
 	return err == nil
 }
 
-func (m *master) learn(session *identity.Session) {
+// learn returns the session's key, unless that was known.
+func (m *master) learn(session *identity.Session) *saltcrypt.Crypticle {
 	s := m.standing
 	old := s.session
 	s.session = session
 	if old != nil && old.Shared.Equal(session.Shared) {
-		return
+		return nil
 	}
 	if old != nil {
 		s.former = old.Shared
@@ -170,6 +177,21 @@ func (m *master) learn(session *identity.Session) {
 	if m.proxy.secrets {
 		m.proxy.report(&report.SharedKey{Master: m.name, Key: session.Shared})
 	}
+	return session.Shared
+}
+
+// insist is exchange, tried again while m is live.
+func (m *master) insist(ctx context.Context, body []byte) (reply []byte, err error) {
+	for range signInTries {
+		try, cancel := context.WithTimeout(ctx, signInTime)
+		if reply, err = m.exchange(try, body); errors.Is(err, errNoRoom) {
+			<-try.Done()
+		}
+		if cancel(); err == nil || errors.Is(err, errDown) || ctx.Err() != nil {
+			break
+		}
+	}
+	return reply, err
 }
 
 // exchange sends m a request of the identity's. It takes its turn among those
@@ -191,11 +213,11 @@ func (m *master) enqueue(r *request) error {
 	m.proxy.mu.Lock()
 	defer m.proxy.unlock()
 	if !m.live() || len(m.pools) == 0 {
-		return errors.New("it is down")
+		return errDown
 	}
 	r.pool, r.ticket = m.pools[0], r.newTicket()
-	if err := m.queue.Add(&r.ticket); err != nil {
-		return err
+	if m.queue.Add(&r.ticket) != nil {
+		return errNoRoom
 	}
 	m.dispatch(time.Now())
 	return nil

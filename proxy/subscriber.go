@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/saltcrypt"
 	"github.com/saltweir/saltweir/proxy/internal/gate"
 )
 
@@ -28,8 +29,8 @@ type publisher interface {
 	move(subscribers []*subscriber, to *master, since, now time.Time)
 	// rekey says that m's minions must sign in again.
 	rekey(m *master)
-	// keyed says that a sign-in of the identity has ended.
-	keyed(now time.Time)
+	// keyed says that a sign-in of the identity to m has ended, with the key that it has learnt if that is news.
+	keyed(m *master, learnt *saltcrypt.Crypticle, now time.Time)
 	// signingIn says that a sign-in has arrived.
 	signingIn(id string)
 	// signedIn says that m has answered the sign-in r.

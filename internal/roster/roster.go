@@ -36,7 +36,7 @@ type Roster struct {
 	mu       sync.Mutex
 	minions  map[string]*minion // verified, or subscribed just now
 	subs     map[uint64]*subscription
-	unread   map[place]int // tcp subscriptions whose id saltweir has no key to read
+	unread   map[place]unread // tcp subscriptions whose id saltweir has no key to read
 	counts   Counts
 	added    []*minion // verified, and not yet in the index
 	unsaved  []*minion
@@ -56,6 +56,7 @@ type minion struct {
 	verified bool // a master is known to have accepted it; only then is it in the roster
 	presence presence
 	subs     []*subscription
+	left     time.Duration // when a subscription of it last ended
 
 	facts
 	shownPresent bool
@@ -85,6 +86,11 @@ type place struct {
 	address netip.Addr
 }
 
+type unread struct {
+	count  int
+	newest time.Duration // when it opened
+}
+
 type subscription struct {
 	serial  uint64
 	minion  *minion // nil if it gave no id
@@ -103,7 +109,7 @@ func New(opts Options, stored store.Contents) *Roster {
 		opts:    opts,
 		minions: make(map[string]*minion, len(stored[store.Roster])),
 		subs:    map[uint64]*subscription{},
-		unread:  map[place]int{},
+		unread:  map[place]unread{},
 		cloned:  map[*minion]struct{}{},
 	}
 	for id, f := range store.Records[facts](stored, store.Roster) {
@@ -220,7 +226,8 @@ func (r *Roster) subscribe(id string, e *report.Subscription) {
 	if id == "" {
 		r.counts.Unnamed++
 		if s.unread = e.Transport == config.TCP; s.unread {
-			r.unread[place{s.pool, s.address}]++
+			at := place{s.pool, s.address}
+			r.unread[at] = unread{r.unread[at].count + 1, r.clock}
 		}
 		return
 	}
@@ -242,7 +249,9 @@ func (r *Roster) unsubscribe(s *subscription) {
 	if m == nil {
 		r.counts.Unnamed--
 		if at := (place{s.pool, s.address}); s.unread {
-			if r.unread[at]--; r.unread[at] == 0 {
+			if u := r.unread[at]; u.count > 1 {
+				r.unread[at] = unread{u.count - 1, u.newest}
+			} else {
 				delete(r.unread, at)
 			}
 		}
@@ -252,7 +261,7 @@ func (r *Roster) unsubscribe(s *subscription) {
 	m.subs[s.slot] = m.subs[last]
 	m.subs[s.slot].slot = s.slot
 	m.subs[last], m.subs = nil, m.subs[:last]
-	s.slot = -1
+	s.slot, m.left = -1, r.clock
 
 	graceBegan := m.presence.leave(s.settled, r.clock, r.opts.Grace)
 	switch {
@@ -270,8 +279,12 @@ func (r *Roster) unsubscribe(s *subscription) {
 }
 
 // mayBeUnread reports whether m may be subscribed without its id being known,
-// as when a master refuses saltweir's identity.
-func (r *Roster) mayBeUnread(m *minion) bool { return r.unread[place{m.Pool, m.Address}] > 0 }
+// as when a master refuses saltweir's identity. A subscription that is much
+// older than the end of m's own is another minion's.
+func (r *Roster) mayBeUnread(m *minion) bool {
+	u, ok := r.unread[place{m.Pool, m.Address}]
+	return ok && u.newest >= m.left-cloneAfter
+}
 
 // maxListed bounds the subscriptions of one id that are looked at, since a peer
 // can open thousands under it.

@@ -369,4 +369,13 @@ func TestATCPMinionWhoseIDCannotBeReadIsNotCalledLost(t *testing.T) {
 	if !slices.Equal(w.changes, []string{"-web"}) {
 		t.Errorf("once nothing is subscribed from its address, got %v, want web lost", w.changes)
 	}
+
+	unread.Serial, unread.Open = 101, true
+	w.Report(&unread)
+	leave = w.join("neighbour")
+	w.wait(120)
+	leave()
+	if w.wait(16); !slices.Equal(w.changes, []string{"-neighbour"}) {
+		t.Errorf("beside an older subscription, got %v, want the neighbour lost", w.changes)
+	}
 }

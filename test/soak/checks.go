@@ -101,7 +101,7 @@ func (l *ledger) checkReturns(v *verdict, s setup, id string, now time.Time) {
 		}
 		e, t := lost.explain()
 		switch {
-		case e != nil && (!lost.until.IsZero() || e == minionAway):
+		case e != nil && !lost.until.IsZero():
 			v.excuse(e, t)
 		case lost.until.IsZero() && now.Sub(j.asked) < 2*patience, now.Sub(lost.until) < straggling:
 			v.pending++

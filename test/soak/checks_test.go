@@ -113,12 +113,24 @@ func TestVerdicts(t *testing.T) {
 			s.trouble(saltweirGone, "", 1, 2)
 		}},
 		{name: "a return of a stopped minion", excuse: minionAway, tell: func(s *story) {
-			s.run("a", 1)
+			s.web.gaveUp[s.run("a", 1)] = at(1.6)
 			s.trouble(minionGone, "web", 1.5, 2)
 		}},
-		{name: "a return long before its minion stopped", violation: "no master got", tell: func(s *story) {
-			s.run("a", 1)
-			s.trouble(minionGone, "web", 200, 201)
+		{name: "a return given up before its minion stopped", violation: "no master got", tell: func(s *story) {
+			s.web.gaveUp[s.run("a", 1)] = at(10)
+			s.trouble(minionGone, "web", 11, 12)
+		}},
+		{name: "a return meets two changes", violation: "no master got", tell: func(s *story) {
+			s.web.gaveUp[s.run("a", 1)] = at(10)
+			for _, second := range []float64{0, 2, 3, 11} {
+				s.trouble(failover, "a", second, second)
+			}
+		}},
+		{name: "a return meets three", excuse: triesSpent, tell: func(s *story) {
+			s.web.gaveUp[s.run("a", 1)] = at(10)
+			for _, second := range []float64{2, 3, 4} {
+				s.trouble(failover, "a", second, second)
+			}
 		}},
 		{name: "a job just after a restart", excuse: saltweirRestart, tell: func(s *story) {
 			s.trouble(saltweirGone, "", 0, 1)

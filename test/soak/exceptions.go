@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"slices"
 	"time"
 )
@@ -39,9 +38,7 @@ const (
 var (
 	minionAway = &exception{"its minion was stopped, or cut off", func(l loss) *trouble {
 		if !l.ran.IsZero() {
-			return first(l.find(l.minion, minionGone), func(t *trouble) bool {
-				return t.overlaps(l.ran, cmp.Or(l.until, l.ran.Add(returning)))
-			})
+			return first(l.find(l.minion, minionGone), func(t *trouble) bool { return !l.until.IsZero() && t.overlaps(l.until, l.until) })
 		}
 		return l.gapAt(l.find(l.minion, minionGone, minionCut), reconnecting)
 	}}
@@ -72,9 +69,17 @@ var (
 	overtaken = &exception{"overtaken by a planned move", func(l loss) *trouble {
 		return l.leftBehind(plannedMove)
 	}}
+	triesSpent = &exception{"each try of a return met another change", func(l loss) *trouble {
+		changes := append(l.find("", failover, plannedMove, saltweirGone), l.find(l.minion, minionCut)...)
+		changes = slices.DeleteFunc(changes, func(t *trouble) bool { return !t.overlaps(l.ran, l.until) })
+		if l.ran.IsZero() || len(changes) < minionPatience.ReturnTries {
+			return nil
+		}
+		return changes[0]
+	}}
 	stateLost = &exception{"presence repeated after a restart with a full disk", nil}
 
-	exceptions = []*exception{minionAway, masterLost, saltweirRestart, tcpReconnect, tcpRenaming, overtaken, stateLost}
+	exceptions = []*exception{minionAway, masterLost, saltweirRestart, tcpReconnect, tcpRenaming, overtaken, triesSpent, stateLost}
 )
 
 func (l loss) explain() (*exception, *trouble) {

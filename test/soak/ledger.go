@@ -145,16 +145,16 @@ func (l *ledger) announced(id string) bool {
 	return false
 }
 
-// backlog returns the most jobs that one minion has run since t and is still trying to return.
+// backlog returns the most jobs that one minion ran before t and is still trying to return.
 func (l *ledger) backlog(t time.Time) (most int) {
 	defer hold(&l.mu)()
 	for _, a := range l.minions {
 		n := 0
 		for _, r := range slices.Backward(a.runs) {
-			if r.at.Before(t) {
+			if t.Sub(r.at) > returning {
 				break
 			}
-			if !a.returned[r.jid] && a.gaveUp[r.jid].IsZero() {
+			if r.at.Before(t) && !a.returned[r.jid] && a.gaveUp[r.jid].IsZero() {
 				n++
 			}
 		}

@@ -27,7 +27,7 @@ type minion struct {
 
 // minionPatience is stock, but for shorter waits. saltweir's own are fixed, so they cannot be much shorter.
 var minionPatience = fleet.Patience{
-	SignIn: 3 * time.Second, SignInTries: 7, Return: 3 * time.Second, ReturnTries: 3,
+	SignIn: 3 * time.Second, SignInTries: 7, Return: 4 * time.Second, ReturnTries: 3,
 	Request: 3 * time.Second, Acceptance: time.Second, Reconnect: 100 * time.Millisecond,
 }
 
@@ -57,7 +57,15 @@ func (m *minion) start() {
 func (m *minion) stop() {
 	m.rig.ledger.write(m.id, func(a *account) { a.unsubscribe(time.Now()) })
 	m.end()
-	m.rig.ledger.write(m.id, func(a *account) { a.unsubscribe(time.Now()) })
+	m.rig.ledger.write(m.id, func(a *account) {
+		now := time.Now()
+		a.unsubscribe(now)
+		for _, r := range a.runs {
+			if !a.returned[r.jid] && a.gaveUp[r.jid].IsZero() {
+				a.gaveUp[r.jid] = now
+			}
+		}
+	})
 }
 
 // runErrands makes requests that are large enough for a leak of them to show.

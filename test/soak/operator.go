@@ -22,7 +22,7 @@ func (r *rig) operate(ctx context.Context) error {
 	every := r.world.pace().jobs
 	for pause(ctx, every/2+time.Duration(random.Int64N(int64(every)))) && r.idle.pass(ctx) {
 		asked := time.Now()
-		if r.ledger.backlog(asked.Add(-patience/4)) > maxBacklog {
+		if r.ledger.backlog(asked) > maxBacklog {
 			continue
 		}
 		if pool, err := r.saltweir.pool(); err == nil {

@@ -42,7 +42,8 @@ func (o options) runParts(ctx context.Context, setups []setup) ([]tally, error) 
 	for i, part := range parts {
 		cmd := exec.CommandContext(ctx, self, append(slices.Clone(os.Args[1:]), "-seed", fmt.Sprint(o.seed), "-dir", o.dir, "-part", part)...)
 		cmd.Stdout, cmd.Stderr = &outputs[i], os.Stderr
-		cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
+		// Linux shares time out by session, so a compiler in this one then cannot starve a rig.
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGTERM}
 		cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 		running.Go(func() {
 			if err := cmd.Run(); err != nil {

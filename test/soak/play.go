@@ -84,7 +84,7 @@ func (o *outcome) check() {
 	}
 }
 
-// recover waits until every minion has returned a new job, and there is a standby.
+// recover waits until every minion has returned a new job and the old ones, and there is a standby.
 func (r *rig) recover() {
 	r.sleep(0)
 	since := time.Now()
@@ -92,6 +92,9 @@ func (r *rig) recover() {
 		if silent := r.ledger.silentSince(since); len(silent) > 0 {
 			r.enableAll()
 			return fmt.Sprintf("a return from %s", strings.Join(silent, ", "))
+		}
+		if n := r.ledger.backlog(since); n > 0 {
+			return fmt.Sprintf("returns: %d that one minion has neither made nor given up", n)
 		}
 		if pool := r.enableAll(); serving(pool) < 2 {
 			return fmt.Sprintf("a standby to be up: %+v", pool.Masters)

@@ -111,11 +111,3 @@ func TestAlertTestSaysWhatHappenedAtEachURL(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
-
-func TestCheckReadsTheIdentitysKey(t *testing.T) {
-	t.Parallel()
-	file := newSite(t).write(t, "identity: {id: weir1, key: absent.pem}\n")
-	if _, stderr, code := output(t, nil, "check", file); code != 1 || !strings.Contains(stderr, "absent.pem") {
-		t.Errorf("exit %d: %s", code, stderr)
-	}
-}

@@ -13,6 +13,7 @@ import (
 	"github.com/saltweir/saltweir/internal/console"
 	"github.com/saltweir/saltweir/internal/identity"
 	"github.com/saltweir/saltweir/internal/notify"
+	"github.com/saltweir/saltweir/internal/unseal"
 )
 
 // checked is check's JSON, so its field names are a promise.
@@ -67,7 +68,7 @@ contacts nothing; doctor does that. Exits with 1 if the file is bad.`,
 	return cmd
 }
 
-// loadChecked also reads the files that the config names for the admin port and the identity.
+// loadChecked also reads the files that the config names for the admin port, the identity and session keys.
 func loadChecked(file string, flags config.Flags) (config.Config, error) {
 	cfg, err := loadConfig(file, flags)
 	if err != nil {
@@ -78,7 +79,7 @@ func loadChecked(file string, flags config.Flags) (config.Config, error) {
 			return cfg, err
 		}
 	}
-	return cfg, cmp.Or(admin.CheckWebConfig(cfg.AdminWebConfig), notify.Check(cfg.Alerts))
+	return cfg, cmp.Or(admin.CheckWebConfig(cfg.AdminWebConfig), notify.Check(cfg.Alerts), unseal.Check(cfg))
 }
 
 func masterNames(pool config.Pool) (names []string) {

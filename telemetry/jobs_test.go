@@ -129,3 +129,11 @@ func TestDocsListEverySpanAndAttributeOfAJob(t *testing.T) {
 	wantDocumented(t, "Spans of jobs", spans)
 	wantDocumented(t, "Attributes of jobs", attributes)
 }
+
+func TestAnUnheardJobIsNoErrorWhereThereIsNoMinionAtAll(t *testing.T) {
+	receiver := collect(t, "http/protobuf")
+	newRig(t).play(&report.Publish{Outcome: report.NoMinions}, &report.Publish{Outcome: report.NoMinions, Deserted: true})
+	if spans := receiver.Spans(); len(spans) != 2 || spans[0].Status != "error" || spans[1].Status != "unset" {
+		t.Errorf("the spans are %+v", spans)
+	}
+}

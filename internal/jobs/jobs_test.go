@@ -250,3 +250,18 @@ func TestAJobIsUnheardUntilSomeMasterDeliversIt(t *testing.T) {
 		}
 	}
 }
+
+func TestThePassiveHostOfAPairStaysOutOfATraceUntilItTakesOver(t *testing.T) {
+	passive := newRig(both)
+	p := &report.Publish{Pool: "a", Received: start, Outcome: report.NoMinions, Deserted: true}
+	passive.Published(p, &Publish{Job: report.Job{JID: jid, Function: "state.apply"}})
+	passive.Flush()
+	trace := newRig(both).publish("a", jid, "state.apply", Publish{}).Place.Trace
+	if p.Place.Trace == trace || len(passive.parts) > 0 || passive.samples(t)["jobs_total state.apply a"] != 0 {
+		t.Errorf("the passive host has put the job at %+v, with %v, or counted it", p.Place, passive.parts)
+	}
+	passive.answer("web1", jid, "state.apply", time.Minute, 0)
+	if len(passive.returns) != 1 || passive.returns[0].Place.Trace != trace || passive.returns[0].Start != start {
+		t.Errorf("after a takeover its returns are %+v", passive.returns)
+	}
+}

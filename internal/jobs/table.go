@@ -101,9 +101,10 @@ type job struct {
 	sender      string // of its first return
 	seconded    bool   // by another sender
 
-	traces  *traces // nil until it is known whether the publish names a trace of Salt's
-	waiting []*report.Return
-	series  *series
+	traceparent string
+	traces      *traces // nil until it is known whether the publish names a trace of Salt's
+	waiting     []*report.Return
+	series      *series
 
 	rank    int
 	element *list.Element
@@ -131,7 +132,7 @@ func (t *Table) Published(p *report.Publish, load *Publish) {
 	j := t.find(load.JID, p.Pool, p.Received)
 	if j.publishes == 0 {
 		j.Job, j.start, j.startedBy = new(load.Job), p.Received, ByPublish
-		j.glob, j.list = load.Glob, load.List
+		j.glob, j.list, j.traceparent = load.Glob, load.List, load.Traceparent
 		size := len(j.glob)
 		for _, id := range j.list {
 			size += targetBytes + len(id)
@@ -144,12 +145,16 @@ func (t *Table) Published(p *report.Publish, load *Publish) {
 	j.publishes++
 
 	p.Job = j.Job
-	if j.traces == nil {
-		j.traces = newTraces(j.JID, load.Traceparent)
+	switch {
+	case j.traces != nil:
+		p.Place = new(t.place(j, publishSpans, p.Received))
+	case p.Deserted && p.Outcome == report.NoMinions:
+		// The saltweir that has the minions gives the job's trace its root, and counts it.
+		p.Place = new(lonePlace())
+	default:
+		j.traces = newTraces(j.JID, j.traceparent)
 		p.Place = new(j.traces.root())
 		t.begin(j)
-	} else {
-		p.Place = new(t.place(j, publishSpans, p.Received))
 	}
 	t.file(j)
 }
@@ -171,9 +176,6 @@ func (t *Table) Returned(r *report.Request, ret *Return) {
 		j.Job = &report.Job{JID: ret.JID, Function: ret.Function}
 		j.start, j.startedBy = startOf(ret.JID, r.Received)
 		j.master, j.sender = r.Master, r.MinionID
-		if t.opts.Keys.Identity {
-			t.unplaced[j] = struct{}{}
-		}
 	}
 	j.seconded = j.seconded || r.MinionID != j.sender
 	t.note(j, e)
@@ -181,7 +183,8 @@ func (t *Table) Returned(r *report.Request, ret *Return) {
 		t.emit(j, e)
 	} else {
 		j.waiting = append(j.waiting, e)
-		if t.waiting++; !t.opts.Keys.Identity || t.waiting > maxWaiting {
+		t.unplaced[j] = struct{}{}
+		if t.waiting++; !t.opts.Keys.Identity || j.publishes > 0 || t.waiting > maxWaiting {
 			t.doWithoutPublish(j)
 		}
 	}
@@ -237,12 +240,12 @@ func (t *Table) note(j *job, e *report.Return) {
 	}
 }
 
-// doWithoutPublish gives j a trace if it has none.
+// doWithoutPublish gives j a trace if returns wait for one.
 func (t *Table) doWithoutPublish(j *job) {
-	if j.traces != nil {
+	if len(j.waiting) == 0 {
 		return
 	}
-	j.traces = newTraces(j.JID, "")
+	j.traces = newTraces(j.JID, j.traceparent)
 	t.opts.Report(&report.JobPart{Job: j.Job, Place: j.traces.root(), Pool: j.pools[0], Number: 1, Start: j.start, End: j.firstSeen})
 	t.begin(j)
 }

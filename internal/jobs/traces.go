@@ -91,7 +91,7 @@ func childOf(parent report.Place) report.Place {
 	return report.Place{Job: parent.Job, Trace: parent.Trace, Span: newSpanID(), Parent: parent.Span}
 }
 
-// lonePlace is for a return that belongs to no published job.
+// lonePlace is for a span that belongs in no job's trace.
 func lonePlace() report.Place {
 	job := &report.JobTrace{ID: newTraceID(), Root: newSpanID()}
 	return report.Place{Job: job, Trace: job.ID, Span: job.Root}

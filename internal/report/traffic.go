@@ -119,6 +119,7 @@ type Publish struct {
 	Subscribers int // how many it was handed to, Paced included
 	Paced       int // how many of them get it only as the master signs minions in
 	Outcome     PublishOutcome
+	Deserted    bool   // its pool has no subscriber on any master, as on the passive host of a pair
 	Job         *Job   // if a key has opened it
 	Place       *Place // set with Job
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -252,6 +253,7 @@ func BenchmarkReturn(b *testing.B) {
 	}
 	b.SetBytes(int64(len(requests[0].Envelope)))
 	b.ReportAllocs()
+	before := cpuTime()
 	for i := 0; b.Loop(); i++ {
 		if i%len(requests) == 0 { // or every return would be a repeat
 			r.Jobs = jobs.New(jobs.Options{Keys: jobs.Keys{SessionKeys: true}, Report: r.opts.Named})
@@ -260,6 +262,14 @@ func BenchmarkReturn(b *testing.B) {
 			r.worker.round(r.now, false)
 		}
 	}
+	b.ReportMetric(float64(cpuTime()-before)/float64(b.N), "cpu-ns/op")
 	r.wantCount("request", "skipped", 0)
 	r.wantCount("request", "no_key", 0)
+}
+
+// cpuTime includes the garbage collector's.
+func cpuTime() int64 {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only for bad arguments
+	return usage.Utime.Nano() + usage.Stime.Nano()
 }

@@ -90,7 +90,7 @@ func (d *draft) publish(p *report.Publish) {
 		d.job(p.Job)
 		d.text("salt.pub.tgt_type", p.Job.TargetType)
 	}
-	if p.Outcome == report.NoMinions {
+	if p.Outcome == report.NoMinions && !p.Deserted {
 		d.fail(string(p.Outcome), "no minion listens to this master")
 	}
 }

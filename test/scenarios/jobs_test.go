@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/saltweir/saltweir/internal/jobs"
+	"github.com/saltweir/saltweir/internal/report"
 	"github.com/saltweir/saltweir/test/lab"
 	"github.com/saltweir/saltweir/test/otlp"
 )
@@ -45,6 +46,13 @@ func readJobs(t *testing.T, s *site, as *lab.Minion) *otlp.Receiver {
 	collector := otlp.Start(t)
 	s.proxy.Env = append(s.proxy.Env, "OTEL_EXPORTER_OTLP_ENDPOINT="+collector.HTTPEndpoint())
 	return collector
+}
+
+func (s *site) awaitKeyOf(m *lab.Master) {
+	s.lab.Eventually("saltweir's identity to sign in", func() bool {
+		identity := s.proxy.StatusOf(m).Identity
+		return identity != nil && identity.State == report.IdentityAccepted
+	})
 }
 
 func sessionsOf(m *lab.Master) string { return filepath.Join(m.Dir, "cache", "sessions") }
@@ -84,9 +92,7 @@ func TestOneTraceShowsAJobAndNoSecret(t *testing.T) {
 			l.Trace(s.minions[0].Process, s.minions[0].Settings, saltsOwn.HTTPEndpoint())
 		}
 		s.start()
-		l.Eventually("saltweir to read a publish", func() bool {
-			return s.proxy.Metric("saltweir_decryptions_total", `message="publish"`, `result="opened"`) > 0
-		})
+		s.awaitKeyOf(a)
 
 		job := a.Publish("*", "state.apply", "marked", `pillar={"given": "`+argumentMarker+`"}`)
 		var traceID string
@@ -237,6 +243,7 @@ func TestIdentityAloneReadsProtocol2(t *testing.T) {
 		s := newSite(l, 1, 1)
 		readJobs(t, s, s.minions[0])
 		s.start()
+		s.awaitKeyOf(s.masters[0])
 		job := s.awaitJob(s.masters[0].Publish([]string{"web1"}, "test.retcode", 3), 1)
 		if got := job.Returns[0]; job.TargetType != "list" || got.Minion != "web1" || got.Success || got.Retcode != 3 {
 			t.Errorf("the job is %+v", job)

@@ -130,7 +130,7 @@ func (b *broadcast) describe(m *master, d fanout.Delivery, outcome report.Publis
 	return &report.Publish{
 		Pool: b.settings.Name, Transport: b.settings.Transport, Master: m.name,
 		Received: d.Received, Duration: time.Since(d.Received), Bytes: len(d.Wire),
-		Subscribers: d.Subscribers, Paced: d.Paced, Outcome: outcome,
+		Subscribers: d.Subscribers, Paced: d.Paced, Outcome: outcome, Deserted: len(b.subscribers) == 0,
 	}
 }
 

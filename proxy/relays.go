@@ -353,7 +353,7 @@ func (r *relays) tick(now time.Time) {
 	for hash, t := range r.tallies {
 		if now.Sub(t.Received) > t.Duration+tallyTime {
 			done := t.Publish // without the payload
-			done.Outcome = r.publishOutcome(t.master, t.Subscribers)
+			done.Outcome, done.Deserted = r.publishOutcome(t.master, t.Subscribers), len(r.subscribers) == 0
 			r.reportSealed(&done, t.envelope)
 			delete(r.tallies, hash)
 		}

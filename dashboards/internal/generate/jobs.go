@@ -76,7 +76,8 @@ func jobs() board {
 			),
 			graphs(
 				traces("Latest jobs", "A job's trace has a span for each minion that has returned, as long as that minion took.", "saltweir.return", ""),
-				traces("Latest jobs that failed", "Jobs that failed on some minion, whose span is marked as an error.", "saltweir.return", "error=true"),
+				// Not error=true, by which Jaeger's memory store finds nothing.
+				traces("Latest jobs that failed", "Jobs that failed on some minion, whose span is marked as an error.", "saltweir.return", "saltweir.return.success=false"),
 			).under("Who returned, and who was slowest"),
 			graphs(
 				bars("Requests by command", "What minions asked of their masters during each bar.",

@@ -27,6 +27,7 @@ const (
 	BadLoad                    // a reply made it sign in and send again
 	Subscribed                 // it has opened a subscription, and on tcp has named itself
 	StrayReply                 // it got the reply to a request that was not its own
+	SigningIn                  // it has begun a sign-in
 	kinds
 )
 
@@ -34,7 +35,7 @@ func (k Kind) String() string {
 	return [kinds]string{
 		"started", "signed in", "sign-in timed out", "sign-in failed", "pending", "rejected", "disconnected", "published",
 		"publish lost", "publish refused", "job received", "job returned", "return lost", "timed out", "bad load",
-		"subscriptions", "stray reply",
+		"subscriptions", "stray reply", "signing in",
 	}[k]
 }
 

@@ -48,6 +48,7 @@ func (m *Minion) signIn(ctx context.Context) error {
 			}
 		}
 	}
+	m.report(SigningIn, "", nil)
 	switch a.err = m.authenticate(ctx); {
 	case a.err == nil:
 		m.report(SignedIn, "", nil)

@@ -99,6 +99,9 @@ func (l *ledger) checkReturns(v *verdict, s setup, id string, now time.Time) {
 			v.returned++
 			continue
 		}
+		if ran && lost.until.IsZero() && now.Sub(at) > patience {
+			lost.until = at.Add(returning) // a real minion does not always say that it has given up
+		}
 		e, t := lost.explain()
 		switch {
 		case e != nil && !lost.until.IsZero():

@@ -42,7 +42,7 @@ func (s *story) good(master string, second float64) string {
 }
 
 func (s *story) trouble(c cause, subject string, from, to float64) {
-	s.troubles = append(s.troubles, &trouble{c, subject, span{at(from), at(to)}})
+	s.troubles = append(s.troubles, &trouble{c, []string{subject}, span{at(from), at(to)}})
 }
 
 func (s *story) subscribed(from, to float64) {
@@ -51,6 +51,15 @@ func (s *story) subscribed(from, to float64) {
 
 func (s *story) event(kind journal.Type, second float64) {
 	s.events = append(s.events, journal.Entry{Type: kind, ID: "web", Time: at(second)})
+}
+
+func (s *story) missReplay() {
+	s.subscribed(0, 10)
+	s.event(arrived, 2.1)
+	s.trouble(saltweirGone, "", 10, 11)
+	s.publish("a", 11.5)
+	s.subscribed(12, 20)
+	s.good("a", 13)
 }
 
 const arrived, lost = journal.MinionNew, journal.MinionLost
@@ -120,6 +129,16 @@ func TestVerdicts(t *testing.T) {
 			s.web.gaveUp[s.run("a", 1)] = at(10)
 			s.trouble(minionGone, "web", 11, 12)
 		}},
+		{name: "no master is up", excuse: noMaster, tell: func(s *story) {
+			s.web.gaveUp[s.run("a", 1)] = at(20)
+			s.trouble(masterGone, "b", 0, 10)
+			s.trouble(masterMute, "a", 1.5, 30)
+		}},
+		{name: "for less than one try", violation: "no master got", tell: func(s *story) {
+			s.web.gaveUp[s.run("a", 1)] = at(20)
+			s.trouble(masterGone, "b", 0, 3)
+			s.trouble(masterMute, "a", 1.5, 30)
+		}},
 		{name: "a return meets two changes", violation: "no master got", tell: func(s *story) {
 			s.web.gaveUp[s.run("a", 1)] = at(10)
 			for _, second := range []float64{0, 2, 3, 11} {
@@ -132,11 +151,17 @@ func TestVerdicts(t *testing.T) {
 				s.trouble(failover, "a", second, second)
 			}
 		}},
-		{name: "a job just after a restart", excuse: saltweirRestart, tell: func(s *story) {
+		{name: "a job in a restart", excuse: saltweirRestart, tell: func(s *story) {
 			s.trouble(saltweirGone, "", 0, 1)
-			s.publish("a", 1.5)
+			s.publish("a", 0.5)
 			s.good("a", 2)
 		}},
+		{name: "one just after it is replayed", violation: "never got", tell: (*story).missReplay},
+		{name: "but not to a minion that signs in first", excuse: notReplayed, tell: func(s *story) {
+			s.missReplay()
+			s.web.signIns = []span{{at(11.1), at(11.3)}}
+		}},
+		{name: "nor on tcp", excuse: saltweirRestart, tell: func(s *story) { s.missReplay(); s.transport = config.TCP }},
 		{name: "a restart excuses nothing once the minion is back", violation: "never got", tell: func(s *story) {
 			s.trouble(saltweirGone, "", 0, 1)
 			s.good("a", 1.5)
@@ -195,6 +220,7 @@ func TestVerdicts(t *testing.T) {
 			s := &story{ledger: newLedger()}
 			s.enrol("web", false)
 			s.web = s.minions["web"]
+			s.masters = []string{"a", "b"}
 			c.tell(s)
 			v := s.judge(s.setup, at(1000))
 			if got := strings.Join(v.violations, "\n"); (got == "") != (c.violation == "") || !strings.Contains(got, c.violation) {

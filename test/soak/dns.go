@@ -8,7 +8,7 @@ import (
 	"github.com/miekg/dns"
 )
 
-const mastersName = "salt.soak.test"
+const mastersName, laneName = "salt.soak.test", "own.soak.test"
 
 type dnsTrouble string
 
@@ -20,12 +20,12 @@ const (
 
 var dnsTroubles = []dnsTrouble{dnsSilent, dnsFailing, dnsEmpty}
 
-// nameServer knows mastersName and nothing else. It is the only one that saltweir asks.
+// nameServer knows only the names that it is given. It is the only one that saltweir asks.
 type nameServer struct {
 	conn net.PacketConn
 
 	mu        sync.Mutex // guards the rest
-	addresses []string
+	addresses map[string][]string
 	trouble   dnsTrouble
 }
 
@@ -34,14 +34,14 @@ func startNameServer(address netip.Addr) (*nameServer, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &nameServer{conn: conn}
+	n := &nameServer{conn: conn, addresses: map[string][]string{}}
 	go func() { _ = dns.ActivateAndServe(nil, conn, n) }() // it ends with conn
 	return n, nil
 }
 
-func (n *nameServer) set(addresses []string) {
+func (n *nameServer) set(name string, addresses []string) {
 	defer hold(&n.mu)()
-	n.addresses = addresses
+	n.addresses[dns.CanonicalName(name)] = addresses
 }
 
 func (n *nameServer) fail(trouble dnsTrouble) {
@@ -53,15 +53,16 @@ func (n *nameServer) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
 	defer hold(&n.mu)()
 	question, reply := query.Question[0], new(dns.Msg).SetReply(query)
 	reply.Authoritative = true
+	addresses := n.addresses[dns.CanonicalName(question.Name)]
 	switch {
 	case n.trouble == dnsSilent:
 		return
 	case n.trouble == dnsFailing:
 		reply.Rcode = dns.RcodeServerFailure
-	case n.trouble == dnsEmpty || dns.CanonicalName(question.Name) != dns.CanonicalName(mastersName):
+	case n.trouble == dnsEmpty || addresses == nil:
 		reply.Rcode = dns.RcodeNameError
 	case question.Qtype == dns.TypeA:
-		for _, address := range n.addresses {
+		for _, address := range addresses {
 			header := dns.RR_Header{Name: question.Name, Rrtype: dns.TypeA, Class: dns.ClassINET}
 			reply.Answer = append(reply.Answer, &dns.A{Hdr: header, A: net.ParseIP(address)})
 		}

@@ -18,7 +18,7 @@ type loss struct {
 	setup
 	minion  string
 	job     *job
-	dropped bool      // a real minion has logged that it had no connection to return it over
+	dropped bool      // a real minion was reconnecting, by its own log
 	ran     time.Time // zero if the job never reached the minion
 	heard   time.Time // when the last job that it ran before was published
 	until   time.Time // when it gave up, or if it never ran the job, ran a later one
@@ -49,7 +49,13 @@ var (
 		return l.leftBehind(failover)
 	}}
 	saltweirRestart = &exception{"published while saltweir restarted", func(l loss) *trouble {
-		return l.gapAt(l.find("", saltweirGone), reconnecting)
+		if l.tcp() {
+			return l.gapAt(l.find("", saltweirGone), reconnecting)
+		}
+		return l.gapAt(l.find("", saltweirGone), 0)
+	}}
+	notReplayed = &exception{"its minion was not due a replay after a restart", func(l loss) *trouble {
+		return l.gapAt(slices.DeleteFunc(l.find("", saltweirGone), l.dueReplay), reconnecting)
 	}}
 	tcpReconnect = &exception{"a tcp minion was reconnecting", func(l loss) *trouble {
 		switch {
@@ -69,6 +75,13 @@ var (
 	overtaken = &exception{"overtaken by a planned move", func(l loss) *trouble {
 		return l.leftBehind(plannedMove)
 	}}
+	noMaster = &exception{"no master was up", func(l loss) *trouble {
+		return first(l.find("", masterGone, masterMute), func(t *trouble) bool {
+			from := slices.MaxFunc([]time.Time{t.from, l.ran}, time.Time.Compare)
+			to := from.Add(minionPatience.Return)
+			return !l.ran.IsZero() && to.Before(l.until) && t.covers(from, to) && l.allDown(from, to)
+		})
+	}}
 	triesSpent = &exception{"each try of a return met another change", func(l loss) *trouble {
 		changes := append(l.find("", failover, plannedMove, saltweirGone), l.find(l.minion, minionCut)...)
 		changes = slices.DeleteFunc(changes, func(t *trouble) bool { return !t.overlaps(l.ran, l.until) })
@@ -79,7 +92,7 @@ var (
 	}}
 	stateLost = &exception{"presence repeated after a restart with a full disk", nil}
 
-	exceptions = []*exception{minionAway, masterLost, saltweirRestart, tcpReconnect, tcpRenaming, overtaken, triesSpent, stateLost}
+	exceptions = []*exception{minionAway, masterLost, saltweirRestart, notReplayed, tcpReconnect, tcpRenaming, overtaken, noMaster, triesSpent, stateLost}
 )
 
 func (l loss) explain() (*exception, *trouble) {
@@ -92,6 +105,24 @@ func (l loss) explain() (*exception, *trouble) {
 		}
 	}
 	return nil, nil
+}
+
+// dueReplay reports whether saltweir must have had the minion stored as present,
+// and cannot have seen it sign in before it subscribed. A real one's log does not tell.
+func (l loss) dueReplay(restart *trouble) bool {
+	a := l.minions[l.minion]
+	back := slices.IndexFunc(a.spans, func(s span) bool { return s.from.After(restart.from) })
+	if a.real || back < 0 || !l.announcedAt(l.minion, restart.from.Add(-lag)) || !l.announcedAt(l.minion, restart.to) || l.unsaved(restart) {
+		return false
+	}
+	// A sign-in that began before the subscription may end a while after it.
+	return !slices.ContainsFunc(a.signIns, func(s span) bool { return s.overlaps(restart.from, a.spans[back].from.Add(lag/4)) })
+}
+
+func (l *ledger) allDown(from, to time.Time) bool {
+	return !slices.ContainsFunc(l.masters, func(name string) bool {
+		return first(l.find(name, masterGone, masterMute), func(t *trouble) bool { return t.covers(from, to) }) == nil
+	})
 }
 
 // changes lists what ends a tcp minion's subscription at its master.

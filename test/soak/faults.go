@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/saltweir/saltweir/internal/config"
 	"github.com/saltweir/saltweir/internal/control"
 	"github.com/saltweir/saltweir/internal/report"
 )
@@ -123,9 +124,9 @@ func (r *rig) dropFromDNS(f fault) {
 	defer hold(&r.listing)()
 	s := r.aim(f)
 	r.begin(f, s.name)
-	r.dns.set(r.addresses(s))
+	r.list(s)
 	r.sleep(movePatience + f.lasts)
-	r.dns.set(r.addresses(nil))
+	r.list(nil)
 }
 
 // renumber gives a master its other address, as when a container is moved.
@@ -136,7 +137,7 @@ func (r *rig) renumber(f fault) {
 	r.begin(f, s.name)
 	defer r.ledger.open(masterGone, s.name)()
 	s.link.renumber()
-	r.dns.set(r.addresses(nil))
+	r.list(nil)
 }
 
 func (r *rig) breakDNS(f fault) {
@@ -157,10 +158,12 @@ func (r *rig) reload(f fault) {
 		r.begin(f, "without "+s.name)
 		pool["masters"] = r.addresses(s)
 	case 1:
-		r.begin(f, "with masters reversed, failback and two requests in flight")
+		r.begin(f, "with masters reversed, and two requests in flight")
 		masters := r.addresses(nil)
 		slices.Reverse(masters)
-		pool["masters"], pool["failback_after"], pool["max_in_flight"] = masters, "0s", 2
+		if pool["masters"], pool["max_in_flight"] = masters, 2; r.policy == config.Failover {
+			pool["failback_after"] = "0s"
+		}
 	default:
 		r.begin(f, "with a bad file")
 		pool["polcy"] = "failover"
@@ -182,6 +185,10 @@ func (r *rig) drain(f fault) {
 }
 
 func (r *rig) switchMaster(f fault) {
+	if r.policy != config.Failover {
+		r.drain(f) // as saltweir would advise
+		return
+	}
 	f.standby = true
 	s := r.aim(f)
 	r.begin(f, "to "+s.name)

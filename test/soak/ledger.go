@@ -13,6 +13,7 @@ type ledger struct {
 	mu sync.Mutex // guards the rest
 
 	jobs     []*job // in the order of publishing
+	masters  []string
 	byJID    map[string]*job
 	minions  map[string]*account
 	troubles []*trouble
@@ -34,10 +35,15 @@ type account struct {
 	runs     []run
 	returned map[string]bool
 	gaveUp   map[string]time.Time
-	dropped  map[string]bool // given up without a try
+	dropped  map[string]bool // given up in a tcp reconnect
 	strays   []string        // replies that were not its own
 	refused  []string        // publishes that came twice, or after a later one
 	spans    []span          // of its subscriptions
+	signIns  []span
+
+	// For reading a real one's log.
+	ended        []string // jobs, since it last reconnected
+	reconnecting bool
 }
 
 type run struct {
@@ -52,6 +58,8 @@ type span struct{ from, to time.Time }
 func (s span) overlaps(from, to time.Time) bool {
 	return (to.IsZero() || !s.from.After(to)) && (s.to.IsZero() || !s.to.Before(from))
 }
+
+func (s span) covers(from, to time.Time) bool { return s.overlaps(from, from) && s.overlaps(to, to) }
 
 // cause is what a trouble consists of.
 type cause int
@@ -68,10 +76,10 @@ const (
 	siteMute   // the far minions' link is stalled
 )
 
-// trouble is something that befell a master, a minion, or with no subject the whole rig.
+// trouble is something that befell a master, a minion, or with none the whole rig.
 type trouble struct {
-	cause   cause
-	subject string
+	cause    cause
+	subjects []string
 	span
 }
 
@@ -106,7 +114,7 @@ func (l *ledger) forgetJobs() {
 
 func (l *ledger) open(c cause, subject string) (end func()) {
 	defer hold(&l.mu)()
-	t := &trouble{c, subject, span{from: time.Now()}}
+	t := &trouble{c, []string{subject}, span{from: time.Now()}}
 	l.troubles = append(l.troubles, t)
 	return func() {
 		defer hold(&l.mu)()
@@ -114,16 +122,16 @@ func (l *ledger) open(c cause, subject string) (end func()) {
 	}
 }
 
-func (l *ledger) happened(c cause, subject string, at time.Time) {
+func (l *ledger) happened(c cause, at time.Time, subjects ...string) {
 	defer hold(&l.mu)()
-	l.troubles = append(l.troubles, &trouble{c, subject, span{at, at}})
+	l.troubles = append(l.troubles, &trouble{c, subjects, span{at, at}})
 }
 
 // find returns the troubles of a subject, or with "" of all, that have one of the causes.
 func (l *ledger) find(subject string, causes ...cause) []*trouble {
 	var found []*trouble
 	for _, t := range l.troubles {
-		if slices.Contains(causes, t.cause) && (subject == "" || t.subject == subject) {
+		if slices.Contains(causes, t.cause) && (subject == "" || slices.Contains(t.subjects, subject)) {
 			found = append(found, t)
 		}
 	}
@@ -137,8 +145,12 @@ func anyOverlaps(troubles []*trouble, from, to time.Time) bool {
 // announced reports whether a minion's latest presence event is minion.new.
 func (l *ledger) announced(id string) bool {
 	defer hold(&l.mu)()
+	return l.announcedAt(id, time.Now())
+}
+
+func (l *ledger) announcedAt(id string, t time.Time) bool {
 	for _, e := range slices.Backward(l.events) {
-		if e.ID == id {
+		if e.ID == id && !e.Time.After(t) {
 			return e.Type == journal.MinionNew
 		}
 	}

@@ -62,8 +62,17 @@ func (o options) plan() ([]setup, error) {
 		for i := range min(rigs, faults) {
 			s := setup{
 				seed: o.seed, number: firstNumber + i, salt: salt, faults: (faults + rigs - 1 - i) / rigs,
-				transport: []string{config.ZeroMQ, config.TCP}[i%2], failback: i%8 >= 4,
+				transport: []string{config.ZeroMQ, config.TCP}[i%2], policy: config.Failover,
 				identity: (uint64(i/2+i)+o.seed)%2 == 0,
+			}
+			switch i % 12 / 2 {
+			case 2, 3:
+				s.failback = true
+			case 4:
+				s.policy = config.Lane
+			case 5:
+				// The operator must learn from the roster where each minion is.
+				s.policy, s.identity = config.Spread, s.identity || s.tcp()
 			}
 			if names = append(names, s.name()); o.only == "" || o.only == s.name() {
 				setups = append(setups, s)

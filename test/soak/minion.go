@@ -49,17 +49,18 @@ func (r *rig) newMinion(n int, key *saltcrypt.PrivateKey) *minion {
 func (m *minion) start() {
 	f, err := fleet.New(m.config)
 	m.rig.must(err)
-	end := m.rig.background(f.Run)
+	endFleet := m.rig.background(f.Run)
 	endErrands := m.rig.background(func(ctx context.Context) error { m.runErrands(ctx, f.Minions()[0]); return nil })
-	m.end = func() { endErrands(); end() }
+	m.end = func() { endErrands(); endFleet() }
 }
 
 func (m *minion) stop() {
-	m.rig.ledger.write(m.id, func(a *account) { a.unsubscribe(time.Now()) })
+	m.rig.ledger.write(m.id, func(a *account) { end(a.spans, time.Now()) })
 	m.end()
 	m.rig.ledger.write(m.id, func(a *account) {
 		now := time.Now()
-		a.unsubscribe(now)
+		end(a.spans, now)
+		end(a.signIns, now)
 		for _, r := range a.runs {
 			if !a.returned[r.jid] && a.gaveUp[r.jid].IsZero() {
 				a.gaveUp[r.jid] = now
@@ -95,16 +96,21 @@ func (m *minion) observe(e fleet.Event) {
 			a.strays = append(a.strays, fmt.Sprintf("at %s, %v", clock(now), e.Err))
 		case fleet.PublishRefused:
 			a.refused = append(a.refused, fmt.Sprintf("%s, at %s", e.JID, clock(now)))
+		case fleet.SigningIn:
+			a.signIns = append(a.signIns, span{from: now})
+		case fleet.SignedIn, fleet.SignInFailed:
+			end(a.signIns, now)
 		case fleet.Subscribed:
 			a.spans = append(a.spans, span{from: now})
 		case fleet.Disconnected:
-			a.unsubscribe(now)
+			end(a.spans, now)
 		}
 	})
 }
 
-func (a *account) unsubscribe(now time.Time) {
-	if n := len(a.spans); n > 0 && a.spans[n-1].to.IsZero() {
-		a.spans[n-1].to = now
+// end ends the last span, unless it has ended.
+func end(spans []span, now time.Time) {
+	if n := len(spans); n > 0 && spans[n-1].to.IsZero() {
+		spans[n-1].to = now
 	}
 }

@@ -7,45 +7,76 @@ import (
 	"slices"
 	"time"
 
+	"github.com/saltweir/saltweir/internal/config"
 	"github.com/saltweir/saltweir/internal/journal"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/roster"
 )
 
 // maxBacklog keeps a slow machine from being sent more jobs than it can
 // return. Overload loses returns too, and has tests of its own.
 const maxBacklog = 16
 
-// operate publishes jobs as the manual says to: on the master that the status
-// calls active. While saltweir does not answer, that is the one that it last named.
+// operate publishes jobs as the manual says to: on the master that commands
+// their minions. While saltweir does not answer, it goes by its last answer.
 func (r *rig) operate(ctx context.Context) error {
 	random := rand.New(rand.NewPCG(r.seed, ^uint64(r.number)))
 	every := r.world.pace().jobs
+	var placed map[*site][]string
 	for pause(ctx, every/2+time.Duration(random.Int64N(int64(every)))) && r.idle.pass(ctx) {
 		asked := time.Now()
 		if r.ledger.backlog(asked) > maxBacklog {
 			continue
 		}
-		if pool, err := r.saltweir.pool(); err == nil {
-			i := slices.IndexFunc(pool.Masters, func(m report.MasterStatus) bool { return m.Active })
-			if i < 0 {
+		if now, err := r.placement(); err == nil {
+			placed = now
+		}
+		for i, s := range r.sites {
+			ids := placed[s]
+			if len(ids) == 0 {
 				continue
 			}
-			r.active.Store(int32(slices.Index(r.sites, r.siteAt(pool.Masters[i].Address))))
-		}
-		s := r.sites[r.active.Load()]
-		j := &job{master: s.name, targets: r.ids, asked: asked}
-		var target any = "*"
-		if random.IntN(3) == 0 {
-			one := r.ids[random.IntN(len(r.ids))]
-			j.targets = slices.DeleteFunc(slices.Clone(r.ids), func(id string) bool { return random.IntN(2) == 0 && id != one })
-			target = j.targets
-		}
-		if j.jid = s.master.publish(target, time.Duration(random.IntN(4))*200*time.Millisecond); j.jid != "" {
-			r.ledger.published(j)
-			r.trace("published %v for %v", j, target)
+			r.active.Store(int32(i))
+			j := &job{master: s.name, targets: ids, asked: asked}
+			var target any = "*"
+			if random.IntN(3) == 0 {
+				one := ids[random.IntN(len(ids))]
+				j.targets = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return random.IntN(2) == 0 && id != one })
+				target = j.targets
+			}
+			if j.jid = s.master.publish(target, time.Duration(random.IntN(4))*200*time.Millisecond); j.jid != "" {
+				r.ledger.published(j)
+				r.trace("published %v for %v", j, j.targets)
+			}
 		}
 	}
 	return nil
+}
+
+// placement asks saltweir which minions each master commands.
+func (r *rig) placement() (map[*site][]string, error) {
+	pool, err := r.saltweir.pool()
+	if err != nil {
+		return nil, err
+	}
+	var page roster.Page
+	if r.policy == config.Spread {
+		err = r.saltweir.getJSON("/api/v1/minions", &page)
+	}
+	placed := map[*site][]string{}
+	for _, m := range pool.Masters {
+		switch s := r.siteAt(m.Address); {
+		case !m.Active:
+		case r.policy == config.Spread:
+			for _, minion := range page.Minions {
+				if len(minion.Subscriptions) == 1 && minion.Master == m.Address {
+					placed[s] = append(placed[s], minion.ID)
+				}
+			}
+		case r.policy == config.Failover, m.Name == pool.Masters[0].Name && !m.Draining:
+			placed[s] = r.ids
+		}
+	}
+	return placed, err
 }
 
 // watch follows the journal, and the world.

@@ -67,6 +67,10 @@ func (l *ledger) hadArrived(a *account, t time.Time) bool {
 // forgetting finds a restart between two events, at which the first may not have been saved.
 func (l *ledger) forgetting(from, to time.Time) *trouble {
 	return first(l.find("", saltweirGone), func(restart *trouble) bool {
-		return restart.overlaps(from, to) && anyOverlaps(l.find("", diskFull), restart.from.Add(-resaving), restart.to)
+		return restart.overlaps(from, to) && l.unsaved(restart)
 	})
+}
+
+func (l *ledger) unsaved(restart *trouble) bool {
+	return anyOverlaps(l.find("", diskFull), restart.from.Add(-resaving), restart.to)
 }

@@ -18,17 +18,18 @@ func (r resources) String() string {
 }
 
 const (
-	// spare is for the connections that come and go by themselves, such as a tcp probe's.
-	spare = 2
-	// saltweir remembers its latest requests for `traces` and `advise`, up to a
-	// bound that a soak does not reach. A leaked request of the soak's is ten times as large.
-	heapPerRequest = 400
-	spareHeap      = 1 << 20
+	// The spares are for the connections that come and go by themselves, such as a tcp probe's.
+	spareDescriptors = 2
+	spareGoroutines  = 2 * spareDescriptors
+	// saltweir remembers its latest requests and jobs for `traces`, `jobs` and
+	// `advise`, up to bounds that a soak does not reach. An errand is 25 times as large.
+	heapPerRequest = 600
+	spareHeap      = 1_500_000
 )
 
 // within reports whether r has come back to start.
 func (r resources) within(start resources) bool {
-	return r.goroutines <= start.goroutines+spare && r.descriptors <= start.descriptors+spare &&
+	return r.goroutines <= start.goroutines+spareGoroutines && r.descriptors <= start.descriptors+spareDescriptors &&
 		r.heap <= start.heap+spareHeap+heapPerRequest*r.requests
 }
 

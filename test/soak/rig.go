@@ -25,6 +25,7 @@ type setup struct {
 	number    int
 	salt      string // the release; empty in the simulated world
 	transport string
+	policy    string
 	failback  bool
 	identity  bool // saltweir has one, and signs minions in ahead
 	faults    int
@@ -87,6 +88,7 @@ type site struct {
 func (s *site) address() string { return netip.AddrPortFrom(s.link.address(), retPort).String() }
 
 func (r *rig) newSite(name string, m master, address netip.Addr) *site {
+	r.ledger.masters = append(r.ledger.masters, name)
 	own := []netip.Addr{r.newAddress(), r.newAddress()}
 	s := &site{name: name, master: m, own: own, link: newLink(address, false, r.fail, slices.Clone(own)...)}
 	r.cleanups = append(r.cleanups, s.link.close)
@@ -104,6 +106,19 @@ func (r *rig) siteAt(address string) *site {
 	return r.sites[0]
 }
 
+// sitesIn names one side of a move, which under spread may be all but the other side.
+func (r *rig) sitesIn(side, other string) (names []string) {
+	if side != "the other masters" {
+		return []string{r.siteAt(side).name}
+	}
+	for _, s := range r.sites {
+		if s != r.siteAt(other) {
+			names = append(names, s.name)
+		}
+	}
+	return names
+}
+
 // addresses lists the masters, but for one.
 func (r *rig) addresses(without *site) (addresses []string) {
 	for _, s := range r.sites {
@@ -112,6 +127,12 @@ func (r *rig) addresses(without *site) (addresses []string) {
 		}
 	}
 	return addresses
+}
+
+// list puts the masters in DNS, but for one. A lane's own master has a name of its own too.
+func (r *rig) list(without *site) {
+	r.dns.set(mastersName, r.addresses(without))
+	r.dns.set(laneName, r.addresses(nil)[:1])
 }
 
 // claimNetwork finds a loopback /24 that no other soak has, and holds it by a port.
@@ -133,7 +154,10 @@ func (r *rig) newAddress() netip.Addr {
 
 func (r *rig) config() settings {
 	pace := r.world.pace()
-	pool := settings{"name": poolName, "listen": r.front.String(), "transport": r.transport, "masters": []string{mastersName}}
+	pool := settings{"name": poolName, "listen": r.front.String(), "transport": r.transport, "policy": r.policy, "masters": []string{mastersName}}
+	if r.policy == config.Lane {
+		pool["masters"] = []string{laneName, mastersName}
+	}
 	if r.failback {
 		pool["failback_after"] = "1s"
 	}
@@ -181,7 +205,7 @@ func (r *rig) build() {
 
 	r.dns, err = startNameServer(r.newAddress())
 	r.must(err)
-	r.dns.set(r.addresses(nil))
+	r.list(nil)
 	r.collector = &collector{address: r.newAddress().String() + ":4318"}
 	r.must(r.collector.start())
 	r.saltweir = newSaltweir(r)

@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -76,34 +75,15 @@ func (w *realSalt) close() {
 	}
 }
 
-var (
-	gotReturn = regexp.MustCompile(`Got return from (\S+) for job (\d+)`)
-	executing = regexp.MustCompile(`Executing command \S+ with jid (\d+)`)
-	gaveUp    = regexp.MustCompile(`(?:failed to return the job information|cannot return data|dropping return) for (?:job|jid) (\d+)`)
-	stray     = regexp.MustCompile(`(?i)nonce verification|nonce did not validate|The soak's ping`)
-)
-
 func (w *realSalt) gather() {
-	now := time.Now()
-	for _, m := range w.minions {
-		for line := range strings.Lines(w.news(m.Process)) {
-			w.rig.ledger.write(m.ID, func(a *account) {
-				if found := executing.FindStringSubmatch(line); found != nil {
-					a.runs = append(a.runs, run{found[1], now})
-				} else if found := gaveUp.FindStringSubmatch(line); found != nil {
-					a.gaveUp[found[1]], a.dropped[found[1]] = now, strings.Contains(line, "not connected")
-				} else if stray.MatchString(line) {
-					a.strays = append(a.strays, strings.TrimSpace(line))
-				} else if strings.Contains(line, "invalid serial") {
-					a.refused = append(a.refused, strings.TrimSpace(line))
-				}
-			})
-		}
-	}
 	for _, m := range w.masters {
 		for _, found := range gotReturn.FindAllStringSubmatch(w.news(m.Process), -1) {
 			w.rig.ledger.write(found[1], func(a *account) { a.returned[found[2]] = true })
 		}
+	}
+	for _, m := range w.minions {
+		news := w.news(m.Process)
+		w.rig.ledger.write(m.ID, func(a *account) { a.readLog(news, time.Now()) })
 	}
 }
 

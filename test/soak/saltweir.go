@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -114,9 +115,9 @@ func (s *saltweir) read(line []byte) {
 		return
 	}
 	if what, ok := map[string]cause{"failover": failover, "planned change of master": plannedMove}[entry.Msg]; ok {
-		from, to := s.rig.siteAt(entry.From), s.rig.siteAt(entry.To)
-		s.rig.ledger.happened(what, from.name, entry.Time)
-		s.rig.note("  %s from %s to %s", entry.Msg, from.name, to.name)
+		from := s.rig.sitesIn(entry.From, entry.To)
+		s.rig.ledger.happened(what, entry.Time, from...)
+		s.rig.note("  %s from %s to %s", entry.Msg, strings.Join(from, ", "), strings.Join(s.rig.sitesIn(entry.To, entry.From), ", "))
 	}
 }
 

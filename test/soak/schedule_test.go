@@ -40,13 +40,13 @@ func TestAPlanSharesAllFaultsOutAndOneRigReplaysAlike(t *testing.T) {
 	total, sorts := 0, map[setup]bool{}
 	for _, s := range setups {
 		total += s.faults
-		sorts[setup{salt: s.salt, transport: s.transport, failback: s.failback, identity: s.identity}] = true
+		sorts[setup{salt: s.salt, transport: s.transport, policy: s.policy, failback: s.failback, identity: s.identity}] = true
 		o.only = s.name()
 		if alone, err := o.plan(); err != nil || !slices.Equal(alone, []setup{s}) {
 			t.Errorf("%s alone is %+v (%v), not %+v", s.name(), alone, err, s)
 		}
 	}
-	if total != 1051 || len(sorts) != 8+2 {
+	if total != 1051 || len(sorts) != 12+2 {
 		t.Errorf("%d faults in %d sorts of rig", total, len(sorts))
 	}
 	o.only = "nobody"

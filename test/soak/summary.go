@@ -15,8 +15,8 @@ func (o *outcome) describe(replay string, took time.Duration) string {
 			o.name(), o.faults, took.Round(time.Second), o.first, o.last, o.last.requests)
 	}
 	indent := func(text string) string { return "      " + strings.ReplaceAll(text, "\n", "\n      ") }
-	return fmt.Sprintf("FAIL  %s, seed %d (identity: %t, failback: %t). The faults so far:\n%s\n      What went wrong:\n%s\n      Logs: %s\n      Replay: %s\n",
-		o.name(), o.seed, o.identity, o.failback, indent(strings.Join(o.story, "\n")), indent(o.err.Error()), o.dir, replay)
+	return fmt.Sprintf("FAIL  %s, seed %d (%s, identity: %t, failback: %t). The faults so far:\n%s\n      What went wrong:\n%s\n      Logs: %s\n      Replay: %s\n",
+		o.name(), o.seed, o.policy, o.identity, o.failback, indent(strings.Join(o.story, "\n")), indent(o.err.Error()), o.dir, replay)
 }
 
 // tally is a rig's share of the summary. All have the same rows.
@@ -91,7 +91,7 @@ func summarize(out io.Writer, tallies []tally) error {
 // needlessFailovers counts those from a master that had no fault, as when the machine stalls.
 func (l *ledger) needlessFailovers() (n int) {
 	for _, move := range l.find("", failover) {
-		if !anyOverlaps(l.find(move.subject, masterGone, masterMute), move.from.Add(-reconnecting/2), move.from) {
+		if !anyOverlaps(l.find(move.subjects[0], masterGone, masterMute), move.from.Add(-reconnecting/2), move.from) {
 			n++
 		}
 	}

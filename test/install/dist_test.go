@@ -1,0 +1,115 @@
+//go:build deploy
+
+package install
+
+import (
+	"debug/elf"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+)
+
+const oldVersion, newVersion = "1.9.0~rc1", "1.10.0"
+
+var distDir string
+
+func TestMain(m *testing.M) {
+	var err error
+	if distDir, err = os.MkdirTemp("", "dist"); err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(distDir)
+	m.Run()
+}
+
+// The old release is there only to be upgraded from, so it is one deb.
+var releases = map[string]func() error{
+	oldVersion: makeDist(oldVersion, "ARCHES="+runtime.GOARCH, "FORMATS=deb"),
+	newVersion: makeDist(newVersion),
+}
+
+func makeDist(version string, settings ...string) func() error {
+	return sync.OnceValue(func() error {
+		args := append([]string{"-C", top, "dist", "VERSION=" + version, "DIST=" + filepath.Join(distDir, version)}, settings...)
+		if output, err := exec.Command("make", args...).CombinedOutput(); err != nil {
+			return fmt.Errorf("make dist: %w\n%s", err, output)
+		}
+		return nil
+	})
+}
+
+// dist returns the folder that `make dist` has filled with a release.
+func dist(t *testing.T, version string) string {
+	t.Helper()
+	check(t, releases[version]())
+	return filepath.Join(distDir, version)
+}
+
+func deb(t *testing.T, version string) string {
+	t.Helper()
+	return fmt.Sprintf("%s/saltweir_%s-1_%s.deb", dist(t, version), version, runtime.GOARCH)
+}
+
+func TestDist(t *testing.T) {
+	dir := dist(t, newVersion)
+	equal(t, "the number of good checksums", strings.Count(run(t, dir, "sha256sum", "--check", "SHA256SUMS"), ": OK"), 6)
+
+	for arch, other := range map[string]struct {
+		rpm     string
+		machine elf.Machine
+	}{"amd64": {"x86_64", elf.EM_X86_64}, "arm64": {"aarch64", elf.EM_AARCH64}} {
+		name := fmt.Sprintf("saltweir_%s_linux_%s", newVersion, arch)
+		binary, err := elf.Open(filepath.Join(dir, name))
+		check(t, err)
+		defer binary.Close()
+		equal(t, name+"'s machine", binary.Machine, other.machine)
+		if slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
+			t.Errorf("%s is not static", name)
+		}
+		sum, _, _ := strings.Cut(run(t, dir, "sha256sum", name), " ")
+
+		deb := fmt.Sprintf("saltweir_%s-1_%s.deb", newVersion, arch)
+		equal(t, deb+"'s architecture", run(t, dir, "dpkg-deb", "--field", deb, "Architecture"), arch)
+		contains(t, run(t, dir, "sh", "-c", "dpkg-deb --fsys-tarfile "+deb+" | tar -xO ./usr/bin/saltweir | sha256sum"), sum)
+
+		rpm := fmt.Sprintf("saltweir-%s-1.%s.rpm", newVersion, other.rpm)
+		query := []string{"rpm", "--dbpath", t.TempDir(), "-qp", rpm}
+		contains(t, run(t, dir, append(query, "--queryformat", "%{ARCH} [%{FILEDIGESTS} %{FILENAMES}\n]")...), other.rpm, sum+" /usr/bin/saltweir\n")
+		contains(t, run(t, dir, append(query, "--scripts")...), "postinstall scriptlet", "preuninstall scriptlet", "postuninstall scriptlet")
+
+		for _, listing := range []string{run(t, dir, "dpkg-deb", "--contents", deb), run(t, dir, append(query, "--list")...)} {
+			contains(t, listing, "/usr/lib/systemd/system/saltweir.service", "/bash-completion/completions/saltweir", "/_saltweir",
+				"/usr/share/doc/saltweir/runbook.md", "/usr/share/doc/saltweir/install.md", "/usr/share/saltweir/dashboards/overview.json",
+				"/provisioning/dashboards.yaml", "/prometheus/saltweir.rules.yml", "/keepalived/keepalived.conf",
+				"/salt/_runners/saltweir.py", "/states/saltweir/init.sls")
+		}
+	}
+}
+
+func TestVersionsSort(t *testing.T) {
+	repository, script := t.TempDir(), top+"/deploy/packages/version"
+	git := func(args ...string) {
+		run(t, repository, append([]string{"env", "GIT_CONFIG_GLOBAL=/dev/null", "git", "-c", "user.name=test", "-c", "user.email=test@example.org"}, args...)...)
+	}
+	git("init")
+	if output, ok := try(t, repository, script); ok || !strings.Contains(output, "make dist VERSION=") {
+		t.Errorf("with no commit: %s", output)
+	}
+	commit := []string{"commit", "--allow-empty", "--message", "next"}
+	var versions []string
+	for _, step := range [][]string{commit, commit, commit, {"tag", "v1.0.0-rc1"}, commit, {"tag", "v1.0.0"}, commit, commit, {"tag", "v1.0.1"}} {
+		git(step...)
+		versions = append(versions, run(t, repository, script))
+	}
+	equal(t, "the version at a tag", versions[len(versions)-1], "1.0.1")
+	for i, newer := range versions[1:] {
+		run(t, "/", "dpkg", "--compare-versions", versions[i]+"-1", "lt", newer+"-1")
+		equal(t, "rpm's order of "+versions[i]+" and "+newer, run(t, "/", "rpm", "--eval", fmt.Sprintf("%%{lua:print(rpm.vercmp(%q, %q))}", versions[i], newer)), "-1")
+	}
+}

@@ -31,6 +31,10 @@ mount -t tmpfs -o mode=755 sys /sys
 mkdir -p /sys/fs/cgroup
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
 
+# A dpkg that runs on the real host meanwhile must not show through as an interrupted one.
+rm -rf /var/lib/dpkg/updates
+mkdir /var/lib/dpkg/updates
+
 # The copy starts with none of the host's services, and no saltweir of the developer's.
 # Its folders go before the purge, since one may be a link that leads out of the copy.
 rm -rf /etc/saltweir /var/lib/saltweir /etc/salt /var/cache/salt

@@ -13,7 +13,7 @@ const lingerTime = 15 * time.Second
 
 // pauses are the times between the tickles of one connection. A tickle may be
 // lost, or be answered to the old holder, by a stale ARP entry.
-var pauses = []time.Duration{3 * time.Second, 9 * time.Second, 27 * time.Second, 81 * time.Second}
+var pauses = []time.Duration{3 * time.Second, 9 * time.Second, 18 * time.Second, 30 * time.Second, 60 * time.Second}
 
 // ledger holds the peer's connections to the shared addresses, and decides
 // when each is tickled. It does no I/O and reads no clock.

@@ -170,11 +170,11 @@ func TestWhenAConnectionIsTickled(t *testing.T) {
 		before func(*ledger)
 		want   []int
 	}{
-		"the peer has long been silent": {func(*ledger) {}, []int{100, 103, 112, 139, 220}},
-		"it has just left the list":     {func(l *ledger) { l.note(Listing{}, second(2)) }, []int{100, 103, 112, 139, 220}},
+		"the peer has long been silent": {func(*ledger) {}, []int{100, 103, 112, 130, 160, 220}},
+		"it has just left the list":     {func(l *ledger) { l.note(Listing{}, second(2)) }, []int{100, 103, 112, 130, 160, 220}},
 		"it left the list long ago":     {func(l *ledger) { l.note(Listing{}, second(20)) }, nil},
-		"it leaves after a takeover":    {func(l *ledger) { l.take(shared, second(1)); l.note(Listing{}, second(20)) }, []int{100, 109, 136, 217}},
-		"the address comes back":        {func(l *ledger) { l.take(shared, second(99)); l.rewind(shared) }, []int{100, 103, 112, 139, 220}},
+		"it leaves after a takeover":    {func(l *ledger) { l.take(shared, second(1)); l.note(Listing{}, second(20)) }, []int{100, 109, 127, 157, 217}},
+		"the address comes back":        {func(l *ledger) { l.take(shared, second(99)); l.rewind(shared) }, []int{100, 103, 112, 130, 160, 220}},
 	} {
 		l := newLedger([]netip.Addr{shared})
 		l.note(listing("192.0.2.10:4505", "192.0.2.31:1"), start)
@@ -193,10 +193,10 @@ func TestWhenAConnectionIsTickled(t *testing.T) {
 
 func TestSegment(t *testing.T) {
 	for want, c := range map[string]connection{
-		"11999c4000000000000000005010040079d10000": {at("192.0.2.10:4505"), at("192.0.2.31:40000")},
-		"11999c40000000000000000050100400a2480000": {at("[2001:db8::10]:4505"), at("[2001:db8::31]:40000")},
+		"11999c4000000000000000005012040079cf0000": {at("192.0.2.10:4505"), at("192.0.2.31:40000")},
+		"11999c40000000000000000050120400a2460000": {at("[2001:db8::10]:4505"), at("[2001:db8::31]:40000")},
 	} {
-		if got := hex.EncodeToString(segment(c, flagACK)); got != want {
+		if got := hex.EncodeToString(segment(c)); got != want {
 			t.Errorf("%v: %s, want %s", c, got, want)
 		}
 	}

@@ -12,12 +12,11 @@ import (
 	"time"
 )
 
-const (
-	flagSYN = 0x02
-	flagACK = 0x10
-)
+// A bare ACK would not do. Connection tracking on a minion drops it as invalid,
+// and on this host it leaves an entry that keeps the minion from using that port again.
+const synAck = 0x12
 
-// tickle sends each peer TCP segments with a wrong sequence number. The peer
+// tickle sends each peer a TCP segment with a wrong sequence number. The peer
 // answers with an ACK that has the right one. This host has no such connection,
 // so its kernel answers that with a reset which the peer accepts. A connection
 // that is alive takes no harm.
@@ -30,11 +29,8 @@ func tickle(from netip.Addr, connections []connection) error {
 	defer socket.Close()
 	_ = socket.SetWriteDeadline(time.Now().Add(time.Second))
 	for _, c := range connections {
-		// Connection tracking on a minion drops the bare ACK as invalid, but lets the SYN-ACK by.
-		for _, flags := range []byte{flagACK, flagSYN | flagACK} {
-			if _, failure := socket.WriteToIP(segment(c, flags), &net.IPAddr{IP: c.peer.Addr().AsSlice()}); failure != nil {
-				err = failure // one peer with no route must not keep the rest deaf
-			}
+		if _, failure := socket.WriteToIP(segment(c), &net.IPAddr{IP: c.peer.Addr().AsSlice()}); failure != nil {
+			err = failure // one peer with no route must not keep the rest deaf
 		}
 	}
 	return err
@@ -54,12 +50,12 @@ func rawSocket(from netip.Addr) (*net.IPConn, error) {
 }
 
 // segment returns a TCP header whose sequence numbers are 0.
-func segment(c connection, flags byte) []byte {
+func segment(c connection) []byte {
 	const size, window = 20, 1024
 	header := make([]byte, size)
 	binary.BigEndian.PutUint16(header[0:], c.local.Port())
 	binary.BigEndian.PutUint16(header[2:], c.peer.Port())
-	header[12], header[13] = size/4<<4, flags
+	header[12], header[13] = size/4<<4, synAck
 	binary.BigEndian.PutUint16(header[14:], window)
 
 	// The pseudo-headers of IPv4 and IPv6 differ only in order and in zeros, which do not change the sum.

@@ -41,11 +41,13 @@ func (h *host) standIn(transport, address string) (stop func()) {
 
 // connect opens n connections that stay silent, as a tcp pool allows, and have no keepalive.
 func (s *site) connect(from *lab.Namespace, n int) (conns []net.Conn) {
-	before := s.holder.pool().RequestConnections
 	dialer := net.Dialer{KeepAlive: -1, Timeout: lab.Patience}
 	var err error
 	from.Do(func() {
 		for len(conns) < n {
+			// With so many, the kernel would reuse some port of which a former holder still has a connection.
+			s.dialled++
+			dialer.LocalAddr = &net.TCPAddr{Port: 10000 + s.dialled}
 			var conn net.Conn
 			if conn, err = dialer.Dial("tcp", net.JoinHostPort(s.shared, "4506")); err != nil {
 				return
@@ -57,7 +59,11 @@ func (s *site) connect(from *lab.Namespace, n int) (conns []net.Conn) {
 	if err != nil {
 		s.t.Fatal(err)
 	}
-	s.lab.Eventually("saltweir to take the connections", func() bool { return s.holder.pool().RequestConnections >= before+n })
+	s.lab.Eventually("saltweir to list the connections", func() bool {
+		var listing struct{ Ports []struct{ Peers []string } }
+		return s.holder.get("connections", &listing) && len(listing.Ports) == 1 &&
+			!slices.ContainsFunc(conns, func(c net.Conn) bool { return !slices.Contains(listing.Ports[0].Peers, c.LocalAddr().String()) })
+	})
 	return conns
 }
 
@@ -131,6 +137,22 @@ func TestConnectionsAreResetAfterATakeover(t *testing.T) {
 				}
 				t.Logf("the address moved after %.1f s, and all were reset after %.1f s", moved.Seconds(), time.Since(began).Seconds())
 			}
+			// The masters are on each host's loopback, so both stay fit, and the higher address wins.
+			l.Step("a cut link heals, and the old holder keeps the address", func(t *testing.T) {
+				// On a loaded machine a slow check can turn the vote, and then it takes another round.
+				var conn net.Conn
+				l.Eventually("the old holder to win", func() bool {
+					s.awaitStandby()
+					s.holder.cut()
+					s.takeover()
+					conn = s.connect(guarded, 1)[0]
+					s.passive.heal()
+					l.Eventually("one host to yield", func() bool { return s.holder.holds() != s.passive.holds() })
+					return s.passive.holds()
+				})
+				s.takeover()
+				awaitReset(t, conn)
+			})
 			l.Step("the cable is pulled", func(t *testing.T) {
 				resetBy(t, s.holder.unplug)
 				s.passive.replug()

@@ -5,6 +5,7 @@ package pair
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -111,6 +112,10 @@ func (s *saltSite) survive(t testing.TB, master *lab.Master, fault func()) time.
 
 // rejoin waits for a host that was cut off to yield, and for the minions to be at ease.
 func (s *saltSite) rejoin(master *lab.Master) {
+	s.lab.Eventually(s.passive.name+" to miss its masters", func() bool {
+		changes := s.passive.keepalived.Logged("Changing effective priority")
+		return len(changes) > 0 && strings.HasSuffix(changes[len(changes)-1], "to 50")
+	})
 	s.passive.heal()
 	s.lab.Eventually("one host to yield", func() bool { return s.holder.holds() != s.passive.holds() })
 	if !s.holder.holds() {

@@ -29,10 +29,11 @@ const (
 
 // site is a bridge with two saltweir hosts on it.
 type site struct {
-	t      testing.TB
-	lab    *lab.Lab
-	bridge *lab.Namespace
-	shared string
+	t       testing.TB
+	lab     *lab.Lab
+	bridge  *lab.Namespace
+	shared  string
+	dialled int
 	// takeover swaps these two.
 	holder, passive *host
 }
@@ -60,14 +61,15 @@ func newSite(t testing.TB, l *lab.Lab, shared string) *site {
 }
 
 // plug returns a new namespace whose eth0 is on the bridge. Each IPv4 address
-// comes with an IPv6 one that ends in the same digits.
+// comes with an IPv6 one that ends in the same digits, as does the link-local
+// address by which VRRP ranks IPv6 hosts.
 func (s *site) plug(name string, addresses ...string) *lab.Namespace {
 	n := s.lab.Namespace(name)
 	s.bridge.Shell(`ip link add name "$1" type veth peer name eth0 netns "$2"; ip link set dev "$1" master br0 up`, name, n.ID())
 	n.Shell(`
 		echo 0 >/proc/sys/net/ipv6/conf/eth0/accept_dad
 		for a; do ip address add "$a/24" dev eth0; ip address add "2001:db8::${a##*.}/64" dev eth0; done
-		ip link set eth0 up`, addresses...)
+		ip link set eth0 address "02:00:00:00:00:${1##*.}" up`, addresses...)
 	return n
 }
 
@@ -168,21 +170,29 @@ func (h *host) awaitState(state string) {
 	})
 }
 
-// pool returns the zero value while saltweir does not answer.
-func (h *host) pool() report.PoolStatus {
+// get reads a route of the admin port, and reports whether saltweir answered.
+func (h *host) get(route string, into any) bool {
 	dial := func(_ context.Context, network, address string) (conn net.Conn, err error) {
 		h.Do(func() { conn, err = net.Dial(network, address) })
 		return conn, err
 	}
 	client := http.Client{Timeout: lab.Patience, Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
-	response, err := client.Get("http://" + h.admin + "/api/v1/status")
+	response, err := client.Get("http://" + h.admin + "/api/v1/" + route)
 	if err != nil {
-		return report.PoolStatus{}
+		return false
 	}
 	defer response.Body.Close()
-	var status report.Status
-	if err := json.NewDecoder(response.Body).Decode(&status); err != nil {
+	if err := json.NewDecoder(response.Body).Decode(into); err != nil {
 		h.site.t.Fatal(err)
+	}
+	return true
+}
+
+// pool returns the zero value while saltweir does not answer.
+func (h *host) pool() report.PoolStatus {
+	var status report.Status
+	if !h.get("status", &status) {
+		return report.PoolStatus{}
 	}
 	return status.Pools[0]
 }

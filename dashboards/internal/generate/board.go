@@ -38,6 +38,7 @@ func source() common.DataSourceRef {
 	return common.DataSourceRef{Type: new("prometheus"), Uid: new("${datasource}")}
 }
 
+//nolint:staticcheck // The SDK prefers schema v2, which only the newest Grafanas load.
 func (b board) build() (dashboard.Dashboard, error) {
 	d := dashboard.NewDashboardBuilder("saltweir / "+b.title).
 		Uid("saltweir-"+b.name).

@@ -49,14 +49,14 @@ func jobs() board {
 		},
 		lines: []line{
 			stats(
-				figure("Jobs", "Jobs published in this time range, less the polling of the salt command.",
-					"locale", "Needs identity", plain(), `sum(`+once(sinceRangeStart(published))+`)`),
-				figure("Returns", "Returns that a master took in this time range.",
-					"locale", needsKeys, plain(), `sum(`+sinceRangeStart(returns)+`)`),
-				figure("Failed returns", "Those of them that report a failure.",
-					"locale", needsKeys, unlessZero("red"), `sum(`+sinceRangeStart(failures)+`)`),
-				figure("Repeated returns", "A minion returned the same job again, as it may when its master is lost or slow.",
-					"locale", needsKeys, plain(), `sum(`+counted(`saltweir_job_repeated_returns_total{POOL}`)+`)`),
+				optionalCount("Jobs", "Jobs published in this time range, less the polling of the salt command.",
+					"Needs identity", plain(), `sum(`+once(sinceRangeStart(published))+`)`),
+				optionalCount("Returns", "Returns that a master took in this time range.",
+					needsKeys, plain(), `sum(`+sinceRangeStart(returns)+`)`),
+				optionalCount("Failed returns", "Those of them that report a failure.",
+					needsKeys, unlessZero("red"), `sum(`+sinceRangeStart(failures)+`)`),
+				optionalCount("Repeated returns", "A minion returned the same job again, as it may when its master is lost or slow.",
+					needsKeys, plain(), `sum(`+counted(`saltweir_job_repeated_returns_total{POOL}`)+`)`),
 			),
 			graphs(
 				bars("Jobs by function", "Jobs published during each bar. Beyond about 200 functions, further ones are `other`.",

@@ -86,10 +86,10 @@ func count(title, description string, c colours, expr string) panel {
 	}
 }
 
-// figure is one number with a unit. none is shown if there is no such thing.
-func figure(title, description, unit, none string, c colours, expr string) panel {
+// optionalCount is a count of something that needs a setting. none is shown without it.
+func optionalCount(title, description, none string, c colours, expr string) panel {
 	return func(at place) cog.Builder[dashboard.Panel] {
-		return newStat(at, title, description, unit, c, expr).NoValue(none)
+		return newStat(at, title, description, "locale", c, expr).Decimals(0).NoValue(none)
 	}
 }
 

@@ -14,6 +14,14 @@ type verdict struct {
 	expected   int
 	returned   int
 	excused    map[*exception]usage
+	excuses    []excuse
+}
+
+// excuse is one use of an exception, for the rig's log.
+type excuse struct {
+	exception *exception
+	minion    string
+	what      any
 }
 
 // usage says how much one exception was needed.
@@ -26,7 +34,8 @@ func (v *verdict) violate(check, format string, args ...any) {
 	v.violations = append(v.violations, check+": "+fmt.Sprintf(format, args...))
 }
 
-func (v *verdict) excuse(e *exception, t *trouble) {
+func (v *verdict) excuse(e *exception, t *trouble, id string, what any) {
+	v.excuses = append(v.excuses, excuse{e, id, what})
 	u := v.excused[e]
 	if u.times++; !slices.Contains(u.troubles, t) {
 		u.troubles = append(u.troubles, t)
@@ -105,7 +114,7 @@ func (l *ledger) checkReturns(v *verdict, s setup, id string, now time.Time) {
 		e, t := lost.explain()
 		switch {
 		case e != nil && !lost.until.IsZero():
-			v.excuse(e, t)
+			v.excuse(e, t, id, j)
 		case lost.until.IsZero() && now.Sub(j.asked) < 2*patience, now.Sub(lost.until) < straggling:
 			v.pending++
 		case ran:

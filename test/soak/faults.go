@@ -36,6 +36,7 @@ var kinds = []*kind{
 	{name: "switch", weight: 1, play: (*rig).switchMaster},
 	{name: "restart saltweir", weight: 2, restarts: true, play: func(r *rig, f fault) { r.restartSaltweir(f, syscall.SIGTERM) }},
 	{name: "kill saltweir", weight: 2, restarts: true, play: func(r *rig, f fault) { r.restartSaltweir(f, syscall.SIGKILL) }},
+	{name: "freeze saltweir", weight: 1, play: (*rig).freezeSaltweir},
 	{name: "stop collector", weight: 1, play: (*rig).stopCollector},
 	{name: "fill state disk", weight: 1, play: (*rig).fillDisk},
 	{name: "stop minion", weight: 1, play: (*rig).stopMinion},
@@ -217,6 +218,15 @@ func (r *rig) restartSaltweir(f fault, signal syscall.Signal) {
 	r.saltweir.start()
 }
 
+func (r *rig) freezeSaltweir(f fault) {
+	defer hold(&r.saltweir.running)()
+	r.begin(f, "")
+	defer r.ledger.open(newsDelayed, "")()
+	r.saltweir.signal(syscall.SIGSTOP)
+	defer r.saltweir.signal(syscall.SIGCONT)
+	r.sleep(f.lasts)
+}
+
 func (r *rig) stopCollector(f fault) {
 	defer hold(&r.collector.running)()
 	if f.pick%2 == 0 {
@@ -274,7 +284,7 @@ func (r *rig) stopMinion(f fault) {
 func (r *rig) breakMinionLink(f fault) {
 	if f.pick%2 == 0 {
 		r.begin(f, "which stalls")
-		defer r.ledger.open(siteMute, "")()
+		defer r.ledger.open(newsDelayed, "")()
 		defer r.farLink.stall()()
 		r.sleep(f.lasts)
 		return

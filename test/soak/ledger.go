@@ -71,9 +71,9 @@ const (
 	plannedMove               // likewise
 	saltweirGone              // from the signal until it runs again
 	diskFull
-	minionGone // stopped
-	minionCut  // its connections were reset
-	siteMute   // the far minions' link is stalled
+	minionGone  // stopped
+	minionCut   // its connections were reset
+	newsDelayed // saltweir is frozen, or the far minions' link is stalled
 )
 
 // trouble is something that befell a master, a minion, or with none the whole rig.

@@ -30,6 +30,9 @@ func soak(ctx context.Context, s setup, binary, dir string) *outcome {
 	o := &outcome{rig: r, verdict: &verdict{}}
 	together(func() { r.build(); o.play() })
 	o.err = context.Cause(r.ctx)
+	for _, e := range o.verdict.excuses {
+		r.trace("excused for %s, %v: %s", e.minion, e.what, e.exception.name)
+	}
 	for _, cleanup := range slices.Backward(r.cleanups) {
 		together(cleanup)
 	}

@@ -34,7 +34,7 @@ func (l *ledger) checkPresence(v *verdict, s setup, id string) {
 			v.violate("presence", "%s was announced as new at %s, but had not been subscribed for %v", id, clock(e.Time), settleTime)
 		case e.Type != previous.Type:
 		case l.forgetting(previous.Time, e.Time) != nil:
-			v.excuse(stateLost, l.forgetting(previous.Time, e.Time))
+			v.excuse(stateLost, l.forgetting(previous.Time, e.Time), id, e.Type)
 		default:
 			v.violate("presence", "%s had the event %s at %s, which changed nothing", id, e.Type, clock(e.Time))
 		}
@@ -48,7 +48,7 @@ func (l *ledger) wasPresent(a *account, t time.Time) bool {
 	return slices.ContainsFunc(a.spans, func(s span) bool {
 		counted := span{s.from.Add(settleTime + lag), s.to}
 		// saltweir may not have heard of it yet, or may have been stopping.
-		doubtful := anyOverlaps(l.find("", siteMute, saltweirGone), s.from, counted.from)
+		doubtful := anyOverlaps(l.find("", newsDelayed, saltweirGone), s.from, counted.from)
 		return (s.to.IsZero() || s.to.After(counted.from)) && !doubtful && counted.overlaps(t.Add(-presenceGrace+lag/4), t)
 	})
 }
@@ -59,8 +59,8 @@ func (l *ledger) hadArrived(a *account, t time.Time) bool {
 		if t.Sub(s.from) < settleTime-lag {
 			return false
 		}
-		// Over a stalled link, saltweir learns late that it has closed.
-		return s.overlaps(t.Add(-lag), t) || anyOverlaps(l.find("", siteMute), s.to, t)
+		// saltweir may learn late that it has closed.
+		return s.overlaps(t.Add(-lag), t) || anyOverlaps(l.find("", newsDelayed), s.to, t)
 	})
 }
 

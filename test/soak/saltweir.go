@@ -143,6 +143,11 @@ func (s *saltweir) stop(signal syscall.Signal) {
 	}
 }
 
+func (s *saltweir) signal(signal syscall.Signal) {
+	defer hold(&s.mu)()
+	_ = s.process.cmd.Process.Signal(signal) // if it has exited, that has been reported
+}
+
 // reload applies config. If saltweir refuses it, the next start has fallback.
 func (s *saltweir) reload(config, fallback settings) {
 	defer hold(&s.running)()

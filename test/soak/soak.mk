@@ -6,13 +6,14 @@ RIGS      ?= 12
 SALT      ?= 3008.5
 ONLY      ?=
 LIMIT     ?= 30m
+KEEP      ?= false
 
 .PHONY: soak soak-short
 
 # It is built first, since `go run` would not pass a signal on.
 soak: build
 	CGO_ENABLED=0 go build -trimpath -o bin/soak ./test/soak
-	bin/soak -binary bin/saltweir -seed $(SEED) -simulated $(SIMULATED) -real $(REAL) -rigs $(RIGS) -salt $(SALT) -only '$(ONLY)' -limit $(LIMIT)
+	bin/soak -binary bin/saltweir -seed $(SEED) -simulated $(SIMULATED) -real $(REAL) -rigs $(RIGS) -salt $(SALT) -only '$(ONLY)' -limit $(LIMIT) -keep=$(KEEP)
 
 soak-short:
 	$(MAKE) soak SEED=1 SIMULATED=48 REAL=6 RIGS=4

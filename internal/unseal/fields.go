@@ -37,11 +37,11 @@ func setOf(names ...string) map[string]string {
 	return set
 }
 
-func readPublish(load pack.Value) *jobs.Publish {
+func readPublish(load []byte) (*jobs.Publish, bool) {
 	p := &jobs.Publish{Job: report.Job{TargetType: "glob"}}
 	var target pack.Value
-	for key, value := range load.Fields() {
-		switch string(key.Content()) {
+	ok := pack.WalkMap(load, func(name []byte, value pack.Value) {
+		switch string(name) {
 		case "jid":
 			p.JID = jidOf(value)
 		case "fun":
@@ -55,7 +55,7 @@ func readPublish(load pack.Value) *jobs.Publish {
 		case "traceparent":
 			p.Traceparent = text(value)
 		}
-	}
+	})
 	// Only these two name minions. Another kind may quote a pillar value.
 	switch {
 	case p.TargetType == "glob" && len(target) <= maxGlob:
@@ -66,7 +66,7 @@ func readPublish(load pack.Value) *jobs.Publish {
 			p.List = append(p.List, text(id))
 		}
 	}
-	return p
+	return p, ok
 }
 
 // requestFields point into a plaintext.
@@ -77,9 +77,9 @@ type requestFields struct {
 }
 
 // readRequest takes the last of a repeated key, as a master does.
-func readRequest(load pack.Value) (f requestFields) {
-	for key, value := range load.Fields() {
-		switch string(key.Content()) {
+func readRequest(load []byte) (f requestFields, ok bool) {
+	ok = pack.WalkMap(load, func(name []byte, value pack.Value) {
+		switch string(name) {
 		case "cmd":
 			f.cmd = value
 		case "id":
@@ -101,8 +101,8 @@ func readRequest(load pack.Value) (f requestFields) {
 		case "return":
 			f.byMinion = value
 		}
-	}
-	return f
+	})
+	return f, ok
 }
 
 // eachReturn yields the returns that r carries.
@@ -122,8 +122,9 @@ func (f *requestFields) eachReturn(r *report.Request, yield func(jobs.Return)) {
 			return
 		}
 		for job := range f.batch.Items() {
-			fields := readRequest(job)
-			fields.eachBelow(r.MinionID, yield)
+			if fields, ok := readRequest(job); ok {
+				fields.eachBelow(r.MinionID, yield)
+			}
 		}
 	}
 }
@@ -132,8 +133,8 @@ func (f *requestFields) eachReturn(r *report.Request, yield func(jobs.Return)) {
 func (f *requestFields) eachBelow(syndic string, yield func(jobs.Return)) {
 	ret := jobs.Return{JID: jidOf(f.jid), Function: functionOf(f.fun), Syndic: syndic}
 	for id, answer := range f.byMinion.Fields() {
-		if ret.MinionID = text(id); ret.MinionID != "" && answer.IsMap() {
-			fields := readRequest(answer)
+		fields, ok := readRequest(answer)
+		if ret.MinionID = text(id); ret.MinionID != "" && ok {
 			ret.Success, ret.Retcode = fields.verdict()
 			yield(ret)
 		}
@@ -142,6 +143,10 @@ func (f *requestFields) eachBelow(syndic string, yield func(jobs.Return)) {
 
 // verdict fails a compound job if any of its functions failed.
 func (f *requestFields) verdict() (success bool, retcode int) {
+	success, plain := f.success.Bool()
+	if code, ok := f.retcode.Int(); ok && plain {
+		return success && code == 0, int(code)
+	}
 	success = true
 	eachOf(f.success, func(v pack.Value) {
 		if succeeded, ok := v.Bool(); ok && !succeeded {

@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/saltweir/saltweir/internal/config"
 	"github.com/saltweir/saltweir/internal/report"
 	"github.com/saltweir/saltweir/internal/saltcrypt"
@@ -40,7 +42,8 @@ var (
 // folder is one entry of session_keys.
 type folder struct {
 	config.SessionKeys
-	unusable error // as of the last check
+	cache    *simplelru.LRU[string, *saltcrypt.Opener] // by minion
+	unusable error                                     // as of the last check
 
 	// Of requests that a master could open, and this folder's keys could not.
 	failures int

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	maxCachedKeys = 50_000
+	maxCachedKeys = 50_000 // of each folder
 	maxMasters    = 256
 	// maxMisses bounds the reads in one second that open nothing. Requests that
 	// no master has vouched for have their own share, so strangers spend only that.
@@ -28,7 +28,6 @@ type sessions struct {
 	folders  []*folder
 	status   func() report.Status
 	byMaster map[string]*folder // nil for a master that has none
-	cache    *simplelru.LRU[sessionID, *saltcrypt.Opener]
 
 	misses            map[bool]int // by Request.Verified
 	missesAt, checked time.Time
@@ -37,24 +36,19 @@ type sessions struct {
 	reading  atomic.Pointer[read]
 }
 
-type sessionID struct {
-	folder *folder
-	minion string
-}
-
 type read struct {
 	path  string
 	since time.Time
 }
 
 func newSessions(entries []config.SessionKeys, status func() report.Status) (*sessions, error) {
-	cache, err := simplelru.NewLRU[sessionID, *saltcrypt.Opener](maxCachedKeys, nil)
-	if err != nil {
-		return nil, err
-	}
-	s := &sessions{status: status, byMaster: map[string]*folder{}, cache: cache, misses: map[bool]int{}}
+	s := &sessions{status: status, byMaster: map[string]*folder{}, misses: map[bool]int{}}
 	for _, entry := range entries {
-		f := &folder{SessionKeys: entry}
+		cache, err := simplelru.NewLRU[string, *saltcrypt.Opener](maxCachedKeys, nil)
+		if err != nil {
+			return nil, err
+		}
+		f := &folder{SessionKeys: entry, cache: cache}
 		if err := f.vet(); err != nil {
 			return nil, err
 		}
@@ -69,8 +63,8 @@ func (s *sessions) try(r *report.Request, now time.Time, open func(*saltcrypt.Op
 	if f == nil {
 		return noKey
 	}
-	id, why := sessionID{f, r.MinionID}, noKey
-	if key, ok := s.cache.Get(id); ok {
+	why := noKey
+	if key, ok := f.cache.Get(r.MinionID); ok {
 		if why = open(key); why != wrongKey {
 			f.served(r.MinionID)
 			return why
@@ -86,7 +80,7 @@ func (s *sessions) try(r *report.Request, now time.Time, open func(*saltcrypt.Op
 	if why = noKey; err == nil {
 		opener := key.Opener()
 		if why, err = open(opener), errStale; why != wrongKey {
-			s.cache.Add(id, opener)
+			f.cache.Add(r.MinionID, opener)
 			f.served(r.MinionID)
 			return why
 		}

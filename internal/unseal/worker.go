@@ -12,8 +12,7 @@ import (
 )
 
 const (
-	maxNesting = 1024 // as deep as Python's msgpack goes
-	keptRoom   = 1 << 20
+	keptRoom = 1 << 20
 	// A master's key that nothing has needed for two of Salt's rotations has left the pool.
 	sharedKeyIdle = 48 * time.Hour
 )
@@ -31,6 +30,7 @@ type worker struct {
 	// Under zmq_filtering a master sends the same bytes once for each minion.
 	lastEnvelope []byte
 	lastPublish  *jobs.Publish
+	lastJob      *report.Job // returns come in runs
 }
 
 // sharedKeys keeps the previous key too, for what was under way at a rotation.
@@ -134,21 +134,28 @@ func (w *worker) read(m *report.Sealed) result {
 		return w.request(e, ciphertext)
 	case *report.Publish:
 		load, why := w.openShared(e.Master, ciphertext)
-		if why == opened {
-			w.lastEnvelope, w.lastPublish = m.Envelope, readPublish(load)
-			w.published(e, w.lastPublish)
+		if why != opened {
+			return why
 		}
-		return why
+		if publish, ok := readPublish(load); ok {
+			w.lastEnvelope, w.lastPublish = m.Envelope, publish
+			w.published(e, publish)
+			return opened
+		}
 	}
 	return malformed
 }
 
-func ciphertextOf(envelope []byte) []byte {
-	outer, err := pack.Parse(envelope, maxNesting)
-	if err != nil {
+func ciphertextOf(envelope []byte) (ciphertext []byte) {
+	ok := pack.WalkMap(envelope, func(name []byte, value pack.Value) {
+		if string(name) == "load" {
+			ciphertext = value.Content()
+		}
+	})
+	if !ok {
 		return nil
 	}
-	return outer.Get("load").Content()
+	return ciphertext
 }
 
 func (w *worker) published(plain *report.Publish, load *jobs.Publish) {
@@ -160,7 +167,7 @@ func (w *worker) published(plain *report.Publish, load *jobs.Publish) {
 }
 
 func (w *worker) request(plain *report.Request, ciphertext []byte) result {
-	var load pack.Value
+	var load []byte
 	var why result
 	if underSessionKey(plain) {
 		why = w.sessions.try(plain, w.now, func(key *saltcrypt.Opener) (why result) {
@@ -177,13 +184,20 @@ func (w *worker) request(plain *report.Request, ciphertext []byte) result {
 		return why
 	}
 
-	named, fields := *plain, readRequest(load)
+	fields, ok := readRequest(load)
+	if !ok {
+		return malformed
+	}
+	named := *plain
 	named.Command, named.Traceparent = commandOf(fields.cmd), text(fields.traceparent)
 	if named.MinionID == "" {
 		named.MinionID = text(fields.id)
 	}
 	if named.Command == "_return" {
-		named.Job = &report.Job{JID: jidOf(fields.jid), Function: functionOf(fields.fun)}
+		if last := w.lastJob; last == nil || !fields.jid.Is(last.JID) || !fields.fun.Is(last.Function) {
+			w.lastJob = &report.Job{JID: jidOf(fields.jid), Function: functionOf(fields.fun)}
+		}
+		named.Job = w.lastJob
 	}
 	w.metrics.command(&named)
 	w.opts.Named(&named)
@@ -194,7 +208,7 @@ func (w *worker) request(plain *report.Request, ciphertext []byte) result {
 	return opened
 }
 
-func (w *worker) openShared(master string, ciphertext []byte) (pack.Value, result) {
+func (w *worker) openShared(master string, ciphertext []byte) ([]byte, result) {
 	keys := w.shared[master]
 	if keys == nil {
 		return nil, noKey
@@ -207,8 +221,8 @@ func (w *worker) openShared(master string, ciphertext []byte) (pack.Value, resul
 	return load, why
 }
 
-// open returns a map that is valid until read returns.
-func (w *worker) open(key *saltcrypt.Opener, ciphertext []byte) (pack.Value, result) {
+// open returns a plaintext that is valid until read returns.
+func (w *worker) open(key *saltcrypt.Opener, ciphertext []byte) ([]byte, result) {
 	plain, err := key.Open(w.room, ciphertext, "")
 	if errors.Is(err, saltcrypt.ErrWrongKey) {
 		return nil, wrongKey
@@ -216,9 +230,5 @@ func (w *worker) open(key *saltcrypt.Opener, ciphertext []byte) (pack.Value, res
 	if err != nil {
 		return nil, malformed
 	}
-	load, err := pack.Parse(plain, maxNesting)
-	if err != nil || !load.IsMap() {
-		return nil, malformed
-	}
-	return load, opened
+	return plain, opened
 }

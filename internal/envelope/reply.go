@@ -38,6 +38,8 @@ func ReadReply(r *Request, body []byte) Reply {
 	switch {
 	case err != nil:
 		return failed("the master's reply is not msgpack")
+	case r.Kind == report.KindEncrypted && isCiphertext(v.Content()):
+		return Reply{Answer: report.Answer{Outcome: report.OK}, Verified: true}
 	case v.Is(badLoad) && r.Kind == report.KindSignIn:
 		return failed(`the master answered "bad load"; the minion may be older than its minimum_auth_version allows`)
 	case v.Is(badLoad):
@@ -49,11 +51,9 @@ func ReadReply(r *Request, body []byte) Reply {
 	}
 
 	reply := Reply{Answer: report.Answer{Outcome: report.OK}}
-	content, isText := v.Bytes()
+	_, isText := v.Bytes()
 	switch {
 	case r.Kind != report.KindEncrypted && !isText && v.Get("error") == nil:
-	case r.Kind == report.KindEncrypted && isCiphertext(content):
-		reply.Verified = true
 	case r.Kind == report.KindEncrypted && v.Get("key") != nil && v.Get("pillar") != nil:
 		reply.Verified, reply.Pillar = true, true
 	default:

@@ -20,6 +20,7 @@ var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 type reader struct {
 	buffer  *[bufferSize]byte // borrowed while unread lies in it
 	unread  []byte
+	direct  []byte                // where tryRead puts bytes instead, if not nil; it leaves the unfilled rest
 	readFD  func(fd uintptr) bool // tryRead, bound once
 	readErr error                 // of tryRead
 	first   [1]byte
@@ -77,6 +78,9 @@ func (c *Conn) Peek() ([]byte, error) {
 // Buffered reports whether bytes have arrived that the next read will not wait for.
 func (c *Conn) Buffered() bool { return len(c.unread) > 0 }
 
+// Discard drops the first n peeked bytes.
+func (c *Conn) Discard(n int) { c.unread = c.unread[n:] }
+
 // ReadFull fills p.
 func (c *Conn) ReadFull(p []byte) error {
 	for len(p) > 0 {
@@ -98,13 +102,37 @@ func (c *Conn) Keep(message []byte, n int, more int64) ([]byte, error) {
 	return message, err
 }
 
+// Extend reads n more bytes onto the end of message.
+func (c *Conn) Extend(message []byte, n int64) (_ []byte, err error) {
+	for n > 0 && err == nil {
+		before := len(message)
+		if room := min(int64(cap(message)-before), n); room >= bufferSize && c.raw != nil && !c.Buffered() {
+			message, err = c.readInPlace(message, int(room))
+		} else if _, err = c.Peek(); err == nil {
+			arrived := min(int64(len(c.unread)), n)
+			message, err = c.Keep(message, int(arrived), n-arrived)
+		}
+		n -= int64(len(message) - before)
+	}
+	return message, err
+}
+
+// readInPlace reads up to n bytes into the spare room of message, which saves a copy.
+func (c *Conn) readInPlace(message []byte, n int) ([]byte, error) {
+	c.direct = message[len(message):][:n]
+	_, err := c.Peek()
+	message, c.direct = message[:len(message)+n-len(c.direct)], nil
+	return message, err
+}
+
 // Append adds b to message, charging the budget for any growth. A claim of
-// more bytes to come is believed only up to the number that have arrived.
+// more bytes to come is believed only up to the number that have arrived, or
+// up to Limits.Believe.
 func (c *Conn) Append(message, b []byte, more int64) ([]byte, error) {
 	need := len(message) + len(b)
 	if need > cap(message) {
 		// The eighth keeps a message that arrives in many pieces linear to read.
-		spare := max(int(min(more, int64(need+len(c.unread)))), len(message)/8)
+		spare := max(int(min(more, max(int64(need+len(c.unread)), c.limits.Believe))), len(message)/8)
 		growth := need + spare - cap(message)
 		if err := c.limits.Reading.Take(growth, need); err != nil {
 			return nil, err
@@ -131,21 +159,27 @@ func (c *Conn) fill() error {
 
 // tryRead reads without blocking, and gives the buffer back if it must wait.
 func (c *Conn) tryRead(fd uintptr) (done bool) {
-	c.borrowBuffer()
+	into := c.direct
+	if into == nil {
+		c.borrowBuffer()
+		into = c.buffer[:]
+	}
 	for {
-		n, err := syscall.Read(int(fd), c.buffer[:])
+		n, err := receive(fd, into)
 		switch {
-		case errors.Is(err, syscall.EINTR):
-			continue
 		case errors.Is(err, syscall.EAGAIN):
 			c.dropBuffer()
 			return false
+		case errors.Is(err, syscall.EINTR):
+			continue
 		case err != nil:
 			c.readErr = err
 		case n == 0:
 			c.readErr = io.EOF
+		case c.direct != nil:
+			c.direct = into[n:]
 		default:
-			c.unread = c.buffer[:n]
+			c.unread = into[:n]
 		}
 		return true
 	}

@@ -18,6 +18,8 @@ type Limits struct {
 	Reading     *Budget       // charged for messages half read
 	Writing     *Budget       // charged for bytes waiting to be written
 	Parts       int           // buffers waiting to be written, which cost more than their bytes if they are small
+	Believe     int64         // bytes set aside at once for a message that claims to have them
+	Gather      bool          // it has many writers, whose messages share a write when they come close together
 }
 
 // Conn is a connection with one reader and any number of writers.

@@ -5,16 +5,21 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"runtime"
 	"sync"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/saltweir/saltweir/internal/report"
 )
 
-// maxBatch bounds the buffers in one write, below every system's IOV_MAX.
-const maxBatch = 256
+const (
+	// maxBatch bounds the buffers in one write, below every system's IOV_MAX.
+	maxBatch = 256
+	// A message that comes within gatherGap of the last write is likely to have others behind it.
+	gatherGap = 30 * time.Microsecond
+)
+
+var epoch = time.Now()
 
 // writer is the writing part of a Conn.
 type writer struct {
@@ -28,6 +33,7 @@ type writer struct {
 	// Whoever set flushing owns these.
 	batch   [][]byte
 	written int
+	wroteAt time.Duration         // since epoch; only with Limits.Gather
 	writeFD func(fd uintptr) bool // tryWrite, bound once
 }
 
@@ -99,6 +105,24 @@ func (c *Conn) Flush() {
 	}
 	c.flushing = true
 	c.flusher.Add(1)
+	if c.limits.Gather && time.Since(epoch)-c.wroteAt < gatherGap {
+		go c.gather()
+	} else {
+		c.flushNow()
+	}
+}
+
+// gather lets all who are ready to run add their messages first. It waits for
+// no timer, so it adds no delay that a busy process would not have.
+func (c *Conn) gather() {
+	runtime.Gosched()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.flushNow()
+}
+
+// flushNow is called with mu held, and lets go of it while it writes.
+func (c *Conn) flushNow() {
 	for c.raw != nil && len(c.queue) > 0 {
 		c.takeBatch()
 		c.mu.Unlock()
@@ -112,13 +136,15 @@ func (c *Conn) Flush() {
 		go c.flushSlowly()
 		return
 	}
+	if c.limits.Gather {
+		c.wroteAt = time.Since(epoch)
+	}
 	c.flushing = false
 	c.flusher.Done()
 }
 
 func (c *Conn) tryWrite(fd uintptr) (done bool) {
-	n, _ := unix.Writev(int(fd), c.batch)
-	c.written = max(n, 0)
+	c.written = transmit(fd, c.batch)
 	return true
 }
 
@@ -174,7 +200,7 @@ func (c *Conn) finishBatch() bool {
 	switch {
 	case whole < len(c.queue):
 		c.queue = c.queue[whole:]
-	case cap(c.queue) <= 4: // worth keeping for the next message
+	case cap(c.queue) <= 4 || c.limits.Gather && cap(c.queue) <= maxBatch: // worth keeping for the next message
 		c.queue, c.largest = c.queue[:0], 0
 	default:
 		c.queue, c.largest = nil, 0

@@ -3,6 +3,7 @@
 package zmtp
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 
@@ -72,7 +73,7 @@ func Read(c *sock.Conn, limits Limits) (Message, error) {
 		if err := c.Begin(); err != nil {
 			return Message{}, err
 		}
-		m, err := readFrames(c, limits)
+		m, err := readMessage(c, limits)
 		c.End()
 		if err != nil || !answerPing(c, m) {
 			return m, err
@@ -93,6 +94,44 @@ func answerPing(c *sock.Conn, m Message) bool {
 		c.Send(Command("PONG", context[:min(len(context), maxContext)]))
 	}
 	return true
+}
+
+// readMessage takes a message that has arrived whole, as nearly all do, in one step.
+func readMessage(c *sock.Conn, limits Limits) (Message, error) {
+	arrived, err := c.Peek()
+	if err != nil {
+		return Message{}, err
+	}
+	m, ok := whole(arrived, limits)
+	if !ok {
+		return readFrames(c, limits)
+	}
+	m.Wire = bytes.Clone(m.Wire)
+	c.Discard(len(m.Wire))
+	return m, nil
+}
+
+// whole returns the message that b starts with. It leaves one that is cut
+// short, over a limit or at all unusual to readFrames.
+func whole(b []byte, limits Limits) (m Message, ok bool) {
+	b = b[:min(int64(len(b)), limits.Size)]
+	for range limits.Frames {
+		rest := b[m.last:]
+		if len(rest) < 2 || rest[0] > flagMore|flagLong || rest[0]&flagLong != 0 && len(rest) < maxHeader {
+			break
+		}
+		length, size := parseHeader(rest)
+		if size > uint64(len(rest)-length) {
+			break
+		}
+		m.body = m.last + length
+		if rest[0]&flagMore == 0 {
+			m.Wire = b[:m.body+int(size)]
+			return m, true
+		}
+		m.last = m.body + int(size)
+	}
+	return Message{}, false
 }
 
 func readFrames(c *sock.Conn, limits Limits) (Message, error) {
@@ -148,15 +187,10 @@ func readHeader(c *sock.Conn, header *[maxHeader]byte) error {
 
 func readFrame(c *sock.Conn, wire, header []byte, size int64) ([]byte, error) {
 	wire, err := c.Append(wire, header, size)
-	for err == nil && size > 0 {
-		var arrived []byte
-		if arrived, err = c.Peek(); err == nil {
-			n := min(int64(len(arrived)), size)
-			size -= n
-			wire, err = c.Keep(wire, int(n), size)
-		}
+	if err != nil {
+		return nil, err
 	}
-	return wire, err
+	return c.Extend(wire, size)
 }
 
 func readStrayCommand(c *sock.Conn, header []byte, size uint64) error {

@@ -47,6 +47,7 @@ type line[T any] struct {
 	sources     map[netip.Addr]*source[T]
 	turns       []*source[T] // a heap
 	inFlight    int
+	unused      []*source[T] // most requests are their address's only one
 }
 
 func (l *line[T]) add(t *Ticket[T]) {
@@ -55,7 +56,12 @@ func (l *line[T]) add(t *Ticket[T]) {
 		if l.sources == nil {
 			l.sources = map[netip.Addr]*source[T]{}
 		}
-		s = &source[T]{address: t.Source}
+		if last := len(l.unused) - 1; last >= 0 {
+			s, l.unused = l.unused[last], l.unused[:last]
+		} else {
+			s = &source[T]{}
+		}
+		s.address = t.Source
 		l.sources[t.Source] = s
 	}
 	t.source = s
@@ -93,6 +99,9 @@ func (l *line[T]) settle(s *source[T]) {
 		heap.Fix(l, s.index)
 	} else if s.inFlight == 0 {
 		delete(l.sources, s.address)
+		if len(l.unused) < maxLimit {
+			l.unused = append(l.unused, s)
+		}
 	}
 }
 

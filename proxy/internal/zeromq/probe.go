@@ -21,6 +21,8 @@ const (
 	maxUnsentProbes = 4 << 10
 	// masterFrames fits a topic and a publish, or our route and a reply.
 	masterFrames = 4
+	// believedOfMaster fits a chunk of a file, which is then read in place.
+	believedOfMaster = 4 << 20
 )
 
 // delimiter is the empty frame that ends a request's route.
@@ -52,6 +54,8 @@ func (t *Transport) masterLimits() zmtp.Limits {
 }
 
 func (t *Transport) dial(ctx context.Context, m transport.Master, port report.Port) (*sock.Conn, zmtp.Peer, error) {
+	limits := *m.Limits
+	limits.Gather, limits.Believe, m.Limits = true, believedOfMaster, &limits
 	c, err := m.Dial(ctx, port)
 	if err != nil {
 		return nil, zmtp.Peer{}, err

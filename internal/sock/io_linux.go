@@ -1,0 +1,52 @@
+//go:build !race
+
+package sock
+
+import (
+	"sync"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// These calls never block, so Go's scheduler is not told of them. Telling it
+// wakes its monitor thread after every idle moment, which at a few thousand
+// requests a second costs more than the calls do.
+
+func receive(fd uintptr, into []byte) (int, error) {
+	n, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, fd, uintptr(unsafe.Pointer(&into[0])), uintptr(len(into)), 0, 0, 0)
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
+}
+
+// A long vector on the stack would enlarge that of every connection's goroutine.
+var vectors = sync.Pool{New: func() any { return new([maxBatch]unix.Iovec) }}
+
+// transmit returns how many bytes of parts, none of them empty, the system took.
+func transmit(fd uintptr, parts [][]byte) int {
+	var few [2]unix.Iovec
+	if len(parts) <= len(few) {
+		return transmitVector(fd, parts, few[:])
+	}
+	many := vectors.Get().(*[maxBatch]unix.Iovec)
+	n := transmitVector(fd, parts, many[:])
+	clear(many[:len(parts)])
+	vectors.Put(many)
+	return n
+}
+
+func transmitVector(fd uintptr, parts [][]byte, vector []unix.Iovec) int {
+	for i, part := range parts {
+		vector[i].Base = &part[0]
+		vector[i].SetLen(len(part))
+	}
+	message := unix.Msghdr{Iov: &vector[0]}
+	message.SetIovlen(len(parts))
+	n, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, fd, uintptr(unsafe.Pointer(&message)), unix.MSG_NOSIGNAL)
+	if errno != 0 {
+		return 0
+	}
+	return int(n)
+}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/config"
 	"github.com/saltweir/saltweir/internal/envelope"
 	"github.com/saltweir/saltweir/internal/report"
 	"github.com/saltweir/saltweir/internal/sock"
@@ -14,12 +13,11 @@ import (
 
 const (
 	// maxSends stops a sign-in that kills each connection it is sent over. A
-	// dying master can take as many, over connections not yet seen to be closed.
+	// dying master can take as many within dyingTime, over connections not yet
+	// seen to be closed.
 	maxSends    = 5
+	dyingTime   = time.Second
 	quickToRead = 8 << 10
-	// A tcp minion drops the returns of jobs that end while it reconnects, so a
-	// job that waits on a lost master is left waiting until that is over.
-	tcpReconnectTime = 3 * time.Second
 )
 
 // dispatch sends as many queued requests as admission allows.
@@ -146,14 +144,14 @@ func (r *request) rescue(cause error, now time.Time) {
 	case r.ended:
 	case r.pool.spawn == nil:
 		r.drop(report.Abandoned, "saltweir stopped", now)
-	case r.Kind == report.KindEncrypted && r.pool.settings.Transport == config.TCP:
-		r.disownAt = now.Add(tcpReconnectTime)
+	case r.Kind == report.KindEncrypted && r.pool.transport.ReconnectTime() > 0:
+		r.disownAt = now.Add(r.pool.transport.ReconnectTime())
 	case r.Kind == report.KindEncrypted:
 		r.disown(now)
 	case r.Kind == report.KindClear:
 		// It may have published a job, so only its sender can decide to repeat it.
 		r.refuse("the master was lost before it answered", now)
-	case r.sends >= maxSends && now.Sub(r.received) > verdictTime:
+	case r.sends >= maxSends && now.Sub(r.received) > dyingTime:
 		r.drop(report.Error, "it lost its connection to a master each time it was sent", now)
 	default:
 		r.pool.route(r, now)

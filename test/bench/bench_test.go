@@ -40,6 +40,7 @@ var rows = []row{
 	{"saturated", "CPU per 1 KB request, saturated", saturated, "cpu", "µs", saltweir, haproxy, atMost(1)},
 	{"paced", "the same at 3,000 requests a second", paced, "cpu", "µs", saltweir, haproxy, atMost(1.25)},
 	{"otlp", "the same, saturated, with every span exported by OTLP", saturated, "cpu", "µs", tracing, haproxy, atMost(2)},
+	{"keys", "the same, saturated, with `identity` and `session_keys`", saturated, "cpu", "µs", keyed, saltweir, atMost(1.5)},
 	{"publish", "CPU per delivery, one publish to 5,000 minions", publishes, "one", "µs", saltweir, haproxy, atMost(0.85)},
 	{"publish", "the same in bursts of 10", publishes, "burst", "µs", saltweir, haproxy, atMost(0.7)},
 	{"memory", "memory per idle minion, both connections", idle, "memory", "KB", saltweir, haproxy, within(20)},

@@ -30,7 +30,7 @@ func failOver(b *testing.B, c contender, signal syscall.Signal) sample {
 	defer standby.Kill()
 	var p proxy
 	if c == haproxy {
-		p = startHAProxy(b, l, active.Addr, standby.Addr)
+		p = startHAProxy(b, l, active.Addr, standby.Addr, fallOfReal)
 	} else {
 		p = startSaltweir(l, l.Proxy(active.Addr, standby.Addr))
 	}

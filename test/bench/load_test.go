@@ -35,6 +35,9 @@ func saturate(b *testing.B, c contender) sample {
 		found["exported"] = min(float64(s.collector.spans.Load())/float64(s.replies.Load()), 1)
 		found["cpu"] /= found["exported"]
 	}
+	if c == keyed {
+		found["decrypted"] = s.opened()
+	}
 	return found
 }
 

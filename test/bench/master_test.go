@@ -98,8 +98,11 @@ func (m *master) answer(body []byte) []byte {
 		}
 		return canned().returned
 	}
-	if load := envelope.Parse(body).Get("load"); load.Get("cmd").Is("ping") {
+	switch load := envelope.Parse(body).Get("load"); {
+	case load.Get("cmd").Is("ping"):
 		return zmtp.AppendFrame(nil, load, false)
+	case load.Get("id").Is(hostID):
+		return acceptHost(load)
 	}
 	return canned().accepted
 }

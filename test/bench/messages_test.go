@@ -25,19 +25,21 @@ type fields = map[string]any
 // messages holds what all minions and masters share. Each message is a whole frame.
 type messages struct {
 	key                            *saltcrypt.PrivateKey
+	aes                            string
 	token                          []byte
 	accepted, returned, chunk, job []byte
 }
 
 var canned = sync.OnceValue(func() *messages {
 	key := must(saltcrypt.GenerateKey())
-	aes := must(saltcrypt.NewCrypticle(saltcrypt.NewKeyString()))
+	text := saltcrypt.NewKeyString()
+	aes := must(saltcrypt.NewCrypticle(text))
 	frame := func(v any) []byte { return zmtp.AppendFrame(nil, encode(v), false) }
 	return &messages{
-		key: key, token: key.Token(),
+		key: key, token: key.Token(), aes: text,
 		accepted: frame(fields{"enc": "clear", "sig": rsaBlock(), "load": encode(fields{
 			"enc": "pub", "pub_key": key.Public().PEM(), "publish_port": 4505, "nonce": saltcrypt.NewNonce(),
-			"aes": rsaBlock(), "session": rsaBlock(), "token": rsaBlock(), "sig": rsaBlock(),
+			"aes": rsaBlock(), "session": rsaBlock(), "token": rsaBlock(), "sig": key.SignKeyString(text),
 		})}),
 		returned: frame(aes.Seal(encode(true), saltcrypt.NewNonce())),
 		chunk:    frame(aes.Seal(encode(fields{"data": make([]byte, chunkSize), "dest": "big"}), saltcrypt.NewNonce())),

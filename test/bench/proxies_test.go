@@ -31,6 +31,7 @@ const (
 	haproxy  contender = "HAProxy"
 	saltweir contender = "saltweir"
 	tracing  contender = "saltweir with OTLP"
+	keyed    contender = "saltweir with keys"
 )
 
 // proxy is a running contender. With direct it has no process.
@@ -39,11 +40,19 @@ type proxy struct {
 	addr string
 }
 
-func startHAProxy(b *testing.B, l *lab.Lab, active, standby string) proxy {
+// The failed checks after which HAProxy gives a master up. A stand-in shares
+// its process with thousands of minions, and may be slow without being dead.
+const (
+	fallOfReal    = 2
+	fallOfStandIn = 100
+)
+
+func startHAProxy(b *testing.B, l *lab.Lab, active, standby string, fall int) proxy {
 	p := proxy{addr: l.Address()}
 	var text strings.Builder
 	check(b, template.Must(template.New("").Parse(haproxyConfig)).Execute(&text, map[string]any{
-		"Listen": p.addr, "Active": active, "Standby": standby, "MaxConnections": min(descriptors(b)/2-100, 20_000),
+		"Listen": p.addr, "Active": active, "Standby": standby, "Fall": fall,
+		"MaxConnections": min(descriptors(b)/2-100, 20_000),
 	}))
 	config := filepath.Join(l.Dir, "haproxy.cfg")
 	check(b, os.WriteFile(config, []byte(text.String()), 0o600))

@@ -26,12 +26,16 @@ func newSite(b *testing.B, c contender, minions int) *site {
 	case direct:
 		s.proxy = proxy{addr: s.active.addr}
 	case haproxy:
-		s.proxy = startHAProxy(b, l, s.active.addr, s.standby.addr)
+		s.proxy = startHAProxy(b, l, s.active.addr, s.standby.addr, fallOfStandIn)
 	default:
 		s.saltweir = l.Proxy(s.active.addr, s.standby.addr)
 		if c == tracing {
 			s.collector = startCollector(b)
 			s.saltweir.Env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + s.collector.url}
+		}
+		if c == keyed {
+			s.giveKeys()
+			defer s.awaitIdentity()
 		}
 		s.proxy = startSaltweir(l, s.saltweir)
 	}

@@ -65,6 +65,11 @@ func (found results) table(rows []row) string {
 		if r.baseline != haproxy {
 			beside = "beside keyless saltweir: " + beside
 		}
+		for _, part := range []string{"exported", "decrypted"} {
+			if share := seriesOf(found[r.experiment][r.subject], part).median(); share > 0 {
+				r.title += fmt.Sprintf(" (%.0f%% were %s)", 100*share, part)
+			}
+		}
 		text += fmt.Sprintf("| %s | %s | %s | %.2f | %s | %s |\n",
 			r.title, subject.format(r.unit), beside, subject.median()/baseline.median(), goal, verdict)
 	}

@@ -2,6 +2,8 @@
 package tcp
 
 import (
+	"time"
+
 	"github.com/saltweir/saltweir/internal/config"
 	"github.com/saltweir/saltweir/internal/envelope"
 	"github.com/saltweir/saltweir/internal/report"
@@ -44,6 +46,10 @@ func (t *Transport) ReadRequest(c *sock.Conn) (route, body []byte, err error) {
 func (t *Transport) QueueReply(c *sock.Conn, route, body []byte) {
 	c.Queue(tcpframe.Prefix(route), body)
 }
+
+// ReconnectTime keeps a job waiting, since a minion drops the returns of jobs
+// that end while it reconnects.
+func (t *Transport) ReconnectTime() time.Duration { return 3 * time.Second }
 
 // ReadID returns the frame in which a subscriber names itself to the master.
 // It is encrypted, and a minion sends it only once it has signed in.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"time"
 
 	"github.com/saltweir/saltweir/health"
 	"github.com/saltweir/saltweir/internal/report"
@@ -22,6 +23,9 @@ type Transport interface {
 	ReadRequest(c *sock.Conn) (route, body []byte, err error)
 	// QueueReply queues a reply, for the caller to flush.
 	QueueReply(c *sock.Conn, route, body []byte)
+	// ReconnectTime is how long a request whose master was lost is left
+	// unanswered, for its minion to find the next one first.
+	ReconnectTime() time.Duration
 
 	// Envelope returns the msgpack of a publish.
 	Envelope(wire []byte) []byte

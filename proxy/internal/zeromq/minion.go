@@ -69,6 +69,9 @@ func (t *Transport) QueueReply(c *sock.Conn, route, body []byte) {
 	c.Queue(zmtp.AppendHeader(slices.Grow(slices.Clip(route), headerSize), len(body), false), body)
 }
 
+// ReconnectTime is zero, since a change of master closes no minion's connection.
+func (t *Transport) ReconnectTime() time.Duration { return 0 }
+
 // GreetSubscriber opens a minion's publish connection. If askID is set it
 // returns the id that the minion claims.
 func (t *Transport) GreetSubscriber(c *sock.Conn, askID bool) (id string, err error) {

@@ -37,6 +37,7 @@ type port struct {
 	name      report.Port
 	connected bool
 	pongs     bool      // it is known to answer PINGs, so its silence means something
+	since     time.Time // when it was connected
 	heard     time.Time // its last sign of life
 	expected  time.Time // since when one has been due
 	err       error     // why the last dial failed
@@ -61,7 +62,7 @@ func (m *machine) port(name report.Port) *port {
 
 func (m *machine) connected(name report.Port, pongs bool, now time.Time) {
 	p := m.port(name)
-	*p = port{name: name, connected: true, pongs: pongs, heard: now, expected: now}
+	*p = port{name: name, connected: true, pongs: pongs, since: now, heard: now, expected: now}
 	if name == report.RequestPort {
 		m.echoes = echoes{} // their replies went with the last connection
 		if m.verdict.State == report.Down {
@@ -166,8 +167,8 @@ func (m *machine) findFault(now time.Time) (down Verdict, found bool) {
 		}
 		var violation *report.Violation
 		down.LastSign, down.Misconfigured = p.heard, errors.As(p.err, &violation)
-		// A dying master also closes one port first, but soon the other too.
-		if p.err != nil && p == &m.publish && m.request.connected && m.lastReply.Sub(p.expected) > m.config.Silence {
+		// A master that dies or starts also has one port alone for a moment.
+		if p.err != nil && p == &m.publish && m.request.connected && m.lastReply.Sub(later(p.expected, m.request.since)) > m.config.Silence {
 			down.PublisherOnly = true
 			down.Reason += ", yet its workers answer; check that its publish_port is the pool's"
 		}

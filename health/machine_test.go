@@ -121,6 +121,15 @@ func TestVerdicts(t *testing.T) {
 				b.t.Error("PublisherOnly is not set")
 			}
 		},
+		"a master whose request port is back first is not misconfigured": func(b *bed) {
+			b.kill()
+			b.run(time.Minute)
+			b.connected(report.RequestPort, true, b.now)
+			b.run(defaults.Interval)
+			if v := b.expect(report.Down, "refuses"); v.PublisherOnly {
+				b.t.Errorf("it is said that %s", v.Reason)
+			}
+		},
 		"busy workers are not dead, but wedged ones are": func(b *bed) {
 			b.stuckEvery = 1
 			b.run(29 * time.Second)

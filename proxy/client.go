@@ -30,7 +30,8 @@ type client struct {
 
 // serveRequests is the one place where a request is read.
 func (pl *pool) serveRequests(peer *gate.Peer) error {
-	if err := pl.transport.Greet(peer.Conn); err != nil {
+	var err error
+	if gate.Aside(func() { err = pl.transport.Greet(peer.Conn) }); err != nil {
 		return err
 	}
 	c := &client{peer: peer}
@@ -44,18 +45,26 @@ func (pl *pool) serveRequests(peer *gate.Peer) error {
 		if err != nil {
 			return err
 		}
-		r := &request{pool: pl, client: c, route: route, body: body, received: time.Now()}
-		if r.Request, err = envelope.ReadRequest(body, pl.config.Limits.Nesting); err != nil {
+		r, err := pl.newRequest(c, route, body)
+		if err != nil {
 			return err
-		}
-		if r.MinionID != "" {
-			peer.MinionID = r.MinionID
 		}
 		if first {
 			peer.Prove()
 		}
 		pl.take(r)
 	}
+}
+
+func (pl *pool) newRequest(c *client, route, body []byte) (_ *request, err error) {
+	r := &request{pool: pl, client: c, route: route, body: body, received: time.Now()}
+	if r.Request, err = envelope.ReadRequest(body, pl.config.Limits.Nesting); err != nil {
+		return nil, err
+	}
+	if r.MinionID != "" {
+		c.peer.MinionID = r.MinionID
+	}
+	return r, nil
 }
 
 func (pl *pool) take(r *request) {
@@ -76,7 +85,9 @@ func (pl *pool) take(r *request) {
 		r.shed(err, now)
 		return
 	}
-	pl.route(r, now)
+	if r.master = pl.choose(r); r.master == nil || !r.master.pass(r, now) {
+		pl.route(r, now)
+	}
 }
 
 // dropRetried drops an unsent request of which r is the next try. A tcp minion

@@ -30,6 +30,11 @@ func (m *master) dispatch(now time.Time) {
 	}
 }
 
+// pass sends r at once if it would not have to wait, and reports whether it did.
+func (m *master) pass(r *request, now time.Time) bool {
+	return m.live() && m.queue.Clear(&r.ticket) && m.send(r, 1, now)
+}
+
 // send reports whether a connection was free for r. If not, Dialled follows.
 func (m *master) send(r *request, sendable int, now time.Time) bool {
 	m.proxy.serial++
@@ -65,14 +70,14 @@ func (m *master) Echoed(sent, now time.Time) {
 }
 
 // Replied implements transport.Handler.
-func (m *master) Replied(id uint64, body []byte) {
+func (m *master) Replied(id uint64, body []byte) (minion *sock.Conn) {
 	m.proxy.mu.Lock()
 	defer m.proxy.unlock()
 	now := time.Now()
 	m.monitor.Replied(now)
 	r := m.sent[id]
 	if r == nil {
-		return
+		return nil
 	}
 	delete(m.sent, id)
 	m.queue.Answered(&r.ticket, now)
@@ -94,8 +99,10 @@ func (m *master) Replied(id uint64, body []byte) {
 			r.pool.publisher.signedIn(m, r, reply.Outcome == report.Accepted && !r.ended, now)
 		}
 		r.reply(body, reply, now)
+		minion = r.client.peer.Conn
 	}
 	m.dispatch(now)
+	return minion
 }
 
 // readReply lets go of the lock for a large reply: a master echoes a ping

@@ -23,6 +23,7 @@ const tickTime = 50 * time.Millisecond
 type Options struct {
 	// Report is called in the order in which things happen, mostly with the
 	// proxy's lock held. So it must not wait for anyone who is calling the proxy.
+	// Under load, the report of a request that went well can be up to a tick late.
 	Report report.Sink
 	Memory report.Memory
 	// Identity holds the keys of the config's identity, if it has one.
@@ -35,6 +36,7 @@ type Options struct {
 type Proxy struct {
 	config   config.Config // Reload changes, under mu, the few settings that are read only under it
 	report   report.Sink
+	reporter reporter // behind report
 	memory   report.Memory
 	identity *identity.Identity
 	secrets  bool
@@ -60,7 +62,7 @@ type Proxy struct {
 // New binds the ports of every pool. The caller must go on to Run, which frees them.
 func New(cfg config.Config, opts Options) (*Proxy, error) {
 	p := &Proxy{
-		config: cfg, report: opts.Report, memory: opts.Memory, identity: opts.Identity, secrets: opts.Secrets,
+		config: cfg, reporter: reporter{sink: opts.Report}, memory: opts.Memory, identity: opts.Identity, secrets: opts.Secrets,
 		resolver: discovery.New(discovery.Config{
 			Servers: cfg.DNS.Servers, MinTTL: cfg.DNS.MinTTL, MaxTTL: cfg.DNS.MaxTTL, IPv6: cfg.DNS.IPv6,
 		}),
@@ -70,8 +72,8 @@ func New(cfg config.Config, opts Options) (*Proxy, error) {
 		requests: map[*request]struct{}{},
 	}
 	p.crowd = gate.NewCrowd(cfg.Limits.Connections, cfg.Limits.ConnectionsPerAddress, p.budget)
-	if p.report == nil {
-		p.report = func(report.Event) {}
+	if p.report = p.reporter.report; opts.Report == nil {
+		p.reporter.sink = func(report.Event) {}
 	}
 	for _, settings := range cfg.Pools {
 		pl, err := newPool(p, settings)
@@ -116,6 +118,7 @@ func (p *Proxy) Run(ctx context.Context) error {
 	p.unlock()
 	stopAll()
 	tasks.Wait()
+	p.reporter.flush()
 	return nil
 }
 
@@ -163,6 +166,7 @@ func (p *Proxy) tick(ctx context.Context) {
 			return
 		case <-ticker.C:
 		}
+		p.reporter.flush()
 		p.mu.Lock()
 		p.ticks++
 		now := time.Now()
@@ -182,11 +186,13 @@ func (p *Proxy) tick(ctx context.Context) {
 }
 
 // reportSealed reports e, with its encrypted message if a reader can open that.
-func (p *Proxy) reportSealed(e report.Event, envelope []byte) {
+func (p *Proxy) reportSealed(e report.Event, envelope []byte) { p.report(p.sealed(e, envelope)) }
+
+func (p *Proxy) sealed(e report.Event, envelope []byte) report.Event {
 	if p.secrets && envelope != nil {
-		e = &report.Sealed{Event: e, Envelope: envelope}
+		return &report.Sealed{Event: e, Envelope: envelope}
 	}
-	p.report(e)
+	return e
 }
 
 // flushLater has unlock flush c.

@@ -139,10 +139,13 @@ func (r *request) end(reply envelope.Reply, replyBytes int, now time.Time) {
 	if reply.Pillar {
 		done.Kind = report.KindPillar
 	}
-	if r.Kind == report.KindEncrypted {
-		pl.reportSealed(done, r.body)
-	} else {
+	switch {
+	case r.Kind != report.KindEncrypted:
 		pl.report(done)
+	case reply.Outcome == report.OK && len(r.body) <= quickToRead:
+		pl.reporter.routine(pl.sealed(done, r.body), now)
+	default:
+		pl.reportSealed(done, r.body)
 	}
 	if reply.Outcome == report.Accepted {
 		pl.report(&report.Admitted{

@@ -53,8 +53,13 @@ func (c *Conn) Begin() error {
 
 // End says that a message or handshake is complete.
 func (c *Conn) End() {
-	c.limits.Reading.Give(c.charged)
+	if c.charged > 0 {
+		c.limits.Reading.Give(c.charged)
+	}
 	c.charged, c.inMessage, c.handshake = 0, false, 0
+	if !c.Buffered() {
+		c.dropBuffer() // the reader may now wait for a lock
+	}
 	if c.deadline {
 		c.deadline = false
 		_ = c.conn.SetReadDeadline(time.Time{})
@@ -138,7 +143,7 @@ func (c *Conn) Append(message, b []byte, more int64) ([]byte, error) {
 			return nil, err
 		}
 		c.charged += growth
-		message = append(make([]byte, 0, need+spare), message...)
+		message = append(allocate(need+spare), message...)
 	}
 	return append(message, b...), nil
 }

@@ -26,8 +26,9 @@ type writer struct {
 	mu       sync.Mutex // guards the fields down to flushing, and Conn.cause
 	queue    [][]byte
 	queued   int64
-	largest  int64 // message since the queue was last empty
-	flushing bool  // someone is writing, and will see what is added to queue
+	largest  int64   // message since the queue was last empty
+	spent    *[]byte // to recycle once the queue is empty
+	flushing bool    // someone is writing, and will see what is added to queue
 	flusher  sync.WaitGroup
 
 	// Whoever set flushing owns these.
@@ -204,6 +205,9 @@ func (c *Conn) finishBatch() bool {
 		c.queue, c.largest = c.queue[:0], 0
 	default:
 		c.queue, c.largest = nil, 0
+	}
+	if len(c.queue) == 0 {
+		c.recycle()
 	}
 	return done
 }

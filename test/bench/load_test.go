@@ -120,7 +120,11 @@ func leaveIdle(b *testing.B, c contender) sample {
 	needDescriptors(b, 4*idleMinions)
 	s := newSite(b, c, idleMinions)
 	defer s.stop()
-	return sample{"memory": s.settle()}
+	found := sample{"memory": s.settle()}
+	if s.saltweir != nil {
+		found["of which stacks"] = s.saltweir.Metric("go_memstats_stack_inuse_bytes") / 1000 / idleMinions
+	}
+	return found
 }
 
 // settle brings the fleet in, and returns the KB of resident memory that each minion adds.

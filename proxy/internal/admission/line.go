@@ -50,7 +50,7 @@ type line[T any] struct {
 	unused      []*source[T] // most requests are their address's only one
 }
 
-func (l *line[T]) add(t *Ticket[T]) {
+func (l *line[T]) sourceOf(t *Ticket[T]) *source[T] {
 	s := l.sources[t.Source]
 	if s == nil {
 		if l.sources == nil {
@@ -64,6 +64,18 @@ func (l *line[T]) add(t *Ticket[T]) {
 		s.address = t.Source
 		l.sources[t.Source] = s
 	}
+	return s
+}
+
+// pass counts a ticket as in flight that never waited. No other may be waiting.
+func (l *line[T]) pass(t *Ticket[T]) {
+	t.source = l.sourceOf(t)
+	t.source.inFlight++
+	l.inFlight++
+}
+
+func (l *line[T]) add(t *Ticket[T]) {
+	s := l.sourceOf(t)
 	t.source = s
 	wasEmpty := s.waiting.first == nil
 	s.waiting.push(t)

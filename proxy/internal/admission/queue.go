@@ -188,16 +188,24 @@ func (q *Queue[T]) Spare(minionID string) bool {
 	return q.Waiting() == 0 && 2*q.InFlight() < q.Limit() && q.twins[minionID] == nil
 }
 
-// Send gives a slot to the ticket that Peek returned, or to a Check that Spare allowed.
+// Clear reports whether t may be sent without being added, as most tickets may:
+// it is Ordinary, nothing waits, and a slot is free.
+func (q *Queue[T]) Clear(t *Ticket[T]) bool {
+	return t.Class == Ordinary && q.Waiting() == 0 && q.InFlight() < q.Limit()
+}
+
+// Send gives a slot to the ticket that Peek returned, or to one that Spare or Clear allowed.
 func (q *Queue[T]) Send(t *Ticket[T], now time.Time) {
 	if t.Class == Check {
 		q.twins[t.MinionID] = &list[T]{}
-		q.lines[Check].add(t)
-	} else {
+	}
+	if t.Waiting() {
 		q.count(t, -1)
+		q.lines[t.Class].take(t)
+	} else {
+		q.lines[t.Class].pass(t)
 	}
 	q.signInsTurn = t.Class != SignIn
-	q.lines[t.Class].take(t)
 	t.state, t.sent = inSlot, now
 	q.slots.push(t)
 	q.limit.peak = max(q.limit.peak, q.InFlight())

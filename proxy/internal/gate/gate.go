@@ -172,16 +172,16 @@ func (g *Gate) enter(conn *net.TCPConn) *Peer {
 
 func (g *Gate) handle(ctx context.Context, p *Peer, serve func(*Peer) error) {
 	stop := context.AfterFunc(ctx, func() { _ = p.place.conn.Close() })
-	err := g.open(p)
-	if err == nil {
-		var local netip.AddrPort
-		if !p.proxied {
-			local = addrPort(p.place.conn.LocalAddr())
+	var err error
+	Aside(func() {
+		if err = g.open(p); err == nil {
+			g.reportConnection(p, true)
 		}
-		g.Report(&report.Connection{Pool: g.Pool, Port: g.Port, Peer: p.Address, Local: local, Open: true})
+	})
+	if err == nil {
 		err = serve(p)
 		p.Conn.Close()
-		g.Report(&report.Connection{Pool: g.Pool, Port: g.Port, Peer: p.Address, Local: local})
+		g.reportConnection(p, false)
 	}
 	stop()
 	_ = p.place.conn.Close()
@@ -189,6 +189,14 @@ func (g *Gate) handle(ctx context.Context, p *Peer, serve func(*Peer) error) {
 		err = evicted
 	}
 	g.refuse(p, err)
+}
+
+func (g *Gate) reportConnection(p *Peer, open bool) {
+	var local netip.AddrPort
+	if !p.proxied {
+		local = addrPort(p.place.conn.LocalAddr())
+	}
+	g.Report(&report.Connection{Pool: g.Pool, Port: g.Port, Peer: p.Address, Local: local, Open: open})
 }
 
 func (g *Gate) refuse(p *Peer, err error) {

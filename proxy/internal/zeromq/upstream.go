@@ -100,8 +100,11 @@ func (u *upstream) listen(ctx context.Context, c *sock.Conn) error {
 		if err != nil {
 			return err
 		}
-		if _, _, isCommand := m.Command(); !isCommand && len(m.First()) == 8 {
-			u.handler.Replied(binary.BigEndian.Uint64(m.First()), m.Body())
+		if _, _, isCommand := m.Command(); isCommand || len(m.First()) != 8 {
+			continue
+		}
+		if minion := u.handler.Replied(binary.BigEndian.Uint64(m.First()), m.Body()); minion != nil {
+			minion.Recycle(m.Wire)
 		}
 	}
 }

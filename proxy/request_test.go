@@ -295,3 +295,25 @@ func TestTCPReturnsThatLookAlikeBothReachABusyMaster(t *testing.T) {
 		t.Fatal("the first was taken for an earlier try of the second")
 	}
 }
+
+// The memory of a large reply is used again, which must wait until a slow minion has it all.
+func TestLargeRepliesDoNotOverwriteEachOther(t *testing.T) {
+	eachTransport(t, func(r *rig) {
+		m := r.master()
+		r.pool(m)
+		r.start()
+		chunk := func(n int) []byte { return encode(bytes.Repeat([]byte{byte(n)}, 3<<20)) }
+		slow, quick := r.requester(origin{}), r.requester(origin{})
+		const rounds = 4 // more than the system buffers for the slow one
+		for i := range rounds {
+			slow.ask(encrypted("slow", strings.Repeat("x", i)))
+			m.next().reply(chunk(i))
+			quick.ask(encrypted("quick", ""))
+			m.next().reply(chunk(100 + i))
+			quick.expect(chunk(100 + i))
+		}
+		for i := range rounds {
+			slow.expect(chunk(i))
+		}
+	})
+}

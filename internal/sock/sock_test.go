@@ -2,9 +2,11 @@ package sock
 
 import (
 	"bytes"
+	"crypto/rand"
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -51,7 +53,7 @@ func eachKind(t *testing.T, limits func() *Limits, test func(t *testing.T, c *Co
 
 func TestMessagesOfManyWritersArriveWholeAndInOrder(t *testing.T) {
 	const writers, messages, size = 4, 200, 30_000 // far more than the system buffers
-	eachKind(t, func() *Limits { return &Limits{Writing: NewBudget(1 << 30)} }, func(t *testing.T, c *Conn, peer net.Conn) {
+	test := func(t *testing.T, c *Conn, peer net.Conn) {
 		var writing sync.WaitGroup
 		for w := range byte(writers) {
 			writing.Go(func() {
@@ -72,7 +74,30 @@ func TestMessagesOfManyWritersArriveWholeAndInOrder(t *testing.T) {
 			}
 			next[got[0]]++
 		}
-	})
+	}
+	for _, gather := range []bool{false, true} {
+		eachKind(t, func() *Limits { return &Limits{Writing: NewBudget(1 << 30), Gather: gather} }, test)
+	}
+}
+
+func TestLongMessageEndsWhereItShould(t *testing.T) {
+	const size = 5*bufferSize + 1
+	stream := make([]byte, 2*size)
+	_, _ = rand.Read(stream)
+	for _, believe := range []int64{0, size} {
+		eachKind(t, func() *Limits { return &Limits{Believe: believe} }, func(t *testing.T, c *Conn, peer net.Conn) {
+			go func() { _, _ = peer.Write(stream) }()
+			for want := range slices.Chunk(stream, size) {
+				if err := c.Begin(); err != nil {
+					t.Fatal(err)
+				}
+				if got, err := c.Extend(nil, size); err != nil || !bytes.Equal(got, want) {
+					t.Fatalf("got %d bytes that are not the %d sent: %v", len(got), size, err)
+				}
+				c.End()
+			}
+		})
+	}
 }
 
 func TestPeerThatDoesNotReadIsCutOff(t *testing.T) {

@@ -183,3 +183,27 @@ func FuzzHandshake(f *testing.F) {
 		}
 	})
 }
+
+// Read takes the short way only by chance, so the two are compared here.
+func FuzzWhole(f *testing.F) {
+	long := AppendFrame(nil, make([]byte, 256), false)
+	for _, seed := range []string{
+		"\x01\x00\x00\x02hi\x01", "\x01\x00" + string(long), string(long[:200]), string(long[:5]), "\x01\x00\x04\x00\x00\x00", "\x08\x00",
+		"\x02\xff\xff\xff\xff\xff\xff\xff\xff", "\x01\x00\x01\x00\x00\x00", "\x01\x00\x01\x00\x01\x00\x00\x00",
+		string(AppendFrame(nil, make([]byte, 301), false)),
+	} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, stream []byte) {
+		limits := Limits{Size: 300, Frames: 3}
+		got, ok := whole(stream, limits)
+		if !ok {
+			return
+		}
+		c := socktest.Stream(stream, &sock.Limits{})
+		defer c.Close()
+		if want, err := readFrames(c, limits); err != nil || !reflect.DeepEqual(got, want) {
+			t.Fatalf("got %+v, want %+v, %v", got, want, err)
+		}
+	})
+}

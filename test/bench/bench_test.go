@@ -44,6 +44,7 @@ var rows = []row{
 	{"publish", "CPU per delivery, one publish to 5,000 minions", publishes, "one", "µs", saltweir, haproxy, atMost(0.85)},
 	{"publish", "the same in bursts of 10", publishes, "burst", "µs", saltweir, haproxy, atMost(0.7)},
 	{"memory", "memory per idle minion, both connections", idle, "memory", "KB", saltweir, haproxy, within(20)},
+	{"memory", "the same at its peak, as the fleet comes in", idle, "peak", "KB", saltweir, haproxy, nil},
 	{"file", "a 60 MB file", download, "speed", "MB/s", saltweir, haproxy, atLeast(0.9)},
 	{"latency", "added latency at 3,000 requests a second, median", paced, "median", "µs", saltweir, haproxy, added{}},
 	{"latency", "the same, 99th percentile", paced, "p99", "µs", saltweir, haproxy, added{}},

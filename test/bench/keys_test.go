@@ -35,6 +35,7 @@ func (s *site) awaitIdentity() {
 // opened returns the part of all requests that saltweir decrypted. It skips those beyond its budget.
 func (s *site) opened() float64 {
 	const name, requests = "saltweir_decryptions_total", `message="request"`
+	s.lab.Eventually("saltweir to work off the requests", func() bool { return s.saltweir.Metric(name, requests) >= float64(s.replies.Load()) })
 	opened := s.saltweir.Metric(name, requests, `result="opened"`)
 	if opened == 0 {
 		s.b.Fatal("saltweir decrypted no request")

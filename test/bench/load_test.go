@@ -21,8 +21,11 @@ const (
 
 	warmUp    = 2 * time.Second // in which max_in_flight finds its level
 	measuring = 2 * time.Second
+	restTime  = 3 * time.Second // after the fleet has come in
 )
 
+// saturate divides the CPU among only those requests that got the full work,
+// since a span that is dropped or a request that is skipped costs nothing.
 func saturate(b *testing.B, c contender) sample {
 	s := newSite(b, c, busyMinions)
 	defer s.stop()
@@ -30,13 +33,13 @@ func saturate(b *testing.B, c contender) sample {
 	cpu, rate := s.saturate()
 	found := sample{"cpu": cpu, "rate": rate}
 	if s.collector != nil {
-		// A span that is dropped costs nothing, so the row counts only those that arrive.
 		time.Sleep(200 * time.Millisecond)
 		found["exported"] = min(float64(s.collector.spans.Load())/float64(s.replies.Load()), 1)
 		found["cpu"] /= found["exported"]
 	}
 	if c == keyed {
 		found["decrypted"] = s.opened()
+		found["cpu"] /= found["decrypted"]
 	}
 	return found
 }
@@ -101,6 +104,7 @@ func publishToAll(b *testing.B, c contender) sample {
 	s := newSite(b, c, subscribers)
 	defer s.stop()
 	s.subscribeAll()
+	time.Sleep(restTime)
 	return sample{"one": s.deliver(10, 1), "burst": s.deliver(3, burst)}
 }
 
@@ -120,20 +124,24 @@ func leaveIdle(b *testing.B, c contender) sample {
 	needDescriptors(b, 4*idleMinions)
 	s := newSite(b, c, idleMinions)
 	defer s.stop()
-	found := sample{"memory": s.settle()}
+	memory, peak := s.settle()
+	found := sample{"memory": memory, "peak": peak}
 	if s.saltweir != nil {
+		found["of which heap"] = s.saltweir.Metric("go_memstats_heap_inuse_bytes") / 1000 / idleMinions
 		found["of which stacks"] = s.saltweir.Metric("go_memstats_stack_inuse_bytes") / 1000 / idleMinions
 	}
 	return found
 }
 
-// settle brings the fleet in, and returns the KB of resident memory that each minion adds.
-func (s *site) settle() float64 {
+// settle brings the fleet in, and returns the KB of resident memory that each
+// minion adds: at rest, and at the peak.
+func (s *site) settle() (rest, peak float64) {
 	before := s.proxy.RSS()
 	s.connectAll()
 	s.subscribeAll()
-	time.Sleep(2 * time.Second)
-	return float64(s.proxy.RSS()-before) / 1000 / float64(len(s.minions))
+	time.Sleep(restTime)
+	each := func(bytes int64) float64 { return float64(bytes-before) / 1000 / float64(len(s.minions)) }
+	return each(s.proxy.RSS()), each(s.proxy.PeakRSS())
 }
 
 // downloadFile asks for one chunk after another, as cp.get_file does.
@@ -167,7 +175,9 @@ func growthTable(b *testing.B) string {
 		e := experiment{fmt.Sprint(minions, " minions"), 3, func(b *testing.B, c contender) sample {
 			s := newSite(b, c, minions)
 			defer s.stop()
-			found := sample{"memory": s.settle(), "delivery": s.deliver(10, 1)}
+			found := sample{}
+			found["memory"], _ = s.settle()
+			found["delivery"] = s.deliver(10, 1)
 			found["request"], _ = s.saturate()
 			return found
 		}}

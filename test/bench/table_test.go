@@ -55,7 +55,10 @@ func (found results) table(rows []row) string {
 	text := "| measure | saltweir | HAProxy | ratio | goal | |\n|---|---|---|---|---|---|\n"
 	for _, r := range rows {
 		subject, baseline := found.values(r, r.subject), found.values(r, r.baseline)
-		goal, met := r.goal.judge(subject.median(), baseline.median(), r.unit)
+		goal, met := "", false
+		if r.goal != nil {
+			goal, met = r.goal.judge(subject.median(), baseline.median(), r.unit)
+		}
 		verdict, beside := "", baseline.format(r.unit)
 		if met {
 			verdict = "met"

@@ -213,7 +213,12 @@ func TestSlotsNeverLeak(t *testing.T) {
 					Class: Class(rapid.IntRange(0, 1).Draw(t, "class")), Source: from(rapid.IntRange(0, 3).Draw(t, "source")),
 					MinionID: id.Draw(t, "id"), Size: rapid.IntRange(0, 100).Draw(t, "size"),
 				}
-				if q.Add(n) == nil {
+				if q.Clear(n) && rapid.Bool().Draw(t, "pass") {
+					if q.Send(n, now); q.Waiting() > 0 || q.InFlight() > q.Limit() {
+						t.Fatalf("a ticket passed %d that wait, as one of %d in flight", q.Waiting(), q.InFlight())
+					}
+					all = append(all, n)
+				} else if q.Add(n) == nil {
 					all = append(all, n)
 				}
 			},

@@ -1,0 +1,52 @@
+// Package trim gives memory back to the system once a burst of work is over.
+// Go would keep it: at rest, a fleet's sign-ins would go on costing half again
+// what its connections do.
+package trim
+
+import (
+	"context"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+const (
+	every = time.Second
+	// quiet is the most bytes that a process at rest allocates between two looks.
+	quiet = 2 << 20
+	// least is not worth a collection.
+	least = 4 << 20
+)
+
+// Run watches the process until ctx ends.
+func Run(ctx context.Context) error {
+	ticker := time.NewTicker(every)
+	defer ticker.Stop()
+	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
+	var h history
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		}
+		if metrics.Read(samples); h.due(samples[0].Value.Uint64(), samples[1].Value.Uint64()) {
+			debug.FreeOSMemory()
+		}
+	}
+}
+
+// history holds the bytes allocated since the start, as of two moments.
+type history struct{ lastLook, lastTrim uint64 }
+
+// due waits until as much has been allocated as is live. Go collects at about
+// that rate anyway, so trimming cannot become a load of its own.
+func (h *history) due(allocated, live uint64) bool {
+	resting := allocated-h.lastLook < quiet
+	h.lastLook = allocated
+	if !resting || allocated-h.lastTrim < max(live, least) {
+		return false
+	}
+	h.lastTrim = allocated
+	return true
+}

@@ -55,7 +55,7 @@ func (t *Transport) masterLimits() zmtp.Limits {
 
 func (t *Transport) dial(ctx context.Context, m transport.Master, port report.Port) (*sock.Conn, zmtp.Peer, error) {
 	limits := *m.Limits
-	limits.Gather, limits.Believe, m.Limits = true, believedOfMaster, &limits
+	limits.Believe, m.Limits = believedOfMaster, &limits
 	c, err := m.Dial(ctx, port)
 	if err != nil {
 		return nil, zmtp.Peer{}, err

@@ -51,6 +51,8 @@ type link struct {
 
 // Upstream returns the connections that all requests to a master share.
 func (t *Transport) Upstream(m transport.Master, h transport.Handler) transport.Upstream {
+	limits := *m.Limits
+	limits.Gather, m.Limits = true, &limits
 	u := &upstream{transport: t, master: m, handler: h}
 	for i := range u.links {
 		u.links[i].want = make(chan struct{}, 1)

@@ -71,7 +71,11 @@ func pace(b *testing.B, c contender) sample {
 	s := newSite(b, c, busyMinions)
 	defer s.stop()
 	s.connectAll()
-	s.sendEvenly(warmUp/2, func() time.Time { return time.Time{} })
+	// saltweir asks the standby about each new minion, which is no cost of a request.
+	for asked := int64(-1); asked != s.standby.signIns.Load(); {
+		asked = s.standby.signIns.Load()
+		s.sendEvenly(warmUp/2, func() time.Time { return time.Time{} })
+	}
 	cpu := s.proxy.cpuEach(b, func() int64 {
 		before := s.replies.Load()
 		s.sendEvenly(measuring, time.Now)

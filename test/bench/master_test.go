@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"net"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -20,6 +21,7 @@ type master struct {
 	addr      string
 	listeners []net.Listener
 	tasks     sync.WaitGroup
+	signIns   atomic.Int64
 
 	mu          sync.Mutex
 	conns       map[*sock.Conn]struct{}
@@ -104,6 +106,7 @@ func (m *master) answer(body []byte) []byte {
 	case load.Get("id").Is(hostID):
 		return acceptHost(load)
 	}
+	m.signIns.Add(1)
 	return canned().accepted
 }
 

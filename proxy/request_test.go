@@ -302,9 +302,9 @@ func TestLargeRepliesDoNotOverwriteEachOther(t *testing.T) {
 		m := r.master()
 		r.pool(m)
 		r.start()
-		chunk := func(n int) []byte { return encode(bytes.Repeat([]byte{byte(n)}, 3<<20)) }
+		chunk := func(n int) []byte { return encode(bytes.Repeat([]byte{byte(n)}, 1<<20)) }
 		slow, quick := r.requester(origin{}), r.requester(origin{})
-		const rounds = 4 // more than the system buffers for the slow one
+		const rounds = 6 // more than the system buffers for the slow one
 		for i := range rounds {
 			slow.ask(encrypted("slow", strings.Repeat("x", i)))
 			m.next().reply(chunk(i))

@@ -73,8 +73,6 @@ services:
   jaeger:
     <<: *service
     image: jaegertracing/jaeger:2.12.0
-    environment:
-      JAEGER_LISTEN_HOST: 0.0.0.0
     ports: ["127.0.0.1:16686:16686"]
 
 volumes:

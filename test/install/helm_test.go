@@ -41,8 +41,9 @@ func render(t *testing.T, chart, values string) map[string]manifest {
 	if !ok {
 		t.Fatal(output)
 	}
+	_, documents, _ := strings.Cut(output, "---\n") // helm's own remarks come first
 	objects := map[string]manifest{}
-	for decoder := yaml.NewDecoder(strings.NewReader(output[strings.Index(output, "---\n"):])); ; {
+	for decoder := yaml.NewDecoder(strings.NewReader(documents)); ; {
 		var object manifest
 		err := decoder.Decode(&object)
 		if errors.Is(err, io.EOF) {

@@ -157,7 +157,7 @@ func TestPackage(t *testing.T) {
 		first := h.service(t, "WatchdogTimestampMonotonic")
 		await(t, "the watchdog to be fed", func() bool { return h.service(t, "WatchdogTimestampMonotonic") != first })
 		frozen := h.service(t, "MainPID")
-		h.run(t, "kill -STOP "+frozen)
+		h.run(t, "systemctl kill --signal SIGSTOP saltweir")
 		await(t, "a new process", func() bool { return h.service(t, "MainPID") != frozen && h.service(t, "SubState") == "running" })
 	})
 

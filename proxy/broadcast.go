@@ -32,25 +32,11 @@ func newBroadcast(pl *pool, t *zeromq.Transport) *broadcast {
 func (b *broadcast) bound() { b.returning = b.newReturning(time.Now()) }
 
 func (b *broadcast) serve(_ context.Context, peer *gate.Peer) (err error) {
-	if peer.MinionID, err = b.zeromq.GreetSubscriber(peer.Conn, b.settings.SubscriberIDs); err != nil {
+	var s *subscriber
+	var outlet *fanout.Subscriber
+	if gate.Aside(func() { s, outlet, err = b.welcome(peer) }); err != nil {
 		return err
 	}
-	peer.Prove()
-	b.mu.Lock()
-	now := time.Now()
-	s := b.join(peer, now)
-	cold := now.Before(b.coldUntil)
-	outlet := b.hub.Join(peer.Conn, s.id, s.master.String(), cold)
-	b.joined[s] = outlet
-	if cold {
-		b.chilled(s.master)
-	}
-	if b.returning.cross(s.id) {
-		outlet.Defer()
-		b.returning.late[s] = now
-	}
-	b.unlock()
-
 	for err == nil {
 		var topic string
 		var on bool
@@ -64,6 +50,28 @@ func (b *broadcast) serve(_ context.Context, peer *gate.Peer) (err error) {
 	delete(b.joined, s)
 	b.leave(s)
 	return err
+}
+
+func (b *broadcast) welcome(peer *gate.Peer) (s *subscriber, outlet *fanout.Subscriber, err error) {
+	if peer.MinionID, err = b.zeromq.GreetSubscriber(peer.Conn, b.settings.SubscriberIDs); err != nil {
+		return nil, nil, err
+	}
+	peer.Prove()
+	b.mu.Lock()
+	defer b.unlock()
+	now := time.Now()
+	s = b.join(peer, now)
+	cold := now.Before(b.coldUntil)
+	outlet = b.hub.Join(peer.Conn, s.id, s.master.String(), cold)
+	b.joined[s] = outlet
+	if cold {
+		b.chilled(s.master)
+	}
+	if b.returning.cross(s.id) {
+		outlet.Defer()
+		b.returning.late[s] = now
+	}
+	return s, outlet, nil
 }
 
 func (b *broadcast) subscribe(s *fanout.Subscriber, topic string, on bool) error {

@@ -17,6 +17,7 @@ import (
 	"github.com/saltweir/saltweir/internal/recorder"
 	"github.com/saltweir/saltweir/internal/report"
 	"github.com/saltweir/saltweir/internal/traces"
+	"github.com/saltweir/saltweir/internal/trim"
 	"github.com/saltweir/saltweir/internal/unseal"
 	"github.com/saltweir/saltweir/proxy"
 	"github.com/saltweir/saltweir/telemetry"
@@ -136,6 +137,7 @@ func (s *service) run(caught signals) error {
 	defer background(log, func(ctx context.Context) error { caught.serve(ctx, stop, log); return nil })()
 	defer background(log, s.telemetry.Run)()
 	defer background(log, s.keys.Run)()
+	defer background(log, trim.Run)()
 	defer background(log, func(ctx context.Context) error { return s.adminPort.Run(ctx, sources, log) })()
 	defer func() {
 		if err := state.Close(); err != nil {

@@ -24,10 +24,10 @@ func FuzzWalkMapAgreesWithParse(f *testing.F) {
 	f.Add([]byte{0x90})
 	f.Fuzz(func(t *testing.T, b []byte) {
 		var got, want []string
-		ok := WalkMap(b, func(name []byte, value Value) { got = append(got, fmt.Sprint(name, value)) })
+		ok := WalkMap(b, func(name []byte, value Value) { got = append(got, fmt.Sprintf("%x:%x", name, value)) })
 		parsed, _ := Parse(b, math.MaxInt)
 		for key, value := range parsed.Fields() {
-			want = append(want, fmt.Sprint(key.Content(), value))
+			want = append(want, fmt.Sprintf("%x:%x", key.Content(), value))
 		}
 		if ok != parsed.IsMap() || ok && !slices.Equal(got, want) {
 			t.Errorf("% x: walked %v, %v; parsed %v, %v", b, got, ok, want, parsed.IsMap())

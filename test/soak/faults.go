@@ -269,7 +269,7 @@ func (r *rig) stopMinion(f fault) {
 	defer hold(&m.running)()
 	untilLost := f.pick%2 == 0 && r.named()
 	if untilLost {
-		f.lasts = presenceGrace
+		f.lasts = r.grace()
 	}
 	r.begin(f, m.id)
 	defer r.ledger.open(minionGone, m.id)()

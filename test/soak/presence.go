@@ -8,8 +8,6 @@ import (
 )
 
 const (
-	presenceGrace = 3 * time.Second
-	startupGrace  = 15 * time.Second
 	// settleTime is how long a subscription must last before it makes a minion present.
 	settleTime = 2 * time.Second
 	// lag is how much later than a minion saltweir may learn of a change in its subscription.
@@ -17,6 +15,14 @@ const (
 	// resaving is how long saltweir may take to write again once the disk has room.
 	resaving = 7 * time.Second
 )
+
+// grace is shortened, but must outlast a real minion's reconnect on a busy machine.
+func (s setup) grace() time.Duration {
+	if s.salt != "" {
+		return 10 * time.Second
+	}
+	return 3 * time.Second
+}
 
 // checkPresence holds each event to the minion's own record of its
 // subscriptions. Real minions are never stopped, so none may be lost.
@@ -28,7 +34,7 @@ func (l *ledger) checkPresence(v *verdict, s setup, id string) {
 			continue
 		}
 		switch {
-		case e.Type == journal.MinionLost && (a.real || l.wasPresent(a, e.Time)):
+		case e.Type == journal.MinionLost && (a.real || l.wasPresent(a, e.Time, s.grace())):
 			v.violate("presence", "%s was announced as lost at %s, but had been subscribed within the grace", id, clock(e.Time))
 		case e.Type == journal.MinionNew && !a.real && !l.hadArrived(a, e.Time):
 			v.violate("presence", "%s was announced as new at %s, but had not been subscribed for %v", id, clock(e.Time), settleTime)
@@ -44,12 +50,12 @@ func (l *ledger) checkPresence(v *verdict, s setup, id string) {
 
 // wasPresent reports whether a subscription that saltweir must have counted
 // was open at some time in the grace before t.
-func (l *ledger) wasPresent(a *account, t time.Time) bool {
+func (l *ledger) wasPresent(a *account, t time.Time, grace time.Duration) bool {
 	return slices.ContainsFunc(a.spans, func(s span) bool {
 		counted := span{s.from.Add(settleTime + lag), s.to}
 		// saltweir may not have heard of it yet, or may have been stopping.
 		doubtful := anyOverlaps(l.find("", newsDelayed, saltweirGone), s.from, counted.from)
-		return (s.to.IsZero() || s.to.After(counted.from)) && !doubtful && counted.overlaps(t.Add(-presenceGrace+lag/4), t)
+		return (s.to.IsZero() || s.to.After(counted.from)) && !doubtful && counted.overlaps(t.Add(-grace+lag/4), t)
 	})
 }
 

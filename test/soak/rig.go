@@ -166,7 +166,7 @@ func (r *rig) config() settings {
 		"log":      settings{"format": "json"},
 		"dns":      settings{"servers": r.dns.conn.LocalAddr().String(), "min_ttl": "500ms"},
 		"health":   settings{"interval": "200ms", "silence": pace.silence.String(), "worker_silence": pace.workerSilence.String(), "rise": 1},
-		"presence": settings{"grace": presenceGrace.String(), "startup_grace": startupGrace.String()},
+		"presence": settings{"grace": r.grace().String()},
 		"pools":    []settings{pool},
 	}
 	if r.identity {

@@ -15,5 +15,6 @@ soak: build
 	CGO_ENABLED=0 go build -trimpath -o bin/soak ./test/soak
 	bin/soak -binary bin/saltweir -seed $(SEED) -simulated $(SIMULATED) -real $(REAL) -rigs $(RIGS) -salt $(SALT) -only '$(ONLY)' -limit $(LIMIT) -keep=$(KEEP)
 
+# This seed has every kind of fault, and a failover on real Salt over each transport.
 soak-short:
-	$(MAKE) soak SEED=1 SIMULATED=48 REAL=6 RIGS=4
+	$(MAKE) soak SEED=460 SIMULATED=96 REAL=6

@@ -28,7 +28,11 @@ func listenControl(dir string, api http.Handler, p *proxy.Proxy, state *recorder
 	control.Reload.Serve(server, func(ctx context.Context, user string, _ struct{}) (control.Reloaded, error) {
 		return settings.reload(ctx, user)
 	})
-	control.Settings.Serve(server, func(context.Context, string, struct{}) (config.Config, error) { return settings.current(), nil })
+	control.Settings.Serve(server, func(context.Context, string, struct{}) (config.Config, error) {
+		cfg := settings.current()
+		cfg.Alerts = config.Alerts{} // its URLs are secrets, and no verb needs them
+		return cfg, nil
+	})
 
 	control.ExpectReconnects.Serve(server, func(context.Context, string, struct{}) (struct{}, error) {
 		p.ExpectReconnects()

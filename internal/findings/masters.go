@@ -103,7 +103,8 @@ func ofCover(pool report.PoolStatus, standbys []readiness.Standby) []Finding {
 		}
 		return []Finding{{
 			Code: NoLiveMaster, Message: fmt.Sprintf("pool %q has no master to serve its minions: %s", pool.Name, why),
-			Remedy: remedy("Bring any one of its masters back. Minions stay connected, and are served as soon as it answers."),
+			Remedy:  remedy("Bring any one of its masters back. Minions stay connected, and are served as soon as it answers."),
+			Planned: pool.Policy == config.Lane && len(pool.Masters) == 1 && drained == 1, // that is how its master is patched
 		}}
 	case usable > 1, pool.Policy == config.Lane && len(pool.Masters) == 1:
 		return nil // a lane of one master is covered by the other lanes

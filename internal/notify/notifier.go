@@ -33,6 +33,7 @@ type Notifier struct {
 
 	mu      sync.Mutex // guards senders and what they hold; never held during I/O
 	senders map[string]*sender
+	updated time.Time
 }
 
 // New returns a Notifier that carries on from what the last one left in
@@ -84,6 +85,9 @@ func (n *Notifier) Configure(cfg config.Alerts) {
 	for id, s := range n.senders {
 		if stays := next[id]; stays != nil {
 			s.settings, next[id] = stays.settings, s
+			if len(s.unsent()) == 0 {
+				s.failingSince = time.Time{} // it dropped what was refused, and may have no more to send for long
+			}
 			continue
 		}
 		n.metrics.dropped.WithLabelValues(s.route.Name).Add(float64(len(s.unsent())))
@@ -102,6 +106,7 @@ func (n *Notifier) Update(found []findings.Finding) {
 		Message: "saltweir is running", Remedy: "None is needed. Have something page you when this alert stops."}
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	n.updated = now
 	for _, s := range n.senders {
 		all := found
 		if s.route.Heartbeat {

@@ -153,8 +153,10 @@ func TestOnlyAlertmanagerIsReminded(t *testing.T) {
 	inRig(t, routes(am, route(config.Webhook, "hook")), func(r *rig) {
 		r.find(finding(findings.MasterDown))
 		r.want("am", "+master_down +heartbeat")
-		time.Sleep(2 * resendEvery)
-		r.want("am", "+heartbeat +master_down +heartbeat +master_down")
+		time.Sleep(resendEvery)
+		r.want("am", "+heartbeat +master_down")
+		time.Sleep(resendEvery) // in which saltweir has looked for no findings
+		r.want("am", "+master_down")
 		r.want("hook", "+master_down")
 	})
 }
@@ -264,10 +266,10 @@ func TestAReload(t *testing.T) {
 		r.answer("goes", nil)
 		r.find(down)
 		time.Sleep(time.Minute)
-		r.want("stays", "+master_down")
+		r.want("stays", "+master_down -master_down")
 		r.want("comes", "+master_down")
 		r.find(finding(findings.NoLiveMaster))
-		if got := r.want("stays", "+no_live_master -master_down"); got[0].Labels["team"] != "ops" || got[1].Labels["team"] != "" {
+		if got := r.want("stays", "+no_live_master"); got[0].Labels["team"] != "ops" {
 			t.Errorf("got %+v", got)
 		}
 		r.want("goes", "")
@@ -303,6 +305,33 @@ func TestARestartRepeatsNothingAndResolvesWhatHasEnded(t *testing.T) {
 		got := r.want("hook", "-stale_dns -master_down")
 		if !strings.Contains(got[0].Note, "restarted") || got[1].Note != "" || !got[1].Since.Equal(began) {
 			t.Errorf("got %+v", got)
+		}
+	})
+}
+
+func TestARestartResolvesNothingAboutAStandbyThatIsNotCheckedAgain(t *testing.T) {
+	cfg := routes(route(config.Webhook, "hook"))
+	inRig(t, cfg, func(r *rig) {
+		r.find(finding(findings.StandbyRejects))
+		r.stop()
+		r.start(cfg)
+		time.Sleep(time.Hour)
+		r.find(finding(findings.StandbyUnchecked))
+		r.want("hook", "+standby_rejects_minions")
+		r.find()
+		r.want("hook", "-standby_rejects_minions")
+	})
+}
+
+func TestAReloadEndsTheTroubleOfARefusedAlert(t *testing.T) {
+	cfg := routes(route(config.Webhook, "hook"))
+	inRig(t, cfg, func(r *rig) {
+		r.answer("hook", refusal{status: 400})
+		r.find(finding(findings.MasterDown))
+		time.Sleep(troubleAfter)
+		before := r.Trouble()
+		if r.Configure(cfg); len(before) != 1 || len(r.Trouble()) > 0 {
+			t.Errorf("the trouble was %v, and is %v", before, r.Trouble())
 		}
 	})
 }

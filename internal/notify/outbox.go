@@ -47,6 +47,10 @@ func (o *outbox) update(found []findings.Finding, s settings, settled bool, now 
 		case f.Planned:
 			notes[k] = "It is no longer an alert, because an operator has drained the master."
 			continue
+		case !wanted(f, s.route):
+			notes[k] = "It still holds, but the route no longer takes it."
+			delete(o.restored, k)
+			continue
 		case isOpen && (f.Code != findings.Failover || f.Since.Equal(a.Since)):
 			f.Since = a.Since // which may be before a restart
 			a.Finding = f
@@ -54,7 +58,7 @@ func (o *outbox) update(found []findings.Finding, s settings, settled bool, now 
 		case isOpen:
 			a.Finding = f
 			o.open[k], o.queue = a, append(o.queue, a)
-		case wanted(f, s.route):
+		default:
 			o.open[k] = s.alert(f)
 			o.queue = append(o.queue, o.open[k])
 		}
@@ -63,7 +67,7 @@ func (o *outbox) update(found []findings.Finding, s settings, settled bool, now 
 	}
 	for _, k := range slices.Sorted(maps.Keys(o.open)) {
 		a, note := o.open[k], notes[k]
-		if lasting[k] || o.restored[k] && !settled {
+		if lasting[k] || o.restored[k] && (!settled || unknowable(a.Finding, found)) {
 			continue
 		}
 		if o.restored[k] && note == "" {
@@ -77,6 +81,14 @@ func (o *outbox) update(found []findings.Finding, s settings, settled bool, now 
 		}
 	}
 	return o.shorten()
+}
+
+// unknowable reports whether f is about what a standby accepts, and saltweir cannot
+// tell that yet: after a restart it has no sign-ins to ask with.
+func unknowable(f findings.Finding, found []findings.Finding) bool {
+	return (f.Code == findings.StandbyRejects || f.Code == findings.StandbyNotReady) && slices.ContainsFunc(found, func(g findings.Finding) bool {
+		return g.Pool == f.Pool && g.Master == f.Master && (g.Code == findings.StandbyUnchecked || g.Code == findings.MasterDown)
+	})
 }
 
 // shorten drops the oldest alerts that a later one supersedes, so that the

@@ -3,6 +3,7 @@ package notify
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/saltweir/saltweir/internal/config"
@@ -52,11 +53,16 @@ func (n *Notifier) serve(ctx context.Context, s *sender, closing <-chan struct{}
 			resend.Reset(resendEvery)
 			n.mu.Lock()
 			if s.route.Type == config.Alertmanager {
-				s.queue = append(s.queue, s.firing()...)
+				s.queue = append(s.queue, slices.DeleteFunc(s.firing(), n.isFalseHeartbeat)...)
 			}
 			n.mu.Unlock()
 		}
 	}
+}
+
+// isFalseHeartbeat lets the heartbeat lapse while saltweir hangs, and so finds nothing.
+func (n *Notifier) isFalseHeartbeat(a alert) bool {
+	return a.Code == heartbeat && time.Since(n.updated) > resendEvery
 }
 
 // flush empties the queue, in order, and returns false if it was stopped first.

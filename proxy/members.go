@@ -43,6 +43,7 @@ type entry struct {
 type member struct {
 	*master
 	entry     *entry
+	first     bool      // it is the first entry's, or was until one that is still being looked up took that place
 	left      time.Time // when it left DNS or the config; zero while it is listed
 	wrongPort string    // the sentence of report.WrongPublishPort
 	diagnosed time.Time
@@ -122,6 +123,9 @@ func (pl *pool) resolved(e *entry, a discovery.Answer) {
 	now := time.Now()
 	pl.updateMembers(now)
 	pl.rebalance(now)
+	if pl.settings.Policy == config.Lane && len(pl.serving) > 0 {
+		pl.moveSubscribers(now) // the master that serves may have become its own
+	}
 }
 
 // updateMembers makes members follow the entries' addresses. One that is no
@@ -148,6 +152,11 @@ func (pl *pool) updateMembers(now time.Time) {
 		}
 	}
 	pl.members = members
+	if !pl.entries[0].pending {
+		for _, mb := range members {
+			mb.first = mb.entry.rank == 0
+		}
+	}
 }
 
 func findMember(members []*member, name string) *member {

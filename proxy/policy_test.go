@@ -11,6 +11,7 @@ import (
 
 	"github.com/miekg/dns"
 
+	"github.com/saltweir/saltweir/discovery"
 	"github.com/saltweir/saltweir/internal/config"
 	"github.com/saltweir/saltweir/internal/report"
 )
@@ -58,6 +59,35 @@ func TestLaneLendsItsRequestsButNotItsSubscribers(t *testing.T) {
 	a.publish("from a")
 	laneA.expectJobs("from a")
 	r.requester(origin{pool: 0}).roundTrip(a)
+}
+
+func TestLaneKeepsItsJobsWhenAReloadGivesItsMasterAName(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	m := r.master()
+	r.pool(m).Policy = config.Lane
+	silent, err := net.ListenPacket("udp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer silent.Close()
+	r.config.DNS.Servers = []string{silent.LocalAddr().String()}
+	r.start()
+	web := r.subscriber("web", origin{})
+
+	pl, settings := r.proxy.pools[0], r.config.Pools[0]
+	settings.Masters = []config.Master{{Host: "own.test", RetPort: retPort, PublishPort: publishPort, Weight: 1}}
+	r.proxy.mu.Lock()
+	pl.reload(settings, time.Now())
+	r.proxy.unlock()
+	m.publish("during the lookup")
+	web.expectJobs("during the lookup")
+
+	// Here the master is lent to the lane, and then its name says that it is the lane's own.
+	for _, answer := range []netip.Addr{newAddress(), m.address} {
+		pl.resolved(pl.entries[0], discovery.Answer{Addresses: []netip.AddrPort{netip.AddrPortFrom(answer, 0)}})
+	}
+	m.publish("after it")
+	web.expectJobs("after it")
 }
 
 func TestSpreadKeepsAMinionsConnectionsTogetherAndMovesOnlyTheLost(t *testing.T) {

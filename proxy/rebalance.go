@@ -110,7 +110,7 @@ func (pl *pool) reportMoves(plannedReason string, now time.Time) {
 		pl.report(e)
 	}
 	if pl.settings.Policy != config.Spread {
-		if pl.served[0] != pl.serving[0] {
+		if pl.served[0].name != pl.serving[0].name { // one that was dropped and has come back is a new value
 			say(pl.served[0], pl.serving[0])
 		}
 		return

@@ -88,5 +88,5 @@ func (pl *pool) ownsLane(m *master) bool {
 		return false
 	}
 	mb := findMember(pl.members, m.name)
-	return mb != nil && mb.entry.rank == 0
+	return mb != nil && mb.first
 }

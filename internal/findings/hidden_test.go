@@ -73,6 +73,12 @@ func TestOnlyWhatComesOfADrainIsPlanned(t *testing.T) {
 	if got := unplanned(); got != "no_standby master_down:c master_drained:b" {
 		t.Errorf("with a third master down: %s", got)
 	}
+	s = newScene()
+	s.pool.Policy, s.pool.Ready, s.pool.Masters = "lane", false, []report.MasterStatus{*s.b}
+	s.pool.Masters[0].Drained = true
+	if got := unplanned(); got != "master_drained:b" {
+		t.Errorf("as a lane's only master: %s", got)
+	}
 }
 
 func TestAFailoverIsToldAtOnceAndLapses(t *testing.T) {

@@ -34,7 +34,8 @@ saltweir-config:
     # It may hold secrets, which would go to the job cache.
     - show_changes: false
     # A bad file never replaces a good one. The draft lies beside it, so that relative paths mean the same.
-    - check_cmd: env CREDENTIALS_DIRECTORY=/run/credentials/saltweir.service /usr/bin/saltweir check
+    # It is checked as the service's user, who must be able to read every file that it names.
+    - check_cmd: runuser -u saltweir -- env CREDENTIALS_DIRECTORY=/run/credentials/saltweir.service /usr/bin/saltweir check
     - tmp_dir: /etc/saltweir
     - require:
         - pkg: saltweir-package

@@ -5,7 +5,6 @@ metadata:
   name: {{ include "saltweir.name" . }}
   labels: {{ merge (dict) .Values.serviceMonitor.labels (include "saltweir.labels" . | fromYaml) | toJson }}
 spec:
-  jobLabel: app.kubernetes.io/name
   selector:
     matchLabels: {{- include "saltweir.selector" . | nindent 6 }}
       app.kubernetes.io/component: admin

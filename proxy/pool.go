@@ -113,7 +113,7 @@ func listen(settings gate.Settings, key string) (*gate.Gate, error) {
 	case errors.Is(err, syscall.EADDRINUSE):
 		err = fmt.Errorf("the address is already in use; stop what has it (a salt-master on this host?), or change listen or %s", key)
 	case errors.Is(err, syscall.EADDRNOTAVAIL):
-		err = errors.New("this host does not have that address; set listen to one of its own, or to 0.0.0.0")
+		err = errors.New("this host does not have that address; set listen to one of its own, or to 0.0.0.0; for a pair's shared address, set the sysctl ip_nonlocal_bind")
 	case errors.Is(err, syscall.EACCES):
 		err = fmt.Errorf("permission denied; set %s to 1024 or above, or grant CAP_NET_BIND_SERVICE", key)
 	}

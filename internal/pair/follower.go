@@ -181,8 +181,7 @@ func (f *Follower) align(ctx context.Context, pools []string) error {
 	if err != nil {
 		return err
 	}
-	// A pool with no master says nothing of where the fleet belongs.
-	there.Pools = slices.DeleteFunc(there.Pools, func(p report.PoolStatus) bool { return !p.Ready || !slices.Contains(pools, p.Name) })
+	there.Pools = slices.DeleteFunc(there.Pools, func(p report.PoolStatus) bool { return !tells(p) || !slices.Contains(pools, p.Name) })
 	if len(there.Pools) == 0 {
 		return nil
 	}

@@ -1,6 +1,8 @@
 package pair
 
 import (
+	"slices"
+
 	"github.com/saltweir/saltweir/internal/config"
 	"github.com/saltweir/saltweir/internal/control"
 	"github.com/saltweir/saltweir/internal/report"
@@ -10,6 +12,11 @@ import (
 type order struct {
 	command control.Command[control.OrderRequest, control.OrderReply]
 	control.OrderRequest
+}
+
+// tells reports whether the holder's pool says where the fleet belongs. One with no master does only by its drains.
+func tells(holder report.PoolStatus) bool {
+	return holder.Ready || slices.ContainsFunc(holder.Masters, func(m report.MasterStatus) bool { return m.Drained })
 }
 
 // toMatch returns the orders that give a passive pool the holder's drains and
@@ -25,6 +32,7 @@ func toMatch(own, holder report.PoolStatus) []order {
 		case ours.Drained && !theirs.Drained:
 			enables = append(enables, order{control.Enable, request})
 		case theirs.Drained && !ours.Drained:
+			request.Force = !holder.Ready // the operator has drained the last master, as in a lane
 			drains = append(drains, order{control.Drain, request})
 		case own.Policy != config.Failover || !theirs.Active || theirs.Drained || holder.Moving:
 		case ours.State.Live() && !ours.Switched && (!ours.Active || theirs.Switched):

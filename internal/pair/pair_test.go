@@ -137,6 +137,10 @@ func TestOrders(t *testing.T) {
 	if orders := toMatch(lane, pool("x", "a", "b*")); len(orders) > 0 {
 		t.Errorf("a lane got %v", orders)
 	}
+	patched := pool("x", "ad")
+	if orders := toMatch(pool("x", "a*"), patched); !tells(patched) || len(orders) != 1 || !orders[0].Force || tells(pool("x", "a-")) {
+		t.Errorf("the drain of a last master gave %v", orders)
+	}
 }
 
 func listing(local string, peers ...string) Listing {

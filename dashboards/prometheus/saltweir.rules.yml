@@ -9,7 +9,7 @@ groups:
       - alert: SaltweirNoLiveMaster
         expr: |
           saltweir_pool_ready == 0
-          unless (
+          unless ignoring (instance, pod) (
             count without (master) (saltweir_master_drained) == 1
             and sum without (master) (saltweir_master_drained) == 1
           )
@@ -191,19 +191,17 @@ groups:
           runbook_url: file:///usr/share/doc/saltweir/runbook.md#requests_failing
 
       # Saltweirs that serve one pool share its minions, so they add up. Lanes each carry every minion, so they do not.
-      - record: fleet:saltweir_minions_present:sum
-        expr: |
-          max without (pool) (
-            sum without (instance, pod) (
-              saltweir_minions_present * ignoring (pool) group_right () (saltweir_subscribers > bool 0)
-            )
-          )
+      # Not the roster, which lists no tcp minion, and after a takeover only those that have since made a request.
+      - record: fleet:saltweir_subscribers:sum
+        expr: max without (pool) (sum without (instance, pod) (saltweir_subscribers))
 
       # The median, because both saltweirs of a pair count a minion for a moment after a takeover.
+      # tcp minions are disconnected while there is no master, which is another rule's matter.
       - alert: SaltweirManyMinionsLost
         expr: |
-          quantile_over_time(0.5, fleet:saltweir_minions_present:sum[1h]) - fleet:saltweir_minions_present:sum >= 3
-          and fleet:saltweir_minions_present:sum < 0.8 * quantile_over_time(0.5, fleet:saltweir_minions_present:sum[1h])
+          quantile_over_time(0.5, fleet:saltweir_subscribers:sum[1h]) - fleet:saltweir_subscribers:sum >= 3
+          and fleet:saltweir_subscribers:sum < 0.8 * quantile_over_time(0.5, fleet:saltweir_subscribers:sum[1h])
+          unless max without (instance, pod, pool) (saltweir_pool_ready) == 0
         for: 2m
         labels:
           severity: critical

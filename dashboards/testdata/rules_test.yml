@@ -260,6 +260,9 @@ tests:
       - {series: 'saltweir_pool_ready{job="saltweir",instance="one",pool="p"}', values: 0x30}
       - {series: 'saltweir_master_up{job="saltweir",instance="one",pool="p",master="a"}', values: 1x30}
       - {series: 'saltweir_master_drained{job="saltweir",instance="one",pool="p",master="a"}', values: 1x30}
+      - {series: 'saltweir_pool_ready{job="saltweir",instance="two",pool="p"}', values: 0x30}
+      - {series: 'saltweir_master_up{job="saltweir",instance="two",pool="p",master="a"}', values: 0x30}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="two",pool="p",master="a"}', values: 0x30}
       - {series: 'saltweir_auth_total{job="saltweir",instance="one",pool="p",result="abandoned"}', values: 0+9x30}
       - {series: 'saltweir_requests_total{job="saltweir",instance="one",pool="p",kind="encrypted",outcome="abandoned"}', values: 0+9x30}
       - {series: 'saltweir_pool_ready{job="saltweir",instance="one",pool="q"}', values: 1x30}
@@ -584,9 +587,7 @@ tests:
     input_series:
       - *scraped
       - *up
-      - {series: 'saltweir_minions_present{job="saltweir",instance="one"}', values: 45x60 15x60}
       - {series: 'saltweir_subscribers{job="saltweir",instance="one",pool="p"}', values: 45x60 15x60}
-      - {series: 'saltweir_minions_present{job="saltweir",instance="two"}', values: 45x121}
       - {series: 'saltweir_subscribers{job="saltweir",instance="two",pool="p"}', values: 45x121}
     alert_rule_test:
       - {eval_time: 60m, alertname: SaltweirManyMinionsLost, exp_alerts: []}
@@ -609,24 +610,36 @@ tests:
     input_series:
       - *scraped
       - *up
-      - {series: 'saltweir_minions_present{job="saltweir",instance="one"}', values: 100x60 90x9}
       - {series: 'saltweir_subscribers{job="saltweir",instance="one",pool="p"}', values: 100x60 90x9}
-      - {series: 'saltweir_minions_present{job="small",instance="one"}', values: 4x60 2x9}
       - {series: 'saltweir_subscribers{job="small",instance="one",pool="p"}', values: 4x60 2x9}
     alert_rule_test:
       - {eval_time: 65m, alertname: SaltweirManyMinionsLost, exp_alerts: []}
     promql_expr_test:
       - {eval_time: 65m, expr: *firing, exp_samples: []}
 
-  - name: a takeover loses nobody
+  - name: tcp minions that wait for a drained master are not lost
     interval: 1m
     input_series:
       - *scraped
       - *up
-      - {series: 'saltweir_minions_present{job="saltweir",instance="one"}', values: 90x61 0x20}
+      - {series: 'saltweir_subscribers{job="saltweir",instance="one",pool="p"}', values: 90x60 0x9}
+      - {series: 'saltweir_pool_ready{job="saltweir",instance="one",pool="p"}', values: 1x60 0x9}
+      - {series: 'saltweir_master_up{job="saltweir",instance="one",pool="p",master="a"}', values: 1x70}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="one",pool="p",master="a"}', values: 0x59 1x10}
+    alert_rule_test:
+      - {eval_time: 65m, alertname: SaltweirManyMinionsLost, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 65m, expr: *firing, exp_samples: []}
+
+  - name: a takeover loses nobody, though the new roster is empty
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
       - {series: 'saltweir_subscribers{job="saltweir",instance="one",pool="p"}', values: 90x61 0x20}
-      - {series: 'saltweir_minions_present{job="saltweir",instance="two"}', values: 0x60 90x21}
       - {series: 'saltweir_subscribers{job="saltweir",instance="two",pool="p"}', values: 0x60 90x21}
+      - {series: 'saltweir_minions_present{job="saltweir",instance="one"}', values: 90x61 0x20}
+      - {series: 'saltweir_minions_present{job="saltweir",instance="two"}', values: 0x82}
     alert_rule_test:
       - {eval_time: 64m, alertname: SaltweirManyMinionsLost, exp_alerts: []}
       - {eval_time: 70m, alertname: SaltweirManyMinionsLost, exp_alerts: []}
@@ -639,9 +652,7 @@ tests:
     input_series:
       - *scraped
       - *up
-      - {series: 'saltweir_minions_present{job="saltweir",instance="one"}', values: 90x60 0x20}
       - {series: 'saltweir_subscribers{job="saltweir",instance="one",pool="p"}', values: 90x60 0x20}
-      - {series: 'saltweir_minions_present{job="saltweir",instance="two"}', values: 90x81}
       - {series: 'saltweir_subscribers{job="saltweir",instance="two",pool="q"}', values: 90x81}
     alert_rule_test:
       - {eval_time: 65m, alertname: SaltweirManyMinionsLost, exp_alerts: []}

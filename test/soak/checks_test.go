@@ -248,10 +248,11 @@ func TestAReturnUnderWayIsNotJudgedYet(t *testing.T) {
 func TestResourcesMustComeBack(t *testing.T) {
 	start := resources{goroutines: 60, descriptors: 40, heap: 3 << 20}
 	for last, want := range map[resources]bool{
-		{61, 41, 4 << 20, 5000}:  true,
-		{70, 40, 3 << 20, 5000}:  false,
-		{60, 50, 3 << 20, 5000}:  false,
-		{60, 40, 20 << 20, 5000}: false,
+		{61, 41, 4 << 20, 5000, 0}:  true,
+		{66, 46, 3 << 20, 5000, 2}:  true,
+		{70, 40, 3 << 20, 5000, 0}:  false,
+		{60, 50, 3 << 20, 5000, 0}:  false,
+		{60, 40, 20 << 20, 5000, 0}: false,
 	} {
 		if last.within(start) != want {
 			t.Errorf("%v is taken for a leak: %t", last, want)

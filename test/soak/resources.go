@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/saltweir/saltweir/internal/report"
 )
 
 // resources is what an idle saltweir holds.
@@ -11,6 +13,8 @@ type resources struct {
 	goroutines, descriptors int
 	heap                    int // bytes, just after a collection
 	requests                int // since its start
+	// realPeers counts its peers' connections in a rig with real minions, which keep a varying number open.
+	realPeers int
 }
 
 func (r resources) String() string {
@@ -29,7 +33,8 @@ const (
 
 // within reports whether r has come back to start.
 func (r resources) within(start resources) bool {
-	return r.goroutines <= start.goroutines+spareGoroutines && r.descriptors <= start.descriptors+spareDescriptors &&
+	peers := 2 * max(r.realPeers-start.realPeers, 0) // a tcp subscriber costs two of each
+	return r.goroutines <= start.goroutines+spareGoroutines+peers && r.descriptors <= start.descriptors+spareDescriptors+peers &&
 		r.heap <= start.heap+spareHeap+heapPerRequest*r.requests
 }
 
@@ -43,18 +48,23 @@ func (r *rig) measure() resources {
 			text, err := r.saltweir.get("/metrics")
 			r.must(err)
 			metric := func(name string) int { return r.sum(string(text), name) }
-			now := resources{metric("go_goroutines"), metric("process_open_fds"), metric("go_memstats_heap_alloc_bytes"), metric("saltweir_requests_total")}
+			now := resources{metric("go_goroutines"), metric("process_open_fds"), metric("go_memstats_heap_alloc_bytes"), metric("saltweir_requests_total"), 0}
 			collections := metric("go_gc_duration_seconds_count")
 			if firstCollection < 0 {
 				least, firstCollection = now, collections
 			}
-			least = resources{min(least.goroutines, now.goroutines), min(least.descriptors, now.descriptors), min(least.heap, now.heap), now.requests}
+			least = resources{min(least.goroutines, now.goroutines), min(least.descriptors, now.descriptors), min(least.heap, now.heap), now.requests, 0}
 			if collections >= firstCollection+3 {
 				return true
 			}
 		}
 		return false
 	})
+	if r.salt != "" {
+		var status report.Status
+		r.must(r.saltweir.getJSON("/api/v1/status", &status))
+		least.realPeers = status.Connections
+	}
 	return least
 }
 

@@ -17,4 +17,4 @@ soak: build
 
 # This seed has every kind of fault, and a failover on real Salt over each transport.
 soak-short:
-	$(MAKE) soak SEED=460 SIMULATED=96 REAL=6
+	$(MAKE) soak SEED=330879 SIMULATED=96 REAL=6

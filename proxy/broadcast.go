@@ -67,9 +67,8 @@ func (b *broadcast) welcome(peer *gate.Peer) (s *subscriber, outlet *fanout.Subs
 	if cold {
 		b.chilled(s.master)
 	}
-	if b.returning.cross(s.id) {
+	if b.returning.subscribed(s, now) {
 		outlet.Defer()
-		b.returning.late[s] = now
 	}
 	return s, outlet, nil
 }
@@ -177,9 +176,13 @@ func (b *broadcast) signingIn(id string) { b.hub.SigningIn(id) }
 
 func (b *broadcast) signedIn(m *master, r *request, accepted bool, now time.Time) {
 	if accepted {
-		b.returning.cross(r.MinionID)
+		b.returning.signedIn(r)
 	}
 	b.outlets.signedIn(m, r, accepted, now)
+}
+
+func (b *broadcast) answered(id string, pillar bool, now time.Time) {
+	b.returning.answered(id, pillar, now)
 }
 
 func (b *broadcast) tick(now time.Time) {

@@ -97,6 +97,8 @@ func (m *master) Replied(id uint64, body []byte) (minion *sock.Conn) {
 	} else {
 		if r.Kind == report.KindSignIn {
 			r.pool.publisher.signedIn(m, r, reply.Outcome == report.Accepted && !r.ended, now)
+		} else if reply.Verified {
+			r.pool.publisher.answered(r.MinionID, reply.Pillar, now)
 		}
 		r.reply(body, reply, now)
 		minion = r.client.peer.Conn

@@ -369,3 +369,5 @@ func (r *relays) activity(m *master) (pacing bool, lastPublish time.Time) {
 }
 
 func (r *relays) signingIn(string) {}
+
+func (r *relays) answered(string, bool, time.Time) {}

@@ -33,18 +33,54 @@ func (r *rig) comeBack(id string) peer {
 	return p
 }
 
+func (r *rig) exchange(m *scriptedMaster, request, reply []byte) {
+	r.Helper()
+	p := r.ask(request)
+	m.expect(request).reply(reply)
+	p.expect(reply)
+}
+
+func TestAMinionThatSignsInAgainButNeedsNoPillarHasStayed(t *testing.T) {
+	r, m := missed(t, time.Hour, "web")
+	r.exchange(m, signIn("web"), accepted("key", publishPort))
+	web := r.subscriber("web", origin{})
+	m.publish("third")
+	r.exchange(m, encrypted("web", "start event"), ciphertext("ok"))
+	web.expectJobs("first", "second", "third")
+}
+
+func TestWhetherAMinionHasStayed(t *testing.T) {
+	now := time.Now()
+	long := now.Add(-time.Hour)
+	for name, test := range map[string]struct {
+		comeback
+		asking, known, stayed bool
+	}{
+		"no sign-in":             {comeback{subscribed: now}, true, true, true},
+		"only a sign-in so far":  {comeback{signedIn: true, subscribed: now}, false, false, false},
+		"only a sign-in at all":  {comeback{signedIn: true, subscribed: long}, false, true, false},
+		"a pillar may follow":    {comeback{signedIn: true, subscribed: long, worked: now}, false, false, true},
+		"a pillar may be slow":   {comeback{signedIn: true, subscribed: long, worked: long}, true, false, false},
+		"no pillar has followed": {comeback{signedIn: true, subscribed: long, worked: long}, false, true, true},
+		"a pillar has":           {comeback{signedIn: true, subscribed: long, worked: long, started: true}, false, true, false},
+	} {
+		if known, stayed := test.decide(test.asking, now); known != test.known || stayed != test.stayed {
+			t.Errorf("%s: known %v, stayed %v", name, known, stayed)
+		}
+	}
+}
+
 func TestOnlyAMinionThatStayedGetsWhatItMissedAndOnlyOnce(t *testing.T) {
 	r, m := missed(t, time.Hour, "stayed", "restarted", "still away")
 	want(r, "the outcome", reported[*report.Publish](r, nil)[0].Outcome, report.Kept)
 
 	for id, reply := range map[string][]byte{"restarted": accepted("key", publishPort), "stayed": encode(fields{"load": fields{"ret": false}})} {
-		signer := r.ask(signIn(id))
-		m.expect(signIn(id)).reply(reply)
-		signer.expect(reply)
+		r.exchange(m, signIn(id), reply)
 	}
-	stayed := r.comeBack("stayed")
+	stayed, restarted := r.comeBack("stayed"), r.subscriber("restarted", origin{})
 	stayed.expectJobs("first", "second")
-	others := []peer{r.subscriber("restarted", origin{}), r.subscriber("stranger", origin{}), r.subscriber("stayed", origin{})}
+	r.exchange(m, encrypted("restarted", "pillar"), encode(fields{"key": "k", "pillar": "p"}))
+	others := []peer{restarted, r.subscriber("stranger", origin{}), r.subscriber("stayed", origin{})}
 	m.publish("third")
 	for _, p := range append(others, stayed) {
 		p.expectJobs("third")

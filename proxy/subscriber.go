@@ -35,6 +35,8 @@ type publisher interface {
 	signingIn(id string)
 	// signedIn says that m has answered the sign-in r.
 	signedIn(m *master, r *request, accepted bool, now time.Time)
+	// answered says that a master has given an encrypted reply to a minion.
+	answered(id string, pillar bool, now time.Time)
 	// activity reports whether m's publishes are being paced, and when the last one went out.
 	activity(m *master) (pacing bool, lastPublish time.Time)
 	paced() int

@@ -16,7 +16,11 @@ var ErrStale = errors.New(`it answers "bad load"`)
 // and logs nothing. Any error but that of send is a clause about the master.
 func (s *Session) Probe(ctx context.Context, send Send) error {
 	nonce := saltcrypt.NewNonce()
-	load := fields{"cmd": "_file_envs", "id": s.identity.ID, "nonce": nonce, "ts": time.Now().Unix(), "tok": s.identity.token()}
+	load := fields{"cmd": "_file_envs", "nonce": nonce}
+	// An older master hands all of the load to the file server, which fails on these.
+	if s.protocol >= 3 {
+		load["id"], load["ts"], load["tok"] = s.identity.ID, time.Now().Unix(), s.identity.token()
+	}
 	reply, err := send(ctx, encode(fields{"enc": "aes", "version": s.protocol, "id": s.identity.ID, "load": s.own.Seal(encode(load), "")}))
 	if err != nil {
 		return err

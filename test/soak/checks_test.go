@@ -53,6 +53,14 @@ func (s *story) event(kind journal.Type, second float64) {
 	s.events = append(s.events, journal.Entry{Type: kind, ID: "web", Time: at(second)})
 }
 
+func (s *story) missLater() {
+	s.transport = config.TCP
+	s.trouble(failover, "a", 1, 1)
+	s.good("b", 3)
+	s.publish("b", 5)
+	s.good("b", 7)
+}
+
 func (s *story) missReplay() {
 	s.subscribed(0, 10)
 	s.event(arrived, 2.1)
@@ -178,6 +186,11 @@ func TestVerdicts(t *testing.T) {
 			s.trouble(plannedMove, "a", 1, 1)
 			s.publish("b", 2)
 			s.good("b", 3)
+		}},
+		{name: "but only once", violation: "never got", tell: (*story).missLater},
+		{name: "unless two changes came in a row", excuse: tcpReconnect, tell: func(s *story) {
+			s.missLater()
+			s.trouble(failover, "c", 0.5, 0.5)
 		}},
 		{name: "with an identity it does not", excuse: tcpRenaming, tell: func(s *story) {
 			s.transport, s.identity = config.TCP, true

@@ -60,7 +60,12 @@ var (
 	tcpReconnect = &exception{"a tcp minion was reconnecting", func(l loss) *trouble {
 		switch {
 		case l.tcp() && !l.identity && l.ran.IsZero():
-			return l.gapAt(l.changes(), reconnecting)
+			if t := l.gapAt(l.changes(), reconnecting); t != nil {
+				return t
+			}
+			// After two changes in a row, saltweir may send back a minion that already gets jobs.
+			l.heard = time.Time{}
+			return l.gapAt(slices.DeleteFunc(l.changes(), l.cameAlone), reconnecting/2)
 		case l.tcp() && l.dropped:
 			return l.soonAfter(append(l.changes(), l.find("", saltweirGone)...), reconnecting)
 		}
@@ -122,6 +127,13 @@ func (l loss) dueReplay(restart *trouble) bool {
 func (l *ledger) allDown(from, to time.Time) bool {
 	return !slices.ContainsFunc(l.masters, func(name string) bool {
 		return first(l.find(name, masterGone, masterMute), func(t *trouble) bool { return t.covers(from, to) }) == nil
+	})
+}
+
+// cameAlone reports whether the publish port had not just been shut, by a move or a restart.
+func (l loss) cameAlone(change *trouble) bool {
+	return !slices.ContainsFunc(l.find("", failover, plannedMove, saltweirGone), func(t *trouble) bool {
+		return t.from.Before(change.from) && t.overlaps(change.from.Add(-resubscribing), change.from)
 	})
 }
 

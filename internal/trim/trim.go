@@ -5,6 +5,7 @@ package trim
 
 import (
 	"context"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -31,6 +32,7 @@ func Run(ctx context.Context) error {
 		case <-ticker.C:
 		}
 		if metrics.Read(samples); h.due(samples[0].Value.Uint64(), samples[1].Value.Uint64()) {
+			runtime.GC() // a sync.Pool is emptied only by two collections
 			debug.FreeOSMemory()
 		}
 	}
@@ -40,7 +42,7 @@ func Run(ctx context.Context) error {
 type history struct{ lastLook, lastTrim uint64 }
 
 // due waits until as much has been allocated as is live. Go collects at about
-// that rate anyway, so trimming cannot become a load of its own.
+// that rate anyway, so trimming cannot become a large load of its own.
 func (h *history) due(allocated, live uint64) bool {
 	resting := allocated-h.lastLook < quiet
 	h.lastLook = allocated

@@ -11,7 +11,7 @@ import (
 
 var (
 	rowsFlag   = flag.String("rows", "", "the rows to measure, with commas between (default all)")
-	roundsFlag = flag.Int("rounds", 0, "rounds of each experiment (default 3 on real Salt, and otherwise 5)")
+	roundsFlag = flag.Int("rounds", 0, "rounds of each experiment (default 3 or 5, by experiment)")
 )
 
 // An experiment starts a contender afresh, and takes one sample of each of its measures.
@@ -25,11 +25,11 @@ type experiment struct {
 type sample map[string]float64
 
 var (
-	kill      = &experiment{"kill", 3, afterKill}
+	kill      = &experiment{"kill", 5, afterKill}
 	freeze    = &experiment{"freeze", 3, afterFreeze}
 	saturated = &experiment{"saturated", 5, saturate}
 	paced     = &experiment{"paced", 5, pace}
-	publishes = &experiment{"publishes", 5, publishToAll}
+	publishes = &experiment{"publishes", 3, publishToAll}
 	idle      = &experiment{"idle", 3, leaveIdle}
 	download  = &experiment{"download", 5, downloadFile}
 )

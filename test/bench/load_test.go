@@ -175,7 +175,7 @@ func growthTable(b *testing.B) string {
 	most := min((descriptors(b)-1024)*7/8/2/500*500, 60_000)
 	needDescriptors(b, 3*subscribers)
 	text := "| minions | CPU per request, saturated | CPU per delivery | memory per idle minion |\n|---|---|---|---|\n"
-	for _, minions := range []int{500, 2000, 5000, most} {
+	for _, minions := range []int{500, 2000, most} {
 		e := experiment{fmt.Sprint(minions, " minions"), 3, func(b *testing.B, c contender) sample {
 			s := newSite(b, c, minions)
 			defer s.stop()

@@ -22,11 +22,14 @@ type Meter struct {
 
 	mu                sync.Mutex // guards the rest; the data path takes it
 	requests, signIns ring
+	masters           []string       // by number
+	numbers           map[string]int // by master
 }
 
-// sample is one request. Its times count from the Meter's start.
+// sample is one request. Its times count from the Meter's start. It holds no
+// pointer, or the garbage collector would read them all each time that it runs.
 type sample struct {
-	master                string
+	master                int
 	received, sent, ended time.Duration
 	pillar                bool
 	answered              bool
@@ -48,7 +51,7 @@ func (r *ring) add(s sample) {
 
 // NewMeter returns a Meter that has seen nothing.
 func NewMeter() *Meter {
-	return &Meter{start: time.Now(), requests: ring{size: keptRequests}, signIns: ring{size: keptSignIns}}
+	return &Meter{start: time.Now(), numbers: map[string]int{}, requests: ring{size: keptRequests}, signIns: ring{size: keptSignIns}}
 }
 
 // Report is the meter's report.Sink.
@@ -58,7 +61,7 @@ func (m *Meter) Report(event report.Event) {
 		return
 	}
 	s := sample{
-		master: e.Master, received: e.Received.Sub(m.start), pillar: e.Kind == report.KindPillar,
+		received: e.Received.Sub(m.start), pillar: e.Kind == report.KindPillar,
 		answered: e.Sends > 0 && e.Outcome != report.Abandoned && e.Outcome != report.MasterLost,
 	}
 	s.sent = s.received + e.QueueTime
@@ -69,6 +72,10 @@ func (m *Meter) Report(event report.Event) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if s.master, ok = m.numbers[e.Master]; !ok {
+		s.master, m.numbers[e.Master] = len(m.masters), len(m.masters)
+		m.masters = append(m.masters, e.Master)
+	}
 	if e.Kind == report.KindSignIn {
 		m.signIns.add(s)
 	} else {
@@ -80,11 +87,12 @@ func (m *Meter) Report(event report.Event) {
 func (m *Meter) byMaster() (requests, signIns map[string][]sample) {
 	m.mu.Lock()
 	allRequests, allSignIns := slices.Clone(m.requests.samples), slices.Clone(m.signIns.samples)
+	masters := m.masters
 	m.mu.Unlock()
 	group := func(samples []sample) map[string][]sample {
 		groups := map[string][]sample{}
 		for _, s := range samples {
-			groups[s.master] = append(groups[s.master], s)
+			groups[masters[s.master]] = append(groups[masters[s.master]], s)
 		}
 		return groups
 	}

@@ -70,13 +70,24 @@ var formats = func() (f [256]format) {
 	return f
 }()
 
-// header is the start of a value.
+// header is the start of a value. With a fifth field, Go would pass it through
+// memory and not in registers.
 type header struct {
-	kind     kind
-	length   int    // of the header itself
-	number   uint64 // an integer's bits, or a length
-	data     int64  // bytes that follow the header
-	children int64  // values that follow it
+	kind   kind
+	length int    // of the header itself
+	number uint64 // an integer's bits, or a length
+	data   int64  // bytes that follow the header
+}
+
+// children returns how many values follow the header.
+func (h header) children() int64 {
+	switch h.kind {
+	case kindList:
+		return int64(h.number)
+	case kindMap:
+		return 2 * int64(h.number)
+	}
+	return 0
 }
 
 func headerLength(code byte) int { return 1 + int(formats[code].width) }
@@ -88,13 +99,8 @@ func parseHeader(b []byte) header {
 	for _, digit := range b[1:h.length] {
 		h.number = h.number<<8 | uint64(digit)
 	}
-	switch f.kind {
-	case kindBytes, kindOther:
+	if f.kind == kindBytes || f.kind == kindOther {
 		h.data = int64(h.number) + int64(f.extra)
-	case kindList:
-		h.children = int64(h.number)
-	case kindMap:
-		h.children = 2 * int64(h.number)
 	}
 	return h
 }

@@ -36,8 +36,8 @@ func (s *Scanner) Scan(piece []byte) (n int, done bool, err error) {
 			if h.kind == kindInvalid {
 				return n, false, errMalformed("has a byte that starts no value")
 			}
-			if h.children > 0 {
-				if err := s.open(h.children); err != nil {
+			if h.children() > 0 {
+				if err := s.open(h.children()); err != nil {
 					return n, false, err
 				}
 				continue

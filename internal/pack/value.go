@@ -107,7 +107,7 @@ func split(row []byte) (first Value, rest []byte) {
 	for values := int64(1); values > 0; values-- {
 		h := parseHeader(row[end:])
 		end += h.length + int(h.data)
-		values += h.children
+		values += h.children()
 	}
 	return row[:end:end], row[end:]
 }

@@ -16,7 +16,7 @@ const (
 	// maxBatch bounds the buffers in one write, below every system's IOV_MAX.
 	maxBatch = 256
 	// A message that comes within gatherGap of the last write is likely to have others behind it.
-	gatherGap = 30 * time.Microsecond
+	gatherGap = 150 * time.Microsecond
 )
 
 var epoch = time.Now()

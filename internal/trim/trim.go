@@ -13,7 +13,7 @@ import (
 
 const (
 	every = time.Second
-	// quiet is the most bytes that a process at rest allocates between two looks.
+	// quiet is the most bytes that a small process at rest allocates between two looks.
 	quiet = 2 << 20
 	// least is not worth a collection.
 	least = 4 << 20
@@ -44,7 +44,7 @@ type history struct{ lastLook, lastTrim uint64 }
 // due waits until as much has been allocated as is live. Go collects at about
 // that rate anyway, so trimming cannot become a large load of its own.
 func (h *history) due(allocated, live uint64) bool {
-	resting := allocated-h.lastLook < quiet
+	resting := allocated-h.lastLook < max(quiet, live/8)
 	h.lastLook = allocated
 	if !resting || allocated-h.lastTrim < max(live, least) {
 		return false

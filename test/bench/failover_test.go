@@ -54,10 +54,12 @@ func failOver(b *testing.B, c contender, signal syscall.Signal) sample {
 
 	began := time.Now()
 	active.Signal(signal)
-	return sample{"time": pingUntilAnswered(l, standby, minions).Sub(began).Seconds()}
+	times := pingUntilAnswered(l, standby, minions)
+	return sample{"time": times[len(times)-1].Sub(began).Seconds(), "first": times[0].Sub(began).Seconds()}
 }
 
-func pingUntilAnswered(l *lab.Lab, master *lab.Master, minions []*lab.Minion) (last time.Time) {
+// pingUntilAnswered returns when each minion first answered, earliest first.
+func pingUntilAnswered(l *lab.Lab, master *lab.Master, minions []*lab.Minion) (times []time.Time) {
 	silent := map[string]bool{}
 	for _, m := range minions {
 		silent[m.ID] = true
@@ -67,8 +69,8 @@ func pingUntilAnswered(l *lab.Lab, master *lab.Master, minions []*lab.Minion) (l
 	l.Eventually("every minion to answer the standby", func() bool {
 		for _, job := range jobs {
 			for _, r := range master.Returns(job) {
-				if silent[r.Minion] && r.Time.After(last) {
-					last = r.Time
+				if silent[r.Minion] {
+					times = append(times, r.Time)
 				}
 				delete(silent, r.Minion)
 			}
@@ -79,5 +81,6 @@ func pingUntilAnswered(l *lab.Lab, master *lab.Master, minions []*lab.Minion) (l
 		}
 		return len(silent) == 0
 	})
-	return last
+	slices.SortFunc(times, time.Time.Compare)
+	return times
 }

@@ -3,7 +3,6 @@
 package zeromq
 
 import (
-	"slices"
 	"time"
 
 	"github.com/saltweir/saltweir/internal/config"
@@ -66,7 +65,7 @@ func (t *Transport) ReadRequest(c *sock.Conn) (route, body []byte, err error) {
 // QueueReply queues body behind the frames that its request had.
 func (t *Transport) QueueReply(c *sock.Conn, route, body []byte) {
 	const headerSize = 9
-	c.Queue(zmtp.AppendHeader(slices.Grow(slices.Clip(route), headerSize), len(body), false), body)
+	c.Queue(zmtp.AppendHeader(append(make([]byte, 0, len(route)+headerSize), route...), len(body), false), body)
 }
 
 // ReconnectTime is zero, since a change of master closes no minion's connection.

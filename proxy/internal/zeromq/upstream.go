@@ -19,6 +19,8 @@ const (
 	// none waits while a large return is sent.
 	sharedLinks = 2
 	largeSize   = 128 << 10
+	// turn is how many requests in a row take one connection, where they can share a write.
+	turn = 64
 
 	dialTime   = 5 * time.Second
 	redialTime = 100 * time.Millisecond
@@ -123,7 +125,7 @@ func (u *upstream) Warm() {
 }
 
 func (u *upstream) Queue(r transport.Request, _ int) *sock.Conn {
-	first := int(r.ID % sharedLinks)
+	first := int(r.ID / turn % sharedLinks)
 	if len(r.Body) >= largeSize {
 		first = sharedLinks
 	}

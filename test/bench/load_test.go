@@ -143,7 +143,7 @@ func (s *site) settle() (rest, peak float64) {
 	before := s.proxy.RSS()
 	s.connectAll()
 	s.subscribeAll()
-	time.Sleep(restTime)
+	time.Sleep(2 * restTime) // presence is decided and saved meanwhile
 	each := func(bytes int64) float64 { return float64(bytes-before) / 1000 / float64(len(s.minions)) }
 	return each(s.proxy.RSS()), each(s.proxy.PeakRSS())
 }

@@ -6,7 +6,10 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
+
+	"github.com/saltweir/saltweir/test/lab"
 )
 
 var (
@@ -25,8 +28,12 @@ type experiment struct {
 type sample map[string]float64
 
 var (
-	kill      = &experiment{"kill", 5, afterKill}
-	freeze    = &experiment{"freeze", 3, afterFreeze}
+	// A 3006 minion whose connection is cut waits 1 to 11 s to reconnect; a 3008 minion does not.
+	kill3006   = fault("kill", syscall.SIGKILL, lab.V3006)
+	kill3008   = fault("kill", syscall.SIGKILL, lab.V3008)
+	freeze3006 = fault("freeze", syscall.SIGSTOP, lab.V3006)
+	freeze3008 = fault("freeze", syscall.SIGSTOP, lab.V3008)
+
 	saturated = &experiment{"saturated", 5, saturate}
 	paced     = &experiment{"paced", 5, pace}
 	publishes = &experiment{"publishes", 3, publishToAll}
@@ -35,8 +42,10 @@ var (
 )
 
 var rows = []row{
-	{"kill", "kill until every minion answers", kill, "time", "s", saltweir, haproxy, atMost(0.1)},
-	{"freeze", "freeze until every minion answers", freeze, "time", "s", saltweir, haproxy, atMost(1.0 / 3)},
+	{"kill", "kill until every minion answers, Salt " + lab.V3006, kill3006, "time", "s", saltweir, haproxy, atMost(0.1)},
+	{"kill", "the same, Salt " + lab.V3008, kill3008, "time", "s", saltweir, haproxy, atMost(0.1)},
+	{"freeze", "freeze until every minion answers, Salt " + lab.V3006, freeze3006, "time", "s", saltweir, haproxy, atMost(1.0 / 3)},
+	{"freeze", "the same, Salt " + lab.V3008, freeze3008, "time", "s", saltweir, haproxy, atMost(1.0 / 3)},
 	{"saturated", "CPU per 1 KB request, saturated", saturated, "cpu", "µs", saltweir, haproxy, atMost(1)},
 	{"paced", "the same at 3,000 requests a second", paced, "cpu", "µs", saltweir, haproxy, atMost(1.25)},
 	{"otlp", "the same, saturated, with every span exported by OTLP", saturated, "cpu", "µs", tracing, haproxy, atMost(2)},

@@ -18,12 +18,13 @@ const (
 	pingEvery = time.Second
 )
 
-func afterKill(b *testing.B, c contender) sample   { return failOver(b, c, syscall.SIGKILL) }
-func afterFreeze(b *testing.B, c contender) sample { return failOver(b, c, syscall.SIGSTOP) }
+func fault(name string, signal syscall.Signal, version string) *experiment {
+	return &experiment{name + " on " + version, 3, func(b *testing.B, c contender) sample { return failOver(b, c, signal, version) }}
+}
 
 // failOver times real minions, from a signal to the active master until each has answered the standby.
-func failOver(b *testing.B, c contender, signal syscall.Signal) sample {
-	l := lab.New(b, salt)
+func failOver(b *testing.B, c contender, signal syscall.Signal, version string) sample {
+	l := lab.New(b, lab.Salt{Version: version, Transport: lab.ZeroMQ})
 	active, standby := l.Master("a"), l.Master("b")
 	l.Start(active, standby)
 	defer active.Kill()

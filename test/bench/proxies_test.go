@@ -18,8 +18,6 @@ import (
 	"github.com/saltweir/saltweir/test/lab"
 )
 
-var salt = lab.Salt{Version: lab.V3008, Transport: lab.ZeroMQ}
-
 //go:embed haproxy.cfg
 var haproxyConfig string
 

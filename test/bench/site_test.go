@@ -20,7 +20,7 @@ type site struct {
 
 // newSite starts all but the minions. The caller must call stop.
 func newSite(b *testing.B, c contender, minions int) *site {
-	l := lab.New(b, salt)
+	l := lab.New(b, lab.Salt{Version: lab.V3008, Transport: lab.ZeroMQ})
 	s := &site{fleet: newFleet(minions), b: b, lab: l, active: startMaster(b, l.Address()), standby: startMaster(b, l.Address())}
 	switch c {
 	case direct:

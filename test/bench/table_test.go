@@ -139,9 +139,9 @@ func machine(b *testing.B) string {
 		return find(pattern, text, err)
 	}
 	version, err := exec.Command(haproxyPath(b), "-v").Output()
-	return fmt.Sprintf("%d cores (%s), Linux %s, %s, HAProxy %s, Salt %s, %s descriptors.",
+	return fmt.Sprintf("%d cores (%s), Linux %s, %s, HAProxy %s, %s descriptors.",
 		runtime.NumCPU(), inFile(`model name\s*: (.*)`, "/proc/cpuinfo"), inFile(`^(\d+\.\d+)`, "/proc/sys/kernel/osrelease"),
-		runtime.Version(), find(`version ([\d.]+)`, version, err), salt, humanize.Comma(int64(descriptors(b))))
+		runtime.Version(), find(`version ([\d.]+)`, version, err), humanize.Comma(int64(descriptors(b))))
 }
 
 func TestTableJudgesMedians(t *testing.T) {

@@ -16,7 +16,9 @@ func Fingerprint(pem []byte) report.Fingerprint {
 	if len(pem) > maxKey {
 		return report.Fingerprint{}
 	}
-	pem = bytes.ReplaceAll(bytes.TrimSpace(pem), []byte("\r\n"), []byte("\n"))
+	if pem = bytes.TrimSpace(pem); bytes.IndexByte(pem, '\r') >= 0 {
+		pem = bytes.ReplaceAll(pem, []byte("\r\n"), []byte("\n"))
+	}
 	inner := pem[bytes.IndexByte(pem, '\n')+1:]
 	inner = inner[:bytes.LastIndexByte(inner, '\n')+1]
 	return report.Fingerprint{Body: colonHash(inner), PEM: colonHash(pem)}
@@ -24,7 +26,7 @@ func Fingerprint(pem []byte) report.Fingerprint {
 
 func colonHash(b []byte) string {
 	sum := sha256.Sum256(b)
-	out := make([]byte, 0, 3*len(sum))
+	out := make([]byte, 0, 3*sha256.Size)
 	for i := range sum {
 		out = append(hex.AppendEncode(out, sum[i:i+1]), ':')
 	}

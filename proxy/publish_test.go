@@ -215,3 +215,23 @@ func TestTCPMinionsOfOneAddressThatHaveSignedInAgainAreLeftAlone(t *testing.T) {
 		p.expectJobs("job")
 	}
 }
+
+// A balancer in front held its name, which is under the lost master's key, while the port was shut.
+func TestTCPMinionWhoseNameComesAfterItsNextSignInIsSentBack(t *testing.T) {
+	r := newRig(t, config.TCP)
+	a, b := r.master(), r.master()
+	r.pool(a, b)
+	r.start()
+	signInTo := func(m *scriptedMaster) {
+		p := r.ask(signIn("web"))
+		request := m.next()
+		r.proxy.ExpectReconnects()
+		request.reply(accepted(m.name(), publishPort))
+		p.expect(accepted(m.name(), publishPort))
+	}
+	signInTo(a)
+	a.kill()
+	r.awaitActive(b)
+	signInTo(b)
+	r.subscriber("web", origin{}).expectClose()
+}

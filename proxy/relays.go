@@ -322,7 +322,7 @@ func (r *relays) examine(rl *relay, m *master, now time.Time) (lost, alone bool)
 func (r *relays) signedIn(m *master, request *request, accepted bool, now time.Time) {
 	r.outlets.signedIn(m, request, accepted, now)
 	if accepted {
-		r.strays.signedIn(request.client.peer.Address.Addr(), request.MinionID, m, now)
+		r.strays.signedIn(request.client.peer.Address.Addr(), request.MinionID, m, !r.publishGate.Open(), now)
 		r.forgetUnheard(request.MinionID, func(s *subscriber) bool { return s.master == m && r.repeat(s, now) })
 	}
 }
@@ -358,7 +358,7 @@ func (r *relays) tick(now time.Time) {
 			delete(r.tallies, hash)
 		}
 	}
-	r.strays.forget(now)
+	r.dismiss(slices.DeleteFunc(r.strays.forget(now), r.cannotBeStray))
 	maps.DeleteFunc(r.last, func(_ string, last time.Time) bool { return now.Sub(last) > quietTime })
 }
 

@@ -28,21 +28,26 @@ type arrivals struct {
 	lastSignIn time.Time
 	staleUntil time.Time     // a sign-in of another life may be followed by its subscription
 	suspects   []*subscriber // that came meanwhile
+	// A balancer in front holds the name of a minion that signs in while the publish
+	// port is shut. That minion can sign in again before its name arrives, so no count shows it.
+	early, uncountable bool
 }
 
 func (a *arrivals) turnTo(m *master) {
 	if now := (life{m, m.restarts}); a.life != now {
+		a.early, a.uncountable = false, a.uncountable || a.early && len(a.signedIn) > 0
 		a.life, a.signedIn, a.staleUntil = now, map[string]struct{}{}, a.lastSignIn.Add(signInMemory)
 	}
 }
 
-func (all strays) signedIn(address netip.Addr, id string, m *master, now time.Time) {
+func (all strays) signedIn(address netip.Addr, id string, m *master, portShut bool, now time.Time) {
 	a := all[address]
 	if a == nil {
 		a = &arrivals{}
 		all[address] = a
 	}
 	a.turnTo(m)
+	a.early = portShut || a.early && len(a.signedIn) > 0
 	a.signedIn[id], a.lastSignIn = struct{}{}, now
 }
 
@@ -64,11 +69,16 @@ func (all strays) subscribed(s *subscriber, now time.Time) (suspects []*subscrib
 	return suspects
 }
 
-func (all strays) forget(now time.Time) {
+// forget returns the suspects that could not be counted, once no more can come.
+func (all strays) forget(now time.Time) (suspects []*subscriber) {
 	maps.DeleteFunc(all, func(_ netip.Addr, a *arrivals) bool {
+		if a.uncountable && now.After(a.staleUntil) {
+			suspects, a.suspects, a.uncountable = append(suspects, a.suspects...), nil, false
+		}
 		if now.Sub(a.staleUntil) > signInMemory {
 			a.suspects = nil
 		}
 		return now.Sub(a.lastSignIn) > signInMemory
 	})
+	return suspects
 }

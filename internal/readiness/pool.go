@@ -2,7 +2,6 @@ package readiness
 
 import (
 	"math"
-	"slices"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -153,7 +152,7 @@ func (p *pool) admitted(e *report.Admitted, id string, now time.Time) {
 		return
 	}
 	grown := len(e.SignIn) - len(m.signIn)
-	m.signIn, m.signedIn, m.listed = slices.Clone(e.SignIn), now, time.Time{}
+	m.signIn, m.signedIn, m.listed = e.SignIn, now, time.Time{}
 	p.prove(id, m, by, e.Time, now)
 	p.hold(grown)
 }

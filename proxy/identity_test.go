@@ -159,7 +159,7 @@ func TestATCPMinionKeepsItsConnectionWhenItsMasterRestartsOrDropsIt(t *testing.T
 	m.cut(true)
 	r.awaitHeard(m, "web", 2)
 	m.kill()
-	r.awaitState(m, report.Down)
+	r.awaitDown(m)
 	m.keys.rotate(false)
 	m.start(retPort, publishPort)
 	r.awaitHeard(m, "web", 3)

@@ -137,7 +137,7 @@ func TestReloadKeepsTheMastersThatStayListed(t *testing.T) {
 		}
 	}
 	b.kill()
-	r.awaitState(b, report.Down)
+	r.awaitDown(b)
 	r.refused(r.proxy.Drain("a", a.name(), false), "last master") // c is live, but has left the config
 }
 

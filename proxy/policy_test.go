@@ -125,7 +125,7 @@ func TestSpreadKeepsAMinionsConnectionsTogetherAndMovesOnlyTheLost(t *testing.T)
 			before, lost := placed(), masters[0]
 			want(r, "the first master has minions", r.statusOf(lost).Subscribers > 0, true)
 			lost.kill()
-			r.awaitState(lost, report.Down)
+			r.awaitDown(lost)
 			for id, master := range placed() {
 				if (master != before[id]) != (before[id] == lost.name()) {
 					t.Errorf("%s went from %s to %s when %s was lost", id, before[id], master, lost.name())

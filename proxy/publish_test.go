@@ -134,7 +134,7 @@ func TestTCPSubscriberReconnectsWhenItsOnlyMasterIsBack(t *testing.T) {
 	web := r.subscriber("web", origin{})
 	r.until("the relay", func() bool { return m.named() == 1 })
 	m.kill()
-	r.awaitState(m, report.Down)
+	r.awaitDown(m)
 	want(r, "subscribers during the outage", r.status().Subscribers, 1)
 	m.start(retPort, publishPort)
 	web.expectClose()

@@ -141,9 +141,9 @@ func (r *rig) awaitActive(m *scriptedMaster) {
 	r.until(m.name()+" to be active", func() bool { return r.statusOf(m).Active })
 }
 
-func (r *rig) awaitState(m *scriptedMaster, state report.State) {
+func (r *rig) awaitDown(m *scriptedMaster) {
 	r.Helper()
-	r.until(m.name()+" to be "+string(state), func() bool { return r.statusOf(m).State == state })
+	r.until(m.name()+" to be down", func() bool { return r.statusOf(m).State == report.Down })
 }
 
 // reported returns the events so far of one type that match.

@@ -111,11 +111,15 @@ func (l *ledger) checkReturns(v *verdict, s setup, id string, now time.Time) {
 		if ran && lost.until.IsZero() && now.Sub(at) > patience {
 			lost.until = at.Add(returning) // a real minion does not always say that it has given up
 		}
+		open := lost.until.IsZero()
+		if !ran && open && now.Sub(j.asked) > straggling {
+			lost.until = j.asked.Add(straggling) // it may be the last job of the run
+		}
 		e, t := lost.explain()
 		switch {
 		case e != nil && !lost.until.IsZero():
 			v.excuse(e, t, id, j)
-		case lost.until.IsZero() && now.Sub(j.asked) < 2*patience, now.Sub(lost.until) < straggling:
+		case open && now.Sub(j.asked) < 2*patience, now.Sub(lost.until) < straggling:
 			v.pending++
 		case ran:
 			v.violate("returns", "%s ran %v at %s, and no master got its return", id, j, clock(at))

@@ -99,6 +99,7 @@ func TestVerdicts(t *testing.T) {
 
 		{name: "a job is missed", violation: "never got", tell: func(s *story) { s.publish("a", 1); s.good("a", 2) }},
 		{name: "the last job is missed", violation: "never got", tell: func(s *story) { s.publish("a", 1) }},
+		{name: "the last job meets a move", excuse: overtaken, tell: func(s *story) { s.publish("a", 1); s.trouble(plannedMove, "a", 1.1, 1.1) }},
 		{name: "a job of a lost master", excuse: masterLost, tell: func(s *story) {
 			s.publish("a", 1)
 			s.trouble(failover, "a", 1.5, 1.5)

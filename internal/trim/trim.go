@@ -1,6 +1,5 @@
-// Package trim gives memory back to the system once a burst of work is over.
-// Go would keep it: at rest, a fleet's sign-ins would go on costing half again
-// what its connections do.
+// Package trim fits Go's runtime to the load. It gives memory back once a burst
+// of work is over, and uses no more cores than the work needs.
 package trim
 
 import (
@@ -23,15 +22,19 @@ const (
 func Run(ctx context.Context) error {
 	ticker := time.NewTicker(every)
 	defer ticker.Stop()
-	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
+	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}, {Name: "/sched/latencies:seconds"}}
 	var h history
+	c := newCores()
+	defer c.use(true)
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-ticker.C:
 		}
-		if metrics.Read(samples); h.due(samples[0].Value.Uint64(), samples[1].Value.Uint64()) {
+		metrics.Read(samples)
+		c.look(samples[2].Value.Float64Histogram())
+		if h.due(samples[0].Value.Uint64(), samples[1].Value.Uint64()) {
 			runtime.GC() // a sync.Pool is emptied only by two collections
 			debug.FreeOSMemory()
 		}

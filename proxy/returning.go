@@ -140,13 +140,13 @@ func (b *broadcast) catchUp(now time.Time) {
 	for s, c := range r.late {
 		if outlet := b.joined[s]; outlet != nil {
 			known, stayed := c.decide(asking[s.id], now)
-			ready := s.master != nil && (outlet.TakesAll() || now.Sub(c.subscribed) >= topicsTime)
+			since, serves := r.serving[s.master]
+			ready := serves && (outlet.TakesAll() || now.Sub(c.subscribed) >= topicsTime)
 			if !over && (!known || !ready) {
 				continue
 			}
-			since := now
-			if known && stayed {
-				since = r.serving[s.master]
+			if !known || !stayed || !serves {
+				since = now
 			}
 			b.hub.CatchUp(outlet, since, now)
 		}

@@ -42,16 +42,23 @@ func Run(ctx context.Context) error {
 }
 
 // history holds the bytes allocated since the start, as of two moments.
-type history struct{ lastLook, lastTrim uint64 }
+type history struct {
+	lastLook, lastTrim uint64
+	burst              bool // there has been one since the last trim
+}
 
-// due waits until as much has been allocated as is live. Go collects at about
-// that rate anyway, so trimming cannot become a large load of its own.
+// due waits until as much has been allocated as is live, which is about Go's own
+// rate of collecting. After a burst a quarter will do: one often comes in parts.
 func (h *history) due(allocated, live uint64) bool {
 	resting := allocated-h.lastLook < max(quiet, live/8)
 	h.lastLook = allocated
-	if !resting || allocated-h.lastTrim < max(live, least) {
+	enough := live
+	if h.burst = h.burst || !resting; h.burst {
+		enough /= 4
+	}
+	if !resting || allocated-h.lastTrim < max(enough, least) {
 		return false
 	}
-	h.lastTrim = allocated
+	h.lastTrim, h.burst = allocated, false
 	return true
 }

@@ -50,9 +50,9 @@ func TestTrimsOnceWhenABurstIsOver(t *testing.T) {
 		{"still in it", quiet, false},
 		{"after it", 1000, true},
 		{"at rest", 1000, false},
-		{"in a small burst", live / 2, false},
+		{"in a small burst", quiet, false},
 		{"after that", 0, false},
-		{"in another", live / 2, false},
+		{"in another", quiet, false},
 		{"after both", 0, true},
 	} {
 		if allocated += step.more; h.due(allocated, live) != step.want {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"runtime"
 	"sync"
 	"time"
 
@@ -15,8 +14,10 @@ import (
 const (
 	// maxBatch bounds the buffers in one write, below every system's IOV_MAX.
 	maxBatch = 256
-	// A message that comes within gatherGap of the last write is likely to have others behind it.
-	gatherGap = 150 * time.Microsecond
+	// A message that comes within gatherGap of the last waits gatherTime for others.
+	// Waking the peer costs more than the bytes do, on both sides.
+	gatherGap  = 500 * time.Microsecond
+	gatherTime = time.Millisecond
 )
 
 var epoch = time.Now()
@@ -26,15 +27,15 @@ type writer struct {
 	mu       sync.Mutex // guards the fields down to flushing, and Conn.cause
 	queue    [][]byte
 	queued   int64
-	largest  int64   // message since the queue was last empty
-	spent    *[]byte // to recycle once the queue is empty
-	flushing bool    // someone is writing, and will see what is added to queue
+	largest  int64         // message since the queue was last empty
+	spent    *[]byte       // to recycle once the queue is empty
+	lastAt   time.Duration // of a Flush, since epoch; only with Limits.Gather
+	flushing bool          // someone is writing, and will see what is added to queue
 	flusher  sync.WaitGroup
 
 	// Whoever set flushing owns these.
 	batch   [][]byte
 	written int
-	wroteAt time.Duration         // since epoch; only with Limits.Gather
 	writeFD func(fd uintptr) bool // tryWrite, bound once
 }
 
@@ -101,22 +102,24 @@ func (c *Conn) enqueue(parts [][]byte) error {
 func (c *Conn) Flush() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	busy := false
+	if c.limits.Gather {
+		now := time.Since(epoch)
+		busy, c.lastAt = now-c.lastAt < gatherGap, now
+	}
 	if c.flushing || len(c.queue) == 0 || c.cause != nil {
 		return
 	}
 	c.flushing = true
 	c.flusher.Add(1)
-	if c.limits.Gather && time.Since(epoch)-c.wroteAt < gatherGap {
-		go c.gather()
+	if busy {
+		time.AfterFunc(gatherTime, c.flushGathered)
 	} else {
 		c.flushNow()
 	}
 }
 
-// gather lets all who are ready to run add their messages first. It waits for
-// no timer, so it adds no delay that a busy process would not have.
-func (c *Conn) gather() {
-	runtime.Gosched()
+func (c *Conn) flushGathered() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.flushNow()
@@ -136,9 +139,6 @@ func (c *Conn) flushNow() {
 	if len(c.queue) > 0 {
 		go c.flushSlowly()
 		return
-	}
-	if c.limits.Gather {
-		c.wroteAt = time.Since(epoch)
 	}
 	c.flushing = false
 	c.flusher.Done()

@@ -142,7 +142,7 @@ func (b *broadcast) describe(m *master, d fanout.Delivery, outcome report.Publis
 }
 
 func (b *broadcast) firstChoice(now time.Time) {
-	if last := b.memory.Serving[b.settings.Name]; last != "" && last != b.serving[0].name {
+	if b.startedElsewhere() {
 		b.coldUntil = now.Add(resubscribeTime)
 	}
 	if b.returning != nil {

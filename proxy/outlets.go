@@ -42,6 +42,12 @@ func (o *outlets) wake() {
 	}
 }
 
+// startedElsewhere reports whether the first choice is another master than the one whose key the minions hold.
+func (o *outlets) startedElsewhere() bool {
+	last := o.memory.Serving[o.settings.Name]
+	return last != "" && last != o.serving[0].name
+}
+
 // chilled says that some of m's minions now lack its key.
 func (o *outlets) chilled(m *master) {
 	if m != nil && m.standing != nil && o.config.Identity.SignInAhead {

@@ -235,3 +235,23 @@ func TestTCPMinionWhoseNameComesAfterItsNextSignInIsSentBack(t *testing.T) {
 	signInTo(b)
 	r.subscriber("web", origin{}).expectClose()
 }
+
+func TestTCPMinionThatSignedInThroughTheLastSaltweirIsSentBackFromAnotherMaster(t *testing.T) {
+	r := newRig(t, config.TCP)
+	m := r.master()
+	r.memory.Serving = map[string]string{r.pool(m).Name: r.deadMaster().name()}
+	r.start()
+	r.proxy.mu.Lock()
+	relays := r.proxy.pools[0].publisher.(*relays)
+	inherited := !relays.inherited.IsZero()
+	relays.inherited = time.Now().Add(patience) // however slow this machine is
+	r.proxy.unlock()
+	want(r, "the change is noticed", inherited, true)
+	r.subscriber("web", origin{}).expectClose()
+
+	r.exchange(m, signIn("web"), accepted("key", publishPort))
+	web := r.subscriber("web", origin{})
+	r.until("the relay", func() bool { return m.named() == 1 })
+	m.publish("job")
+	web.expectJobs("job")
+}

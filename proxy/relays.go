@@ -41,14 +41,15 @@ var errMoved = errors.New("its master has changed")
 // that frame can be read: see names.go.
 type relays struct {
 	outlets
-	tcp     *tcp.Transport
-	dials   chan struct{}
-	seed    maphash.Seed
-	joined  map[*subscriber]*relay
-	suspect bool // some relay may be broken or out of date
-	strays  strays
-	tallies map[uint64]*tally
-	last    map[string]time.Time // publish, by master
+	tcp       *tcp.Transport
+	dials     chan struct{}
+	seed      maphash.Seed
+	joined    map[*subscriber]*relay
+	suspect   bool // some relay may be broken or out of date
+	strays    strays
+	inherited time.Time // when it started on another master than the last saltweir used
+	tallies   map[uint64]*tally
+	last      map[string]time.Time // publish, by master
 
 	unheard  map[string][]*subscriber // by id: those whose master may have ignored their name
 	repeated time.Time
@@ -137,6 +138,7 @@ func (r *relays) admit(peer *gate.Peer, rl *relay) *subscriber {
 	if s.master == nil {
 		return s
 	}
+	r.strays.inherit(peer.Address.Addr(), r.inherited, now)
 	r.dismiss(slices.DeleteFunc(r.strays.subscribed(s, now), r.cannotBeStray))
 	if !stranded {
 		r.attach(s, rl, frame)
@@ -322,7 +324,9 @@ func (r *relays) examine(rl *relay, m *master, now time.Time) (lost, alone bool)
 func (r *relays) signedIn(m *master, request *request, accepted bool, now time.Time) {
 	r.outlets.signedIn(m, request, accepted, now)
 	if accepted {
-		r.strays.signedIn(request.client.peer.Address.Addr(), request.MinionID, m, !r.publishGate.Open(), now)
+		address := request.client.peer.Address.Addr()
+		r.strays.inherit(address, r.inherited, now)
+		r.strays.signedIn(address, request.MinionID, m, !r.publishGate.Open(), now)
 		r.forgetUnheard(request.MinionID, func(s *subscriber) bool { return s.master == m && r.repeat(s, now) })
 	}
 }
@@ -362,7 +366,11 @@ func (r *relays) tick(now time.Time) {
 	maps.DeleteFunc(r.last, func(_ string, last time.Time) bool { return now.Sub(last) > quietTime })
 }
 
-func (r *relays) firstChoice(time.Time) {}
+func (r *relays) firstChoice(now time.Time) {
+	if r.startedElsewhere() {
+		r.inherited = now
+	}
+}
 
 func (r *relays) activity(m *master) (pacing bool, lastPublish time.Time) {
 	return r.hub.Pacing(m.name), r.last[m.name]

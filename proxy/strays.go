@@ -40,6 +40,13 @@ func (a *arrivals) turnTo(m *master) {
 	}
 }
 
+// inherit assumes that another master accepted a sign-in from an address at that time, unseen by this process.
+func (all strays) inherit(address netip.Addr, then, now time.Time) {
+	if all[address] == nil && now.Sub(then) < signInMemory {
+		all[address] = &arrivals{lastSignIn: then}
+	}
+}
+
 func (all strays) signedIn(address netip.Addr, id string, m *master, portShut bool, now time.Time) {
 	a := all[address]
 	if a == nil {

@@ -2,6 +2,7 @@ package telemetry_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -29,6 +30,22 @@ func jobEvents(jid, traceparent string, publishes, minions int) (events []report
 	return events
 }
 
+// exportAll is for more spans than a shutdown may have time to flush. They keep
+// their order, so failovers mark their end: enough of them to outlast a sampler.
+func exportAll(t *testing.T, receiver *otlp.Receiver, events []report.Event) (spans []otlp.Span) {
+	r := newRig(t)
+	for _, e := range append(events, repeat(64, move())...) {
+		r.Report(e)
+	}
+	r.run()
+	eventually(t, "the last span", func() bool {
+		time.Sleep(100 * time.Millisecond) // each look copies them all
+		spans = receiver.Spans()
+		return len(spans) > 0 && spans[len(spans)-1].Name == "saltweir.failover"
+	})
+	return slices.DeleteFunc(spans, func(span otlp.Span) bool { return span.Name == "saltweir.failover" })
+}
+
 func byTrace(spans []otlp.Span) map[string][]otlp.Span {
 	traces := map[string][]otlp.Span{}
 	for _, span := range spans {
@@ -41,9 +58,9 @@ func byTrace(spans []otlp.Span) map[string][]otlp.Span {
 func TestAJobOn10000MinionsMakesSmallWholeTraces(t *testing.T) {
 	const minions = 10_000
 	receiver := collect(t, "http/protobuf")
-	newRig(t).play(jobEvents("1", "", minions, minions)...)
+	spans := exportAll(t, receiver, jobEvents("1", "", minions, minions))
 
-	counts, spans := map[string]int{}, receiver.Spans()
+	counts, bytes := map[string]int{}, len(receiver.Raw())
 	for _, trace := range byTrace(spans) {
 		var roots []otlp.Span
 		shown := map[any]otlp.Span{}
@@ -54,7 +71,7 @@ func TestAJobOn10000MinionsMakesSmallWholeTraces(t *testing.T) {
 				roots = append(roots, span)
 			}
 		}
-		if size := len(trace) * len(receiver.Raw()) / len(spans); len(roots) != 1 || len(trace) > 2101 || size > 1<<20 {
+		if size := len(trace) * bytes / len(spans); len(roots) != 1 || len(trace) > 2101 || size > 1<<20 {
 			t.Fatalf("a trace has %d roots, %d spans and %d bytes", len(roots), len(trace), size)
 		}
 		for _, span := range trace {
@@ -80,10 +97,9 @@ func TestAJobIsSampledWhole(t *testing.T) {
 	for jid := range total {
 		events = append(events, jobEvents(fmt.Sprint(jid), "", 1, minions)...)
 	}
-	newRig(t).play(events...)
 
 	kept := map[any]int{}
-	for _, span := range receiver.Spans() {
+	for _, span := range exportAll(t, receiver, events) {
 		kept[span.Attributes["salt.jid"]]++
 	}
 	for jid, n := range kept {

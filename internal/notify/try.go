@@ -30,7 +30,7 @@ func Try(ctx context.Context, cfg config.Alerts, severity string) []Trial {
 		a := settingsOf(cfg, route).alert(findings.Finding{
 			Code: test, Severity: findings.Severity(cmp.Or(severity, route.MinSeverity)), Since: now,
 			Subject: now.Format(time.RFC3339), // or Alertmanager would take a second test for the first
-			Message: "someone has run `saltweir alert test`", Remedy: "None is needed: this route works.",
+			Message: "someone has run `saltweir alert test`", Remedy: "Nothing needs doing: this route works.",
 		})
 		for _, target := range route.URLs {
 			trials = append(trials, Trial{Route: route.Name, Type: route.Type, Receiver: receiver(target)})

@@ -13,7 +13,7 @@ RUN       ?= .
 BENCH     ?= .
 BENCHTIME ?= 1x
 FUZZTIME  ?= 10s
-STORMS    := TestDrowningMaster|TestFirstJobAfterAFailover
+LONG      := TestDrowningMaster|TestFirstJobAfterAFailover|TestRestartOrKeyRotation|TestTCPMinionNeverMeets|TestAdviceRelieves
 
 # A package runs real Salt if it is the lab, or if its tests import the lab.
 LAB           := github.com/saltweir/saltweir/test/lab
@@ -27,7 +27,7 @@ RUFF_FLAGS   := --no-cache --line-length 120 --target-version py310
 # Salt's loader puts these names into each module that it loads.
 SALT_GLOBALS := builtins = ["__opts__", "__salt__", "__context__", "__grains__", "__pillar__", "__runners__"]
 
-.PHONY: build demo demo-salt test test-unit test-salt test-storms test-deploy lint lint-go lint-python bench-go fuzz clean
+.PHONY: build demo demo-salt test test-unit test-salt test-long test-deploy lint lint-go lint-python bench-go fuzz clean
 .NOTPARALLEL:
 
 build:
@@ -51,11 +51,11 @@ test-unit:
 # -count=1, because go test cannot see that these depend on the binary's source.
 # -p 1, because the packages would only wait for each other's lock.
 test-salt:
-	go test -count=1 -p 1 -parallel $(LABS) -timeout 60m -run '$(RUN)' -skip '$(STORMS)' $(SALT_PACKAGES)
+	go test -count=1 -p 1 -parallel $(LABS) -timeout 60m -run '$(RUN)' -skip '$(LONG)' $(SALT_PACKAGES)
 
-# Each has 5,000 minions and the whole machine, for minutes.
-test-storms:
-	go test -count=1 -timeout 60m -run '$(STORMS)' ./test/scenarios
+# Storms, overload, and ten kills in a row: each takes minutes.
+test-long:
+	go test -count=1 -p 1 -parallel $(LABS) -timeout 60m -run '$(LONG)' ./test/console ./test/scenarios
 
 # What is shipped, with real Prometheus, Jaeger, dpkg and keepalived. It needs root.
 test-deploy: test-monitoring test-install test-pair

@@ -60,8 +60,8 @@ func (m *Minion) configure() {
 func (m *Minion) Launch() {
 	m.lab.t.Helper()
 	m.configure()
-	// It may name a killed process that nobody has reaped yet, which 3006 takes for a running minion.
-	m.lab.check(os.RemoveAll(filepath.Join(m.Dir, "var", "run", "salt-minion.pid")))
+	// Its pid files may name a killed process that nobody has reaped yet, which Salt takes for a running minion.
+	m.lab.check(os.RemoveAll(filepath.Join(m.Dir, "var", "run")))
 	m.spawn(m.lab.saltCommand("salt-minion", "--config-dir", m.Dir))
 }
 

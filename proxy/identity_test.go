@@ -203,6 +203,8 @@ func TestAFailingFileServerIsReportedAndItsMasterKept(t *testing.T) {
 	r := newRig(t, config.ZeroMQ)
 	r.withIdentity().DeepProbe = true
 	a, b := twoKeyedMasters(r)
+	r.until("the first probe", func() bool { return a.keys.probes.Load() > 0 })
+	r.until("the second", func() bool { return a.keys.probes.Load() > 1 })
 	r.until("the probe to fail", func() bool { return r.statusOf(a).Identity.DeepProbe != "" })
 	want(r, "it still serves", r.statusOf(a).Active && !r.statusOf(b).Active, true)
 	want(r, "requests reported", slices.ContainsFunc(reported[*report.Request](r, nil), func(e *report.Request) bool { return e.MinionID == self }), false)

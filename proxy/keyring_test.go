@@ -45,6 +45,7 @@ func (r *rig) withIdentity() *config.Identity {
 // keyring is a scripted master's cryptography.
 type keyring struct {
 	ignore atomic.Int32 // so many of the identity's requests
+	probes atomic.Int32
 
 	mu      sync.Mutex
 	aes     string
@@ -76,6 +77,7 @@ func (k *keyring) sealed(load fields) fields {
 // answer signs the identity in, and fails any other request of it.
 func (k *keyring) answer(load pack.Value) []byte {
 	if !load.IsMap() {
+		k.probes.Add(1)
 		return encode("Some exception handling minion payload")
 	}
 	key, aes := must(saltcrypt.ParsePrivateKey(onePEM())), k.text()

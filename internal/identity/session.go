@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/saltweir/saltweir/internal/envelope"
+	"github.com/saltweir/saltweir/internal/report"
 	"github.com/saltweir/saltweir/internal/saltcrypt"
 )
 
@@ -55,7 +56,6 @@ type Name struct {
 
 // ReadName opens the message in which a tcp subscriber names itself.
 func ReadName(message []byte, key *saltcrypt.Crypticle) (*Name, bool) {
-	const maxID = 255
 	outer := envelope.Parse(message)
 	plain, err := key.Open(outer.Get("load").Content(), "")
 	if err != nil {
@@ -63,7 +63,7 @@ func ReadName(message []byte, key *saltcrypt.Crypticle) (*Name, bool) {
 	}
 	id := envelope.Parse(plain).Get("id").Text()
 	version, _ := outer.Get("version").Uint()
-	return &Name{ID: id, plain: plain, version: version}, id != "" && len(id) <= maxID
+	return &Name{ID: id, plain: plain, version: version}, id != "" && len(id) <= report.MaxText
 }
 
 // For returns the message as the subscriber would send it to the master that has this key.

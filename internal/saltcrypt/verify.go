@@ -8,12 +8,7 @@ import (
 // Sealed reports whether a message was sealed with this key. It decrypts nothing.
 func (c *Crypticle) Sealed(message []byte) bool {
 	end := len(message) - sha256.Size
-	if end < 0 {
-		return false
-	}
-	mac := hmac.New(sha256.New, c.hmacKey)
-	mac.Write(message[:end])
-	return hmac.Equal(message[end:], mac.Sum(nil))
+	return end >= 0 && hmac.Equal(message[end:], c.mac(message[:end]))
 }
 
 // Equal reports whether both are the same key.

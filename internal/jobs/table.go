@@ -4,6 +4,7 @@
 package jobs
 
 import (
+	"cmp"
 	"container/list"
 	"slices"
 	"sync"
@@ -191,14 +192,20 @@ func (t *Table) Returned(r *report.Request, ret *Return) {
 	t.file(j)
 }
 
-// Advance gives up on the publishes of the jobs that have waited long enough.
+// Advance gives up on the publishes of the jobs that have waited long enough,
+// oldest first.
 func (t *Table) Advance(now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	var due []*job
 	for j := range t.unplaced {
 		if now.Sub(j.firstSeen) >= returnWait {
-			t.doWithoutPublish(j)
+			due = append(due, j)
 		}
+	}
+	slices.SortFunc(due, func(a, b *job) int { return cmp.Or(a.firstSeen.Compare(b.firstSeen), cmp.Compare(a.JID, b.JID)) })
+	for _, j := range due {
+		t.doWithoutPublish(j)
 	}
 }
 

@@ -55,8 +55,11 @@ func (m *minion) answerOf(of *master) answer {
 
 func (m *minion) record(a answer) {
 	a.since = a.at
-	if old := m.answerOf(a.master); old.outcome == a.outcome && old.life == a.life {
-		a.since = old.since
+	for i := range m.answers {
+		if old := &m.answers[i]; old.master == a.master && old.outcome == a.outcome && old.life == a.life {
+			old.at = a.at
+			return
+		}
 	}
 	m.answers = append(slices.DeleteFunc(m.answers, func(old answer) bool { return old.master == a.master || old.master.gone }), a)
 }

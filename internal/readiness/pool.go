@@ -176,7 +176,7 @@ func (p *pool) prove(id string, m *minion, by *master, at, now time.Time) {
 	for _, other := range p.masters {
 		// One that is down but answers has only its publish port closed, which a check explains.
 		away := other.state == report.Down && other.keyChecked.IsZero()
-		if away || other.queued[id] || !m.dueOnProof(other, now, p.interval) {
+		if away || !m.dueOnProof(other, now, p.interval) || other.queued[id] {
 			continue
 		}
 		if len(other.proved) == maxProved {

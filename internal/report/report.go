@@ -39,11 +39,21 @@ const MaxText = 255
 // the backslash (which no Salt id contains) become Go escapes, so different
 // inputs stay different.
 func Text(s string) string {
-	if utf8.ValidString(s) && !strings.ContainsFunc(s, needsEscape) {
+	if plainASCII(s) || utf8.ValidString(s) && !strings.ContainsFunc(s, needsEscape) {
 		return s
 	}
 	quoted := strconv.Quote(s)
 	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
+}
+
+// plainASCII is a short cut for nearly every id, which several readers pass through Text for each request.
+func plainASCII(s string) bool {
+	for i := range len(s) {
+		if s[i] < ' ' || s[i] > '~' || s[i] == '\\' {
+			return false
+		}
+	}
+	return true
 }
 
 func needsEscape(r rune) bool { return r == '\\' || !strconv.IsPrint(r) }

@@ -21,20 +21,33 @@ func receive(fd uintptr, into []byte) (int, error) {
 	return int(n), nil
 }
 
+// Up to joinSize, copying a header and its body together costs less than a vector does.
+const joinSize = 256
+
 // A long vector on the stack would enlarge that of every connection's goroutine.
 var vectors = sync.Pool{New: func() any { return new([maxBatch]unix.Iovec) }}
 
 // transmit returns how many bytes of parts, none of them empty, the system took.
 func transmit(fd uintptr, parts [][]byte) int {
-	var few [2]unix.Iovec
-	if len(parts) <= len(few) {
-		return transmitVector(fd, parts, few[:])
+	switch {
+	case len(parts) == 1:
+		return transmitOne(fd, parts[0])
+	case len(parts) == 2 && len(parts[0])+len(parts[1]) <= joinSize:
+		return transmitOne(fd, append(append(make([]byte, 0, joinSize), parts[0]...), parts[1]...))
 	}
 	many := vectors.Get().(*[maxBatch]unix.Iovec)
 	n := transmitVector(fd, parts, many[:])
 	clear(many[:len(parts)])
 	vectors.Put(many)
 	return n
+}
+
+func transmitOne(fd uintptr, b []byte) int {
+	n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, fd, uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), unix.MSG_NOSIGNAL, 0, 0)
+	if errno != 0 {
+		return 0
+	}
+	return int(n)
 }
 
 func transmitVector(fd uintptr, parts [][]byte, vector []unix.Iovec) int {

@@ -1,5 +1,6 @@
 // Package trim fits Go's runtime to the load. It gives memory back once a burst
-// of work is over, and uses no more cores than the work needs.
+// of work is over, collects a small heap less often, and uses no more cores than
+// the work needs.
 package trim
 
 import (
@@ -24,6 +25,7 @@ func Run(ctx context.Context) error {
 	defer ticker.Stop()
 	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}, {Name: "/sched/latencies:seconds"}}
 	var h history
+	keepHeadroom(ctx)
 	c := newCores()
 	defer c.use(true)
 	for {

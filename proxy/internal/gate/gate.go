@@ -50,11 +50,12 @@ type Gate struct {
 	listener *net.TCPListener
 	reopen   time.Time // of a paused gate
 	shut     bool
+	peers    map[*Peer]struct{} // nil once Run's context has ended
 }
 
 // Listen binds the port.
 func Listen(settings Settings) (*Gate, error) {
-	g := &Gate{Settings: settings}
+	g := &Gate{Settings: settings, peers: map[*Peer]struct{}{}}
 	g.SetNetworks(settings.Networks)
 	return g, g.listen()
 }
@@ -119,6 +120,7 @@ func (g *Gate) current() (listener *net.TCPListener, shut bool, err error) {
 // Run hands each connection to serve, until Shut. The connections end with
 // ctx, and Run returns when they have. A *report.Violation from serve is reported.
 func (g *Gate) Run(ctx context.Context, serve func(*Peer) error) {
+	defer context.AfterFunc(ctx, g.closePeers)()
 	var peers sync.WaitGroup
 	defer peers.Wait()
 	for {
@@ -130,7 +132,7 @@ func (g *Gate) Run(ctx context.Context, serve func(*Peer) error) {
 			var conn *net.TCPConn
 			if conn, err = listener.AcceptTCP(); err == nil {
 				if p := g.enter(conn); p != nil {
-					peers.Go(func() { g.handle(ctx, p, serve) })
+					peers.Go(func() { g.handle(p, serve) })
 				}
 				continue
 			}
@@ -170,10 +172,37 @@ func (g *Gate) enter(conn *net.TCPConn) *Peer {
 	return p
 }
 
-func (g *Gate) handle(ctx context.Context, p *Peer, serve func(*Peer) error) {
-	stop := context.AfterFunc(ctx, func() { _ = p.place.conn.Close() })
+// list has closePeers close p. An AfterFunc for each would cost 200 bytes a connection.
+func (g *Gate) list(p *Peer) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.peers == nil {
+		_ = p.place.conn.Close()
+	} else {
+		g.peers[p] = struct{}{}
+	}
+}
+
+func (g *Gate) unlist(p *Peer) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.peers, p)
+}
+
+func (g *Gate) closePeers() {
+	g.mu.Lock()
+	peers := g.peers
+	g.peers = nil
+	g.mu.Unlock()
+	for p := range peers {
+		_ = p.place.conn.Close()
+	}
+}
+
+func (g *Gate) handle(p *Peer, serve func(*Peer) error) {
 	var err error
 	Aside(func() {
+		g.list(p)
 		if err = g.open(p); err == nil {
 			g.reportConnection(p, true)
 		}
@@ -183,7 +212,7 @@ func (g *Gate) handle(ctx context.Context, p *Peer, serve func(*Peer) error) {
 		p.Conn.Close()
 		g.reportConnection(p, false)
 	}
-	stop()
+	g.unlist(p)
 	_ = p.place.conn.Close()
 	if evicted := g.Crowd.leave(&p.place); evicted != nil {
 		err = evicted

@@ -100,7 +100,7 @@ func (m *master) Replied(id uint64, body []byte) (minion *sock.Conn) {
 		} else if reply.Verified {
 			r.pool.publisher.answered(r.MinionID, reply.Pillar, now)
 		}
-		r.reply(body, reply, now)
+		r.queueReply(body, reply, now)
 		minion = r.client.peer.Conn
 	}
 	m.dispatch(now)

@@ -68,8 +68,14 @@ func (r *request) queue() *admission.Queue[*request] {
 	return r.master.queue
 }
 
-// reply ends r with an answer, unless its minion has gone.
+// reply ends r with an answer of saltweir's own.
 func (r *request) reply(body []byte, reply envelope.Reply, now time.Time) {
+	r.queueReply(body, reply, now)
+	r.pool.flushLater(r.client.peer.Conn)
+}
+
+// queueReply ends r with an answer, unless its minion has gone. The caller must see it flushed.
+func (r *request) queueReply(body []byte, reply envelope.Reply, now time.Time) {
 	if r.ended {
 		return
 	}
@@ -78,7 +84,6 @@ func (r *request) reply(body []byte, reply envelope.Reply, now time.Time) {
 		c.pinned = nil // the minion now signs in to whichever master serves
 	}
 	r.pool.transport.QueueReply(c.peer.Conn, r.route, body)
-	r.pool.flushLater(c.peer.Conn)
 	r.end(reply, len(body), now)
 }
 

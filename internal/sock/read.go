@@ -32,6 +32,9 @@ type reader struct {
 
 	// OnProgress, if set, is called whenever more of a long message arrives.
 	OnProgress func()
+	// OnDry, if set, is called whenever all that has arrived is used up, before
+	// the reader may have to wait.
+	OnDry func()
 }
 
 // Unread puts bytes back that were read from the connection before New.
@@ -149,6 +152,9 @@ func (c *Conn) Append(message, b []byte, more int64) ([]byte, error) {
 }
 
 func (c *Conn) fill() error {
+	if c.OnDry != nil {
+		c.OnDry()
+	}
 	if c.inMessage && !c.deadline && c.limits.MessageTime > 0 {
 		c.deadline = true
 		_ = c.conn.SetReadDeadline(time.Now().Add(c.limits.MessageTime))

@@ -132,7 +132,9 @@ func (u *upstream) listen(ctx context.Context, l *link) error {
 		}
 		id, reusable := u.finish(l, time.Now())
 		if id != 0 {
-			u.handler.Replied(id, f.Body)
+			if minion := u.handler.Replied(id, f.Body); minion != nil {
+				minion.Flush()
+			}
 		}
 		if !reusable {
 			return errRetired

@@ -66,7 +66,8 @@ type Request struct {
 type Handler interface {
 	// Dialled says that a dial has ended, so Queue is worth another try.
 	Dialled()
-	// Replied returns the one connection that still refers to body, if there is one.
+	// Replied returns the minion's connection, if body is for one. The caller must
+	// flush it; nothing else still refers to body.
 	Replied(id uint64, body []byte) *sock.Conn
 	// Closed says that no reply will come over c.
 	Closed(c *sock.Conn, err error)

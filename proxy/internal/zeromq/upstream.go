@@ -98,6 +98,17 @@ func (u *upstream) keep(ctx context.Context, l *link) {
 
 func (u *upstream) listen(ctx context.Context, c *sock.Conn) error {
 	defer transport.CloseWith(ctx, c)()
+	// Replies that came together are all routed before any is written, since a
+	// system call leaves the processor's caches cold.
+	var answered []*sock.Conn
+	c.OnDry = func() {
+		for _, minion := range answered {
+			minion.Flush()
+		}
+		clear(answered)
+		answered = answered[:0]
+	}
+	defer c.OnDry()
 	limits := u.transport.masterLimits()
 	for {
 		m, err := zmtp.Read(c, limits)
@@ -109,6 +120,7 @@ func (u *upstream) listen(ctx context.Context, c *sock.Conn) error {
 		}
 		if minion := u.handler.Replied(binary.BigEndian.Uint64(m.First()), m.Body()); minion != nil {
 			minion.Recycle(m.Wire)
+			answered = append(answered, minion)
 		}
 	}
 }

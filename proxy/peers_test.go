@@ -90,9 +90,11 @@ type scriptedMaster struct {
 }
 
 type received struct {
-	body  []byte
-	reply func(body []byte)
+	over        wire
+	route, body []byte
 }
+
+func (got received) reply(body []byte) { got.over.write(got.route, body) }
 
 func (r *rig) master() *scriptedMaster {
 	m := r.deadMaster()
@@ -159,7 +161,7 @@ func (m *scriptedMaster) serveRequests(w wire) {
 				w.write(route, m.keys.answer(load))
 			}
 		case load.Get("saltweir") == nil:
-			m.requests <- received{body, func(reply []byte) { w.write(route, reply) }}
+			m.requests <- received{w, route, body}
 		case !m.mute.Load():
 			w.write(route, load)
 		}

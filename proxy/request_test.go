@@ -14,6 +14,7 @@ import (
 	"github.com/saltweir/saltweir/internal/envelope"
 	"github.com/saltweir/saltweir/internal/pack"
 	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/zmtp"
 	"github.com/saltweir/saltweir/proxy/internal/admission"
 )
 
@@ -294,6 +295,18 @@ func TestTCPReturnsThatLookAlikeBothReachABusyMaster(t *testing.T) {
 	if c.dropRetried(&request{Request: first.Request}, now); first.ended {
 		t.Fatal("the first was taken for an earlier try of the second")
 	}
+}
+
+// Replies that come together are written together, but one that is whole never waits for the rest of the next.
+func TestReplyDoesNotWaitForTheRestOfTheNext(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	m := r.master()
+	r.pool(m)
+	r.start()
+	minion := r.ask(encrypted("web1", ""))
+	got, answer := m.next(), ciphertext("answer")
+	got.over.Send(got.route, zmtp.AppendFrame(nil, answer, false), got.route[:1])
+	minion.expect(answer)
 }
 
 // The memory of a large reply is used again, which must wait until a slow minion has it all.

@@ -14,7 +14,7 @@ import (
 
 var (
 	rowsFlag   = flag.String("rows", "", "the rows to measure, with commas between (default all)")
-	roundsFlag = flag.Int("rounds", 0, "rounds of each experiment (default 3 or 5, by experiment)")
+	roundsFlag = flag.Int("rounds", 0, "rounds of each experiment (default 3 to 7, by experiment)")
 )
 
 // An experiment starts a contender afresh, and takes one sample of each of its measures.
@@ -28,13 +28,15 @@ type experiment struct {
 type sample map[string]float64
 
 var (
-	// A 3006 minion whose connection is cut waits 1 to 11 s to reconnect; a 3008 minion does not.
+	// Before 3008, a minion whose connection is cut waits 1 to 11 s to reconnect.
 	kill3006   = fault("kill", syscall.SIGKILL, lab.V3006)
+	kill3007   = fault("kill", syscall.SIGKILL, lab.V3007)
 	kill3008   = fault("kill", syscall.SIGKILL, lab.V3008)
 	freeze3006 = fault("freeze", syscall.SIGSTOP, lab.V3006)
+	freeze3007 = fault("freeze", syscall.SIGSTOP, lab.V3007)
 	freeze3008 = fault("freeze", syscall.SIGSTOP, lab.V3008)
 
-	saturated = &experiment{"saturated", 5, saturate}
+	saturated = &experiment{"saturated", 7, saturate}
 	paced     = &experiment{"paced", 5, pace}
 	publishes = &experiment{"publishes", 3, publishToAll}
 	idle      = &experiment{"idle", 3, leaveIdle}
@@ -43,8 +45,10 @@ var (
 
 var rows = []row{
 	{"kill", "kill until every minion answers, Salt " + lab.V3006, kill3006, "time", "s", saltweir, haproxy, atMost(0.1)},
+	{"kill", "the same, Salt " + lab.V3007, kill3007, "time", "s", saltweir, haproxy, atMost(0.1)},
 	{"kill", "the same, Salt " + lab.V3008, kill3008, "time", "s", saltweir, haproxy, atMost(0.1)},
 	{"freeze", "freeze until every minion answers, Salt " + lab.V3006, freeze3006, "time", "s", saltweir, haproxy, atMost(1.0 / 3)},
+	{"freeze", "the same, Salt " + lab.V3007, freeze3007, "time", "s", saltweir, haproxy, atMost(1.0 / 3)},
 	{"freeze", "the same, Salt " + lab.V3008, freeze3008, "time", "s", saltweir, haproxy, atMost(1.0 / 3)},
 	{"saturated", "CPU per 1 KB request, saturated", saturated, "cpu", "µs", saltweir, haproxy, atMost(1)},
 	{"paced", "the same at 3,000 requests a second", paced, "cpu", "µs", saltweir, haproxy, atMost(1.25)},
@@ -52,9 +56,11 @@ var rows = []row{
 	{"keys", "the same, saturated, with `identity` and `session_keys`", saturated, "cpu", "µs", keyed, saltweir, atMost(1.5)},
 	{"publish", "CPU per delivery, one publish to 5,000 minions", publishes, "one", "µs", saltweir, haproxy, atMost(0.85)},
 	{"publish", "the same in bursts of 10", publishes, "burst", "µs", saltweir, haproxy, atMost(0.7)},
+	{"publish", "the same, if the master writes the 10 at once", publishes, "merged", "µs", saltweir, haproxy, nil},
 	{"memory", "memory per idle minion, both connections", idle, "memory", "KB", saltweir, haproxy, within(20)},
 	{"memory", "the same at its peak, as the fleet comes in", idle, "peak", "KB", saltweir, haproxy, nil},
 	{"file", "a 60 MB file", download, "speed", "MB/s", saltweir, haproxy, atLeast(0.9)},
+	{"file", "the same, with HAProxy splicing", download, "speed", "MB/s", saltweir, splicing, atLeast(0.9)},
 	{"latency", "added latency at 3,000 requests a second, median", paced, "median", "µs", saltweir, haproxy, added{}},
 	{"latency", "the same, 99th percentile", paced, "p99", "µs", saltweir, haproxy, added{}},
 }

@@ -31,7 +31,7 @@ func failOver(b *testing.B, c contender, signal syscall.Signal, version string) 
 	defer standby.Kill()
 	var p proxy
 	if c == haproxy {
-		p = startHAProxy(b, l, active.Addr, standby.Addr, fallOfReal)
+		p = startHAProxy(b, l, c, active.Addr, standby.Addr, fallOfReal)
 	} else {
 		p = startSaltweir(l, l.Proxy(active.Addr, standby.Addr))
 	}

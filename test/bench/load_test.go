@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -109,15 +108,18 @@ func publishToAll(b *testing.B, c contender) sample {
 	defer s.stop()
 	s.subscribeAll()
 	time.Sleep(restTime)
-	return sample{"one": s.deliver(10, 1), "burst": s.deliver(3, burst)}
+	return sample{"one": s.deliver(10, 1, 1), "burst": s.deliver(3, burst, 1), "merged": s.deliver(10, 1, burst)}
 }
 
-// deliver returns the CPU for each delivery. A round begins when the last has reached every minion.
-func (s *site) deliver(rounds, jobs int) float64 {
+// deliver returns the CPU for each delivery. In a round the master makes some writes to each
+// subscriber, of some jobs each. A round begins when the last has reached every minion.
+func (s *site) deliver(rounds, writes, jobs int) float64 {
 	return s.proxy.cpuEach(s.b, func() int64 {
-		before, each := s.received.Load(), int64(jobs*len(s.minions))
+		before, each := s.received.Load(), int64(writes*jobs*len(s.minions))
 		for round := range int64(rounds) {
-			s.active.publish(jobs)
+			for range writes {
+				s.active.publish(jobs)
+			}
 			s.await("the publishes to reach every minion", func() bool { return s.received.Load()-before >= (round+1)*each })
 		}
 		return s.received.Load() - before
@@ -167,29 +169,6 @@ func downloadFile(b *testing.B, c contender) sample {
 	}
 	slices.Sort(speeds)
 	return sample{"speed": speeds.median()}
-}
-
-// growthTable measures saltweir alone, with ever more minions.
-func growthTable(b *testing.B) string {
-	// saltweir keeps 1,024 descriptors for itself, and an eighth of the rest for sign-ins.
-	most := min((descriptors(b)-1024)*7/8/2/500*500, 60_000)
-	needDescriptors(b, 3*subscribers)
-	text := "| minions | CPU per request, saturated | CPU per delivery | memory per idle minion |\n|---|---|---|---|\n"
-	for _, minions := range []int{500, 2000, most} {
-		e := experiment{fmt.Sprint(minions, " minions"), 3, func(b *testing.B, c contender) sample {
-			s := newSite(b, c, minions)
-			defer s.stop()
-			found := sample{}
-			found["memory"], _ = s.settle()
-			found["delivery"] = s.deliver(10, 1)
-			found["request"], _ = s.saturate()
-			return found
-		}}
-		samples := e.run(b, []contender{saltweir})[saltweir]
-		text += fmt.Sprintf("| %s | %s | %s | %s |\n", figure(float64(minions)),
-			seriesOf(samples, "request").format("µs"), seriesOf(samples, "delivery").format("µs"), seriesOf(samples, "memory").format("KB"))
-	}
-	return text
 }
 
 func needDescriptors(b *testing.B, n int) {

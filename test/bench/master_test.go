@@ -121,13 +121,12 @@ func (m *master) serveSubscriber(c *sock.Conn) {
 	}
 }
 
-// publish writes each of n jobs to every subscriber in turn.
+// publish makes one write of n jobs to each subscriber.
 func (m *master) publish(n int) {
+	jobs := bytes.Repeat(canned().job, n)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for range n {
-		for c := range m.subscribers {
-			c.Send(canned().job)
-		}
+	for c := range m.subscribers {
+		c.Send(jobs)
 	}
 }

@@ -27,6 +27,7 @@ type contender string
 const (
 	direct   contender = "no proxy"
 	haproxy  contender = "HAProxy"
+	splicing contender = "HAProxy with splice"
 	saltweir contender = "saltweir"
 	tracing  contender = "saltweir with OTLP"
 	keyed    contender = "saltweir with keys"
@@ -45,12 +46,16 @@ const (
 	fallOfStandIn = 100
 )
 
-func startHAProxy(b *testing.B, l *lab.Lab, active, standby string, fall int) proxy {
+func startHAProxy(b *testing.B, l *lab.Lab, c contender, active, standby string, fall int) proxy {
 	p := proxy{addr: l.Address()}
+	connections := min(descriptors(b)/2-100, 61_000)
+	if c == splicing {
+		connections = 100 // its pipes take descriptors too
+	}
 	var text strings.Builder
 	check(b, template.Must(template.New("").Parse(haproxyConfig)).Execute(&text, map[string]any{
 		"Listen": p.addr, "Active": active, "Standby": standby, "Fall": fall,
-		"MaxConnections": min(descriptors(b)/2-100, 20_000),
+		"MaxConnections": connections, "Splice": c == splicing,
 	}))
 	config := filepath.Join(l.Dir, "haproxy.cfg")
 	check(b, os.WriteFile(config, []byte(text.String()), 0o600))

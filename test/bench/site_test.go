@@ -25,8 +25,8 @@ func newSite(b *testing.B, c contender, minions int) *site {
 	switch c {
 	case direct:
 		s.proxy = proxy{addr: s.active.addr}
-	case haproxy:
-		s.proxy = startHAProxy(b, l, s.active.addr, s.standby.addr, fallOfStandIn)
+	case haproxy, splicing:
+		s.proxy = startHAProxy(b, l, c, s.active.addr, s.standby.addr, fallOfStandIn)
 	default:
 		s.saltweir = l.Proxy(s.active.addr, s.standby.addr)
 		if c == tracing {

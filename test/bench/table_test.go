@@ -65,7 +65,7 @@ func (found results) table(rows []row) string {
 		} else if goal != "" {
 			verdict = "**missed**"
 		}
-		if r.baseline != haproxy {
+		if r.baseline == saltweir {
 			beside = "beside keyless saltweir: " + beside
 		}
 		for _, part := range []string{"exported", "decrypted"} {

@@ -21,16 +21,23 @@ const (
 // keepHeadroom sets the collector's pace after each collection, until ctx ends.
 // A timer would be too late for a heap that grows all at once.
 func keepHeadroom(ctx context.Context) {
+	if setPace(ctx); ctx.Err() == nil {
+		runtime.AddCleanup(new(*byte), keepHeadroom, ctx)
+	}
+}
+
+func setPace(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	if ctx.Err() != nil {
-		debug.SetGCPercent(stockPercent)
-		return
-	}
-	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/gogc:percent"}}
 	metrics.Read(samples)
 	kept := samples[0].Value.Uint64() + samples[1].Value.Uint64()
-	debug.SetGCPercent(int(min(max(100*headroom/(kept+1), stockPercent), mostPercent)))
-	runtime.AddCleanup(new(*byte), keepHeadroom, ctx)
+	percent := min(max(100*headroom/(kept+1), stockPercent), mostPercent)
+	if ctx.Err() != nil {
+		percent = stockPercent
+	}
+	if percent != samples[2].Value.Uint64() { // setting it stops every goroutine
+		debug.SetGCPercent(int(percent))
+	}
 }

@@ -30,7 +30,6 @@ func TestOnlyASmallHeapGetsHeadroom(t *testing.T) {
 	awaitPercent(t, "with the operator's setting", stockPercent)
 
 	t.Setenv("GOGC", "")
-	keepHeadroom(ctx)
 	awaitPercent(t, "while it is small", mostPercent)
 	large := make([]byte, 2*headroom)
 	awaitPercent(t, "once it is large", stockPercent)

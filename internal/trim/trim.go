@@ -36,6 +36,7 @@ func Run(ctx context.Context) error {
 		}
 		metrics.Read(samples)
 		c.look(samples[2].Value.Float64Histogram())
+		setPace(ctx) // the runtime can strand a cleanup on a core that is taken away
 		if h.due(samples[0].Value.Uint64(), samples[1].Value.Uint64()) {
 			runtime.GC() // a sync.Pool is emptied only by two collections
 			debug.FreeOSMemory()

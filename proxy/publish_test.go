@@ -2,6 +2,8 @@ package proxy
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -94,6 +96,23 @@ func TestRotatedKeyPacesTheNextPublish(t *testing.T) {
 	for _, p := range fleet {
 		p.expectJobs("first", "second")
 	}
+}
+
+func TestTCPPublishesThatFallDueTogetherAreReportedInOrder(t *testing.T) {
+	r := newRig(t, config.TCP)
+	r.pool(r.master())
+	r.start()
+	const jobs = 30
+	r.proxy.mu.Lock()
+	pool, first := r.proxy.pools[0], time.Now().Add(-time.Minute)
+	m := slices.Collect(maps.Values(pool.masters))[0]
+	for i := range jobs {
+		pool.publisher.(*relays).newTally(m, uint64(i), publish{}, first.Add(time.Duration(i)))
+	}
+	r.proxy.unlock()
+	r.until("every report", func() bool { return len(reported[*report.Publish](r, nil)) == jobs })
+	byArrival := func(a, b *report.Publish) int { return a.Received.Compare(b.Received) }
+	want(r, "in order", slices.IsSortedFunc(reported[*report.Publish](r, nil), byArrival), true)
 }
 
 func TestTCPMoveClosesSubscribersBehindAShutPort(t *testing.T) {

@@ -354,16 +354,26 @@ func (r *relays) tick(now time.Time) {
 	}
 	r.repeatDue(now)
 	r.outlets.tick(now)
+	r.reportTallies(now)
+	r.dismiss(slices.DeleteFunc(r.strays.forget(now), r.cannotBeStray))
+	maps.DeleteFunc(r.last, func(_ string, last time.Time) bool { return now.Sub(last) > quietTime })
+}
+
+// reportTallies reports the publishes of which no more copies are expected, in order of arrival.
+func (r *relays) reportTallies(now time.Time) {
+	var due []*tally
 	for hash, t := range r.tallies {
 		if now.Sub(t.Received) > t.Duration+tallyTime {
-			done := t.Publish // without the payload
-			done.Outcome, done.Deserted = r.publishOutcome(t.master, t.Subscribers), len(r.subscribers) == 0
-			r.reportSealed(&done, t.envelope)
+			due = append(due, t)
 			delete(r.tallies, hash)
 		}
 	}
-	r.dismiss(slices.DeleteFunc(r.strays.forget(now), r.cannotBeStray))
-	maps.DeleteFunc(r.last, func(_ string, last time.Time) bool { return now.Sub(last) > quietTime })
+	slices.SortFunc(due, func(a, b *tally) int { return a.Received.Compare(b.Received) })
+	for _, t := range due {
+		done := t.Publish // without the payload
+		done.Outcome, done.Deserted = r.publishOutcome(t.master, t.Subscribers), len(r.subscribers) == 0
+		r.reportSealed(&done, t.envelope)
+	}
 }
 
 func (r *relays) firstChoice(now time.Time) {

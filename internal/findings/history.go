@@ -131,7 +131,9 @@ func (h *history) ofFailovers(now time.Time) []Finding {
 			Remedy:  fmt.Sprintf("Run jobs on %s, and find out why %s failed.", to, move.From),
 		})
 	}
-	slices.SortFunc(found, func(a, b Finding) int { return a.Since.Compare(b.Since) })
+	slices.SortFunc(found, func(a, b Finding) int {
+		return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Pool, b.Pool), cmp.Compare(a.Master, b.Master))
+	})
 	return found
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/netip"
 	"net/url"
 	"os"
@@ -41,7 +42,8 @@ func parse(text []byte) (s Settings, err error) {
 		return s, errors.New("it is not a YAML map with each key once; write lines such as `peer_admin: 192.0.2.22:4580`")
 	}
 	var addresses []string
-	for key, node := range keys {
+	for _, key := range slices.Sorted(maps.Keys(keys)) {
+		node := keys[key]
 		into, known := map[string]any{"addresses": &addresses, "admin": &s.Admin, "peer_admin": &s.PeerAdmin}[key]
 		switch {
 		case !known:

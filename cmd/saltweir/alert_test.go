@@ -69,6 +69,9 @@ func TestAReloadAddsARouteAndADrainedMasterPagesNobody(t *testing.T) {
 	s.awaitVerb("master "+c.name+" is down", "events")
 	a.stop()
 	got := hook.until("firing", "failover")
+	if !slices.Contains(got, hooked{"firing", "master_down", a.name}) {
+		got = append(got, hook.until("firing", "master_down")...)
+	}
 	b.stop()
 	got = append(got, hook.until("firing", "no_live_master")...)
 	if !slices.Contains(got, hooked{"firing", "master_down", a.name}) ||

@@ -51,6 +51,7 @@ var rows = []row{
 	{"freeze", "the same, Salt " + lab.V3007, freeze3007, "time", "s", saltweir, haproxy, atMost(1.0 / 3)},
 	{"freeze", "the same, Salt " + lab.V3008, freeze3008, "time", "s", saltweir, haproxy, atMost(1.0 / 3)},
 	{"saturated", "CPU per 1 KB request, saturated", saturated, "cpu", "µs", saltweir, haproxy, atMost(1)},
+	{"saturated", "the same, with HAProxy held to one thread", saturated, "cpu", "µs", saltweir, narrow, nil},
 	{"paced", "the same at 3,000 requests a second", paced, "cpu", "µs", saltweir, haproxy, atMost(1.25)},
 	{"otlp", "the same, saturated, with every span exported by OTLP", saturated, "cpu", "µs", tracing, haproxy, atMost(2)},
 	{"keys", "the same, saturated, with `identity` and `session_keys`", saturated, "cpu", "µs", keyed, saltweir, atMost(1.5)},

@@ -27,6 +27,7 @@ type contender string
 const (
 	direct   contender = "no proxy"
 	haproxy  contender = "HAProxy"
+	narrow   contender = "HAProxy with one thread"
 	splicing contender = "HAProxy with splice"
 	saltweir contender = "saltweir"
 	tracing  contender = "saltweir with OTLP"
@@ -48,14 +49,14 @@ const (
 
 func startHAProxy(b *testing.B, l *lab.Lab, c contender, active, standby string, fall int) proxy {
 	p := proxy{addr: l.Address()}
-	connections := min(descriptors(b)/2-100, 61_000)
+	connections := min(descriptors(b)/2-100, mostForHAProxy+100)
 	if c == splicing {
 		connections = 100 // its pipes take descriptors too
 	}
 	var text strings.Builder
 	check(b, template.Must(template.New("").Parse(haproxyConfig)).Execute(&text, map[string]any{
 		"Listen": p.addr, "Active": active, "Standby": standby, "Fall": fall,
-		"MaxConnections": connections, "Splice": c == splicing,
+		"MaxConnections": connections, "Splice": c == splicing, "OneThread": c == narrow,
 	}))
 	config := filepath.Join(l.Dir, "haproxy.cfg")
 	check(b, os.WriteFile(config, []byte(text.String()), 0o600))

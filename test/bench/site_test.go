@@ -25,7 +25,7 @@ func newSite(b *testing.B, c contender, minions int) *site {
 	switch c {
 	case direct:
 		s.proxy = proxy{addr: s.active.addr}
-	case haproxy, splicing:
+	case haproxy, narrow, splicing:
 		s.proxy = startHAProxy(b, l, c, s.active.addr, s.standby.addr, fallOfStandIn)
 	default:
 		s.saltweir = l.Proxy(s.active.addr, s.standby.addr)

@@ -24,6 +24,9 @@ const (
 	// often hangs for good if that succeeds. So the port refuses connections for
 	// a while, as a restarting master's does; the minion's next try is after 1 s.
 	refuseTime = 700 * time.Millisecond
+	// A minion that has just subscribed is loading its modules, and sees a close only
+	// after that, so the port refuses until loadingTime after it came.
+	loadingTime = 2700 * time.Millisecond
 	// verdictTime is how long a broken relay waits to learn that its master died.
 	verdictTime = time.Second
 	// A master's publisher accepts slowly, and drops what its backlog cannot hold.
@@ -57,6 +60,7 @@ type relays struct {
 
 type relay struct {
 	ctx      context.Context // ends with the minion's connection
+	came     time.Time
 	carrying sync.WaitGroup
 	frame    []byte // in which the minion named itself, until that is read
 	named    *named
@@ -101,7 +105,7 @@ func (r *relays) serve(ctx context.Context, peer *gate.Peer) error {
 		return err
 	}
 	peer.Prove()
-	rl := &relay{frame: frame, cut: func() {}}
+	rl := &relay{came: time.Now(), frame: frame, cut: func() {}}
 	defer rl.carrying.Wait()
 	var hangUp context.CancelFunc
 	rl.ctx, hangUp = context.WithCancel(ctx)
@@ -235,10 +239,8 @@ func (r *relays) broke(ctx context.Context, rl *relay, m *master, err error) {
 
 // dismiss makes minions reconnect, which makes them sign in again.
 func (r *relays) dismiss(subscribers []*subscriber) {
-	if len(subscribers) > 0 {
-		r.publishGate.Pause(refuseTime)
-	}
 	for _, s := range subscribers {
+		r.publishGate.Pause(max(refuseTime, loadingTime-time.Since(r.joined[s].came)))
 		s.peer.Conn.Abort(errMoved)
 	}
 }

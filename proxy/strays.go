@@ -26,8 +26,9 @@ type arrivals struct {
 	life       life
 	signedIn   map[string]struct{} // in that life: an id for each subscription to come
 	lastSignIn time.Time
-	staleUntil time.Time     // a sign-in of another life may be followed by its subscription
-	suspects   []*subscriber // that came meanwhile
+	lives      map[string]life // of each id's last sign-in
+	staleUntil time.Time       // a sign-in of another life may be followed by its subscription
+	suspects   []*subscriber   // that came meanwhile
 	// A balancer in front holds the name of a minion that signs in while the publish
 	// port is shut. That minion can sign in again before its name arrives, so no count shows it.
 	early, uncountable bool
@@ -40,22 +41,32 @@ func (a *arrivals) turnTo(m *master) {
 	}
 }
 
+// allCurrent reports whether every minion has signed in again since the change.
+func (a *arrivals) allCurrent() bool {
+	for _, l := range a.lives {
+		if l != a.life {
+			return false
+		}
+	}
+	return true
+}
+
 // inherit assumes that another master accepted a sign-in from an address at that time, unseen by this process.
 func (all strays) inherit(address netip.Addr, then, now time.Time) {
 	if all[address] == nil && now.Sub(then) < signInMemory {
-		all[address] = &arrivals{lastSignIn: then}
+		all[address] = &arrivals{lastSignIn: then, lives: map[string]life{"": {}}}
 	}
 }
 
 func (all strays) signedIn(address netip.Addr, id string, m *master, portShut bool, now time.Time) {
 	a := all[address]
 	if a == nil {
-		a = &arrivals{}
+		a = &arrivals{lives: map[string]life{}}
 		all[address] = a
 	}
 	a.turnTo(m)
 	a.early = portShut || a.early && len(a.signedIn) > 0
-	a.signedIn[id], a.lastSignIn = struct{}{}, now
+	a.signedIn[id], a.lives[id], a.lastSignIn = struct{}{}, a.life, now
 }
 
 // subscribed returns the subscribers among which there is a stray, if s shows that there is one.
@@ -70,6 +81,10 @@ func (all strays) subscribed(s *subscriber, now time.Time) (suspects []*subscrib
 	}
 	for id := range a.signedIn {
 		delete(a.signedIn, id)
+		return nil
+	}
+	// A 3007.1 minion sometimes subscribes twice, so one too many proves nothing by itself.
+	if a.allCurrent() {
 		return nil
 	}
 	suspects, a.suspects = a.suspects, nil

@@ -32,6 +32,28 @@ func BenchmarkTCPFailover(b *testing.B) {
 	}
 }
 
+// BenchmarkTCPFailoverTwice kills the standby too, while the minions load their
+// modules for it, and measures from then until they have all answered a third master.
+func BenchmarkTCPFailoverTwice(b *testing.B) {
+	var times []time.Duration
+	for b.Loop() {
+		s := newSite(lab.New(b, tcp3007), 3, 5)
+		s.settle()
+		s.masters[0].Kill()
+		for _, minion := range s.minions {
+			minion.AwaitLog("Re-initialising subsystems")
+		}
+		began := time.Now()
+		s.masters[1].Kill()
+		s.masters[2].Reach(s.minions...)
+		times = append(times, time.Since(began))
+		s.kill()
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(middle(times).Seconds(), "median-s")
+	b.ReportMetric(slices.Max(times).Seconds(), "worst-s")
+}
+
 // BenchmarkLanes measures a ping of three minions and a salt-call, with both
 // hot masters up and with the first dead. The goal is that dead is no slower.
 func BenchmarkLanes(b *testing.B) {

@@ -77,11 +77,13 @@ func (g *Gate) listen() error {
 	return err
 }
 
-// Pause makes the port refuse connections, from now and for d.
+// Pause makes the port refuse connections, from now and for at least d.
 func (g *Gate) Pause(d time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.reopen = time.Now().Add(d)
+	if end := time.Now().Add(d); end.After(g.reopen) {
+		g.reopen = end
+	}
 	g.closeListener()
 }
 

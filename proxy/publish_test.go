@@ -145,8 +145,8 @@ func TestTCPMoveClosesSubscribersBehindAShutPort(t *testing.T) {
 	web.expectJobs("again")
 }
 
-// It may be loading its modules, and meet the port only when it has done that.
-func TestTCPPortStaysShutLongerForAMinionThatHasJustSubscribed(t *testing.T) {
+// Until then it would not see the close, and would find the port open again.
+func TestTCPMinionThatHasJustSubscribedIsSentBackOnlyOnceItHasLoaded(t *testing.T) {
 	r := newRig(t, config.TCP)
 	a, b := r.master(), r.master()
 	r.pool(a, b)
@@ -154,13 +154,47 @@ func TestTCPPortStaysShutLongerForAMinionThatHasJustSubscribed(t *testing.T) {
 	r.until("the port to open", r.proxy.pools[0].publishGate.Open)
 	began := time.Now()
 	web := r.subscriber("web", origin{})
+	r.until("the relay", func() bool { return a.named() == 1 })
 	a.kill()
 	web.expectClose()
-	r.proxy.ExpectReconnects() // whose shorter pause must not end this one
-	r.subscriber("web", origin{})
-	if shut := time.Since(began); shut < loadingTime {
-		t.Fatalf("a minion could reconnect after %s", shut)
+	if closed := time.Since(began); closed < loadingTime {
+		t.Fatalf("it was closed after %s", closed)
 	}
+	r.subscriber("web", origin{})
+	if shut := time.Since(began); shut < loadingTime+refuseTime {
+		t.Fatalf("it could reconnect after %s", shut)
+	}
+}
+
+func TestTCPMinionWhoseDismissalWasPutOffStaysUntilThereIsAMaster(t *testing.T) {
+	r := newRig(t, config.TCP)
+	a, b := r.master(), r.master()
+	r.pool(a, b)
+	r.start()
+	web := r.subscriber("web", origin{})
+	relays := r.proxy.pools[0].publisher.(*relays)
+	setArrival := func(came time.Time) {
+		r.proxy.mu.Lock()
+		defer r.proxy.unlock()
+		for _, rl := range relays.joined {
+			rl.came = came
+		}
+	}
+	setArrival(time.Now().Add(patience)) // however slow this machine is
+	a.kill()
+	r.awaitActive(b)
+	b.kill()
+	r.awaitDown(b)
+	setArrival(time.Time{})
+	r.proxy.mu.Lock()
+	relays.putOff = time.Now()
+	relays.dismissDue(relays.putOff)
+	open := relays.publishGate.Open()
+	r.proxy.unlock()
+	want(r, "the port is open", open, true)
+	want(r, "subscribers during the outage", r.status().Subscribers, 1)
+	b.start(retPort, publishPort)
+	web.expectClose()
 }
 
 func TestTCPSubscriberReconnectsWhenItsOnlyMasterIsBack(t *testing.T) {

@@ -3,7 +3,6 @@ package proxy
 import (
 	"bytes"
 	"context"
-	"errors"
 	"hash/maphash"
 	"maps"
 	"slices"
@@ -20,13 +19,6 @@ import (
 )
 
 const (
-	// A Salt 3007 minion whose publish connection closes reconnects at once, and
-	// often hangs for good if that succeeds. So the port refuses connections for
-	// a while, as a restarting master's does; the minion's next try is after 1 s.
-	refuseTime = 700 * time.Millisecond
-	// A minion that has just subscribed is loading its modules, and sees a close only
-	// after that, so the port refuses until loadingTime after it came.
-	loadingTime = 2700 * time.Millisecond
 	// verdictTime is how long a broken relay waits to learn that its master died.
 	verdictTime = time.Second
 	// A master's publisher accepts slowly, and drops what its backlog cannot hold.
@@ -35,8 +27,6 @@ const (
 	// The copies of one publish have all arrived when none has for tallyTime.
 	tallyTime = 250 * time.Millisecond
 )
-
-var errMoved = errors.New("its master has changed")
 
 // relays is the publisher of a tcp pool. A tcp master targets publishes by
 // connection, and knows a connection by a frame that only it can read. So each
@@ -50,6 +40,7 @@ type relays struct {
 	joined    map[*subscriber]*relay
 	suspect   bool // some relay may be broken or out of date
 	strays    strays
+	putOff    time.Time // until when dismissals are; zero if none is
 	inherited time.Time // when it started on another master than the last saltweir used
 	tallies   map[uint64]*tally
 	last      map[string]time.Time // publish, by master
@@ -61,6 +52,7 @@ type relays struct {
 type relay struct {
 	ctx      context.Context // ends with the minion's connection
 	came     time.Time
+	leaving  bool // its dismissal has been put off
 	carrying sync.WaitGroup
 	frame    []byte // in which the minion named itself, until that is read
 	named    *named
@@ -143,7 +135,7 @@ func (r *relays) admit(peer *gate.Peer, rl *relay) *subscriber {
 		return s
 	}
 	r.strays.inherit(peer.Address.Addr(), r.inherited, now)
-	r.dismiss(slices.DeleteFunc(r.strays.subscribed(s, now), r.cannotBeStray))
+	r.dismiss(slices.DeleteFunc(r.strays.subscribed(s, now), r.cannotBeStray), now)
 	if !stranded {
 		r.attach(s, rl, frame)
 	}
@@ -237,14 +229,6 @@ func (r *relays) broke(ctx context.Context, rl *relay, m *master, err error) {
 	}
 }
 
-// dismiss makes minions reconnect, which makes them sign in again.
-func (r *relays) dismiss(subscribers []*subscriber) {
-	for _, s := range subscribers {
-		r.publishGate.Pause(max(refuseTime, loadingTime-time.Since(r.joined[s].came)))
-		s.peer.Conn.Abort(errMoved)
-	}
-}
-
 func (r *relays) move(subscribers []*subscriber, to *master, _, now time.Time) {
 	var unnamed []*subscriber
 	var outlets []*fanout.Subscriber
@@ -262,7 +246,7 @@ func (r *relays) move(subscribers []*subscriber, to *master, _, now time.Time) {
 	if to == nil {
 		return
 	}
-	r.dismiss(unnamed)
+	r.dismiss(unnamed, now)
 	if len(outlets) > 0 {
 		to.doubtKey() // a standby may have rotated its key unseen
 		r.chilled(to)
@@ -280,7 +264,7 @@ func (r *relays) mend(now time.Time) {
 	var dismissed []*subscriber
 	r.suspect = false
 	for s, rl := range r.joined {
-		if s.master == nil {
+		if s.master == nil || rl.leaving {
 			continue
 		}
 		if rl.named == nil || !rl.named.stranded {
@@ -301,7 +285,7 @@ func (r *relays) mend(now time.Time) {
 			dismissed = append(dismissed, s)
 		}
 	}
-	r.dismiss(dismissed)
+	r.dismiss(dismissed, now)
 }
 
 // examine reports whether m has lost a relay: in a restart, or by dropping it alone.
@@ -357,7 +341,8 @@ func (r *relays) tick(now time.Time) {
 	r.repeatDue(now)
 	r.outlets.tick(now)
 	r.reportTallies(now)
-	r.dismiss(slices.DeleteFunc(r.strays.forget(now), r.cannotBeStray))
+	r.dismiss(slices.DeleteFunc(r.strays.forget(now), r.cannotBeStray), now)
+	r.dismissDue(now)
 	maps.DeleteFunc(r.last, func(_ string, last time.Time) bool { return now.Sub(last) > quietTime })
 }
 

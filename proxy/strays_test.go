@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -23,6 +24,32 @@ func TestTCPMinionsOfOneAddressThatSignedInJustBeforeAMoveAreAllSentBack(t *test
 	web, db := r.subscriber("web", origin{}), r.subscriber("db", origin{})
 	web.expectClose()
 	db.expectClose()
+}
+
+// If each shut the port for the next, the last would come after its sign-in was forgotten.
+func TestTCPStraysOfManyAddressesAreAllSentBack(t *testing.T) {
+	r := newRig(t, config.TCP)
+	a, b := r.master(), r.master()
+	r.pool(a, b)
+	r.start()
+	r.until("the port to open", r.proxy.pools[0].publishGate.Open)
+	origins := map[string]origin{}
+	for i := range 12 {
+		id := fmt.Sprint("web", i)
+		origins[id] = origin{source: newAddress()}
+		p := r.requester(origins[id]).ask(signIn(id))
+		a.next().reply(accepted("key", publishPort))
+		p.expect(accepted("key", publishPort))
+	}
+	a.kill()
+	r.awaitActive(b)
+	var minions []peer
+	for id, from := range origins {
+		minions = append(minions, r.subscriber(id, from))
+	}
+	for _, p := range minions {
+		p.expectClose()
+	}
 }
 
 func TestTCPMinionsOfOneAddressThatHaveSignedInAgainAreLeftAlone(t *testing.T) {

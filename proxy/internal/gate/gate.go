@@ -77,13 +77,11 @@ func (g *Gate) listen() error {
 	return err
 }
 
-// Pause makes the port refuse connections, from now and for at least d.
+// Pause makes the port refuse connections, from now and for d.
 func (g *Gate) Pause(d time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if end := time.Now().Add(d); end.After(g.reopen) {
-		g.reopen = end
-	}
+	g.reopen = time.Now().Add(d)
 	g.closeListener()
 }
 

@@ -8,6 +8,19 @@ import (
 	"github.com/saltweir/saltweir/internal/config"
 )
 
+// expectAllToStay is needed because a minion whose dismissal was put off still gets jobs.
+func (r *rig) expectAllToStay(subscribers int) {
+	r.proxy.mu.Lock()
+	staying := 0
+	for _, rl := range r.proxy.pools[0].publisher.(*relays).joined {
+		if !rl.leaving {
+			staying++
+		}
+	}
+	r.proxy.unlock()
+	want(r, "subscribers that stay", staying, subscribers)
+}
+
 // Their names are under the lost master's key, so the new one would never send them a job.
 func TestTCPMinionsOfOneAddressThatSignedInJustBeforeAMoveAreAllSentBack(t *testing.T) {
 	r := newRig(t, config.TCP)
@@ -72,6 +85,7 @@ func TestTCPMinionsOfOneAddressThatHaveSignedInAgainAreLeftAlone(t *testing.T) {
 		minions = append(minions, r.subscriber(id, origin{}))
 	}
 	r.until("both relays", func() bool { return b.named() == 2 })
+	r.expectAllToStay(2)
 	b.publish("job")
 	for _, p := range minions {
 		p.expectJobs("job")
@@ -91,6 +105,7 @@ func TestTCPMinionThatSubscribesTwiceAfterAMoveIsLeftAlone(t *testing.T) {
 	r.exchange(b, signIn("web"), accepted("key", publishPort))
 	web, twin := r.subscriber("web", origin{}), r.subscriber("web", origin{})
 	r.until("both relays", func() bool { return b.named() == 2 })
+	r.expectAllToStay(2)
 	b.publish("job")
 	web.expectJobs("job")
 	twin.expectJobs("job")
@@ -148,6 +163,8 @@ func TestTCPMinionThatSignedInThroughTheLastSaltweirIsSentBackFromAnotherMaster(
 	r.exchange(m, signIn("web"), accepted("key", publishPort))
 	web := r.subscriber("web", origin{})
 	r.until("the relay", func() bool { return m.named() == 1 })
+	r.until("the first subscriber to be gone", func() bool { return r.status().Subscribers == 1 })
+	r.expectAllToStay(1)
 	m.publish("job")
 	web.expectJobs("job")
 }

@@ -103,6 +103,12 @@ func (m *Master) Ping(minions ...*Minion) time.Time {
 // Salt drops a publish that comes before the subscription.
 func (m *Master) Reach(minions ...*Minion) {
 	m.lab.t.Helper()
+	m.ReachBy("*", minions...)
+}
+
+// ReachBy is Reach with a target of the caller's.
+func (m *Master) ReachBy(target any, minions ...*Minion) {
+	m.lab.t.Helper()
 	var jobs []Job
 	var published time.Time
 	for _, minion := range minions {
@@ -113,7 +119,7 @@ func (m *Master) Reach(minions ...*Minion) {
 				}
 			}
 			if time.Since(published) > 2*time.Second {
-				jobs, published = append(jobs, m.Publish("*", "test.ping")), time.Now()
+				jobs, published = append(jobs, m.Publish(target, "test.ping")), time.Now()
 			}
 			return false
 		})

@@ -27,14 +27,15 @@ func (s *site) reconnecting(change func()) {
 }
 
 // checkTargets has the minions answer a glob and a list. A tcp master sends
-// these two only to connections whose id it could decrypt.
+// these two only to connections whose id it could decrypt. Both are repeated, since
+// minions of one address that signed in just before a change may be sent back once more.
 func (s *site) checkTargets(master *lab.Master) {
 	master.Reach(s.minions...)
 	var ids []string
 	for _, minion := range s.minions {
 		ids = append(ids, minion.ID)
 	}
-	master.Await(master.Publish(ids, "test.ping"), s.minions...)
+	master.ReachBy(ids, s.minions...)
 }
 
 func TestTCPMinionNeverMeetsADeadAddress(t *testing.T) {

@@ -193,6 +193,14 @@ func TestVerdicts(t *testing.T) {
 			s.missLater()
 			s.trouble(failover, "c", 0.5, 0.5)
 		}},
+		{name: "the first of which may have shut the port late", excuse: tcpReconnect, tell: func(s *story) {
+			s.missLater()
+			s.trouble(failover, "c", -3.5, -3.5)
+		}},
+		{name: "but not long after", violation: "never got", tell: func(s *story) {
+			s.missLater()
+			s.trouble(failover, "c", -6, -6)
+		}},
 		{name: "with an identity it does not", excuse: tcpRenaming, tell: func(s *story) {
 			s.transport, s.identity = config.TCP, true
 			s.trouble(failover, "a", 1, 1)

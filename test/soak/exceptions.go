@@ -27,6 +27,9 @@ type loss struct {
 const (
 	// resubscribing bounds the time in which saltweir gets a master's publishes again.
 	resubscribing = 3 * time.Second
+	// shutting bounds the time after a change in which the tcp publish port may be shut,
+	// or its minions not yet back. A minion that has just subscribed is closed 2 s late.
+	shutting = resubscribing + 2*time.Second
 	// renaming bounds the time in which its identity signs in and it subscribes for a minion.
 	renaming = 8 * time.Second
 	// returning bounds the time for which a minion may be trying to return a job.
@@ -133,7 +136,7 @@ func (l *ledger) allDown(from, to time.Time) bool {
 // cameAlone reports whether the publish port had not just been shut, by a move or a restart.
 func (l loss) cameAlone(change *trouble) bool {
 	return !slices.ContainsFunc(l.find("", failover, plannedMove, saltweirGone), func(t *trouble) bool {
-		return t.from.Before(change.from) && t.overlaps(change.from.Add(-resubscribing), change.from)
+		return t.from.Before(change.from) && t.overlaps(change.from.Add(-shutting), change.from)
 	})
 }
 

@@ -26,8 +26,8 @@ linters:
           files:
             - "**/health/**"
             - "**/discovery/**"
-            - "**/internal/zmtp/**"
-            - "**/internal/envelope/**"
+            - "**/internal/salt/zmtp/**"
+            - "**/internal/salt/envelope/**"
             - "**/internal/sock/**"
           deny:
             - pkg: github.com/saltweir/saltweir/proxy
@@ -40,17 +40,17 @@ linters:
           deny:
             - pkg: github.com/saltweir/saltweir/telemetry
               desc: &reader the proxy says what happened in package report's types, and imports none of their readers
-            - {pkg: github.com/saltweir/saltweir/internal/roster, desc: *reader}
-            - {pkg: github.com/saltweir/saltweir/internal/journal, desc: *reader}
-            - {pkg: github.com/saltweir/saltweir/internal/findings, desc: *reader}
-            - {pkg: github.com/saltweir/saltweir/internal/readiness, desc: *reader}
-            - {pkg: github.com/saltweir/saltweir/internal/store, desc: *reader}
-            - {pkg: github.com/saltweir/saltweir/internal/offenders, desc: *reader}
-            - {pkg: github.com/saltweir/saltweir/internal/notify, desc: *reader}
-            - {pkg: github.com/saltweir/saltweir/internal/unseal, desc: *reader}
-            - {pkg: github.com/saltweir/saltweir/internal/jobs, desc: *reader}
-            - {pkg: github.com/saltweir/saltweir/internal/pair, desc: *reader}
-            - {pkg: github.com/saltweir/saltweir/internal/admin, desc: *reader}
+            - {pkg: github.com/saltweir/saltweir/internal/observe/roster, desc: *reader}
+            - {pkg: github.com/saltweir/saltweir/internal/observe/journal, desc: *reader}
+            - {pkg: github.com/saltweir/saltweir/internal/observe/findings, desc: *reader}
+            - {pkg: github.com/saltweir/saltweir/internal/observe/readiness, desc: *reader}
+            - {pkg: github.com/saltweir/saltweir/internal/state/store, desc: *reader}
+            - {pkg: github.com/saltweir/saltweir/internal/observe/offenders, desc: *reader}
+            - {pkg: github.com/saltweir/saltweir/internal/observe/notify, desc: *reader}
+            - {pkg: github.com/saltweir/saltweir/internal/observe/unseal, desc: *reader}
+            - {pkg: github.com/saltweir/saltweir/internal/observe/jobs, desc: *reader}
+            - {pkg: github.com/saltweir/saltweir/internal/ha/pair, desc: *reader}
+            - {pkg: github.com/saltweir/saltweir/internal/api/admin, desc: *reader}
     nolintlint:
       require-explanation: true
       require-specific: true

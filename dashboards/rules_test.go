@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/saltweir/saltweir/internal/findings"
+	"github.com/saltweir/saltweir/internal/observe/findings"
 )
 
 const (

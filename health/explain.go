@@ -7,7 +7,7 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/report"
 )
 
 // explain completes the sentence "its request port ..." for a failed dial.

@@ -7,7 +7,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/report"
 )
 
 // Config says when a master counts as down, and as up again.

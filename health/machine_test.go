@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/report"
 )
 
 var defaults = Config{Interval: 500 * time.Millisecond, Silence: 2 * time.Second, WorkerSilence: 30 * time.Second, Rise: 3}

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/envelope"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/salt/envelope"
 	"github.com/saltweir/saltweir/proxy/internal/admission"
+	"github.com/saltweir/saltweir/report"
 )
 
 const (

@@ -4,12 +4,12 @@ import (
 	"context"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/sock"
 	"github.com/saltweir/saltweir/proxy/internal/fanout"
 	"github.com/saltweir/saltweir/proxy/internal/gate"
 	"github.com/saltweir/saltweir/proxy/internal/zeromq"
+	"github.com/saltweir/saltweir/report"
 )
 
 // resubscribeTime is how long zeromq minions take to find saltweir after its restart.

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/envelope"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/salt/envelope"
 	"github.com/saltweir/saltweir/proxy/internal/gate"
+	"github.com/saltweir/saltweir/report"
 )
 
 const (

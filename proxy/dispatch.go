@@ -5,10 +5,10 @@ import (
 	"errors"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/envelope"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/salt/envelope"
 	"github.com/saltweir/saltweir/internal/sock"
 	"github.com/saltweir/saltweir/proxy/internal/transport"
+	"github.com/saltweir/saltweir/report"
 )
 
 const (

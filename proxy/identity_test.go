@@ -6,9 +6,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/envelope"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/salt/envelope"
+	"github.com/saltweir/saltweir/report"
 )
 
 func (r *rig) awaitIdentity(state report.IdentityState, masters ...*scriptedMaster) {

@@ -11,11 +11,11 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/envelope"
-	"github.com/saltweir/saltweir/internal/identity"
-	"github.com/saltweir/saltweir/internal/pack"
-	"github.com/saltweir/saltweir/internal/saltcrypt"
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/salt/envelope"
+	"github.com/saltweir/saltweir/internal/salt/identity"
+	"github.com/saltweir/saltweir/internal/salt/pack"
+	"github.com/saltweir/saltweir/internal/salt/saltcrypt"
 )
 
 // self is the id of the proxy's identity, which a scripted master answers by itself.

@@ -10,10 +10,10 @@ import (
 
 	"github.com/pires/go-proxyproto"
 
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/pack"
-	"github.com/saltweir/saltweir/internal/report"
-	"github.com/saltweir/saltweir/internal/zmtp"
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/salt/pack"
+	"github.com/saltweir/saltweir/internal/salt/zmtp"
+	"github.com/saltweir/saltweir/report"
 )
 
 func TestBadPeerLosesItsOwnConnectionAndNothingElse(t *testing.T) {

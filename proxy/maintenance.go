@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/report"
 )
 
 // idleTime is longer than the gap between two requests of a download or a state run.

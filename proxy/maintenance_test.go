@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/report"
 )
 
 func (r *rig) must(err error) {

@@ -11,13 +11,13 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/health"
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/report"
 	"github.com/saltweir/saltweir/internal/sock"
 	"github.com/saltweir/saltweir/proxy/internal/admission"
 	"github.com/saltweir/saltweir/proxy/internal/tcp"
 	"github.com/saltweir/saltweir/proxy/internal/transport"
+	"github.com/saltweir/saltweir/report"
 )
 
 const rotated = "it has rotated its AES key"

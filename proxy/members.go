@@ -9,9 +9,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/discovery"
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/report"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/identity"
-	"github.com/saltweir/saltweir/internal/saltcrypt"
+	"github.com/saltweir/saltweir/internal/salt/identity"
+	"github.com/saltweir/saltweir/internal/salt/saltcrypt"
 	"github.com/saltweir/saltweir/proxy/internal/fanout"
 	"github.com/saltweir/saltweir/proxy/internal/tcp"
 )

@@ -3,8 +3,8 @@ package proxy
 import (
 	"time"
 
-	"github.com/saltweir/saltweir/internal/identity"
-	"github.com/saltweir/saltweir/internal/saltcrypt"
+	"github.com/saltweir/saltweir/internal/salt/identity"
+	"github.com/saltweir/saltweir/internal/salt/saltcrypt"
 	"github.com/saltweir/saltweir/proxy/internal/fanout"
 )
 

@@ -13,12 +13,12 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/pack"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/salt/pack"
+	"github.com/saltweir/saltweir/internal/salt/tcpframe"
+	"github.com/saltweir/saltweir/internal/salt/zmtp"
 	"github.com/saltweir/saltweir/internal/sock"
-	"github.com/saltweir/saltweir/internal/tcpframe"
-	"github.com/saltweir/saltweir/internal/zmtp"
+	"github.com/saltweir/saltweir/report"
 )
 
 type fields = map[string]any

@@ -11,9 +11,9 @@ import (
 
 	"github.com/miekg/dns"
 
+	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/discovery"
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/report"
 )
 
 func TestFailoverStaysWhereItIsAcrossARestart(t *testing.T) {

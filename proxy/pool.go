@@ -8,8 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/sock"
 	"github.com/saltweir/saltweir/proxy/internal/admission"
 	"github.com/saltweir/saltweir/proxy/internal/certs"
@@ -18,6 +17,7 @@ import (
 	"github.com/saltweir/saltweir/proxy/internal/tcp"
 	"github.com/saltweir/saltweir/proxy/internal/transport"
 	"github.com/saltweir/saltweir/proxy/internal/zeromq"
+	"github.com/saltweir/saltweir/report"
 )
 
 // pool is a pair of listening ports and the masters behind them.

@@ -9,12 +9,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/discovery"
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/identity"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/salt/identity"
 	"github.com/saltweir/saltweir/internal/sock"
 	"github.com/saltweir/saltweir/proxy/internal/gate"
+	"github.com/saltweir/saltweir/report"
 )
 
 const tickTime = 50 * time.Millisecond

@@ -9,13 +9,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/sock"
 	"github.com/saltweir/saltweir/proxy/internal/fanout"
 	"github.com/saltweir/saltweir/proxy/internal/gate"
 	"github.com/saltweir/saltweir/proxy/internal/tcp"
 	"github.com/saltweir/saltweir/proxy/internal/transport"
+	"github.com/saltweir/saltweir/report"
 )
 
 const (

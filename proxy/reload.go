@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/config"
 )
 
 // Reload applies what it can of a checked configuration, and closes no zeromq

@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/report"
 )
 
 const (

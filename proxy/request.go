@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/envelope"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/salt/envelope"
 	"github.com/saltweir/saltweir/internal/sock"
 	"github.com/saltweir/saltweir/proxy/internal/admission"
+	"github.com/saltweir/saltweir/report"
 )
 
 // maxFlight is ten times a minion's patience. Only a tcp minion, which leaves

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/report"
 	"github.com/saltweir/saltweir/proxy/internal/fanout"
+	"github.com/saltweir/saltweir/report"
 )
 
 const (

@@ -4,9 +4,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/report"
-	"github.com/saltweir/saltweir/internal/zmtp"
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/salt/zmtp"
+	"github.com/saltweir/saltweir/report"
 )
 
 // missed starts a proxy that remembers some minions, and has m publish two jobs before any is back.

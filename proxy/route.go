@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/proxy/internal/placement"
+	"github.com/saltweir/saltweir/report"
 )
 
 // place is the one place where a minion's master is chosen, for its requests

@@ -7,10 +7,10 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/saltweir/saltweir/internal/envelope"
-	"github.com/saltweir/saltweir/internal/identity"
-	"github.com/saltweir/saltweir/internal/report"
-	"github.com/saltweir/saltweir/internal/saltcrypt"
+	"github.com/saltweir/saltweir/internal/salt/envelope"
+	"github.com/saltweir/saltweir/internal/salt/identity"
+	"github.com/saltweir/saltweir/internal/salt/saltcrypt"
+	"github.com/saltweir/saltweir/report"
 )
 
 const (

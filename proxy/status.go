@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/report"
 )
 
 // Status returns the state of every pool and master.

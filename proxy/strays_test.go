@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/config"
 )
 
 // expectAllToStay is needed because a minion whose dismissal was put off still gets jobs.

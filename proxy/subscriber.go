@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/report"
-	"github.com/saltweir/saltweir/internal/saltcrypt"
+	"github.com/saltweir/saltweir/internal/salt/saltcrypt"
 	"github.com/saltweir/saltweir/proxy/internal/gate"
+	"github.com/saltweir/saltweir/report"
 )
 
 // publisher is a pool's publish side, where the transports differ most. Run

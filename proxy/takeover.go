@@ -1,6 +1,6 @@
 package proxy
 
-import "github.com/saltweir/saltweir/internal/config"
+import "github.com/saltweir/saltweir/config"
 
 // ExpectReconnects is for a caller that is about to reset the connections that
 // minions had to another host. The publish port of each tcp pool refuses

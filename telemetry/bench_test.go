@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/report"
 )
 
 // BenchmarkReport is the cost of a request with tracing off.

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/jobs"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/observe/jobs"
+	"github.com/saltweir/saltweir/report"
 	"github.com/saltweir/saltweir/test/otlp"
 )
 

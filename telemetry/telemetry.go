@@ -11,7 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/report"
 	"github.com/saltweir/saltweir/telemetry/internal/logs"
 	"github.com/saltweir/saltweir/telemetry/internal/metrics"
 	"github.com/saltweir/saltweir/telemetry/internal/spans"

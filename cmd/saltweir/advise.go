@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/saltweir/saltweir/internal/advise"
-	"github.com/saltweir/saltweir/internal/console"
+	"github.com/saltweir/saltweir/internal/cli/console"
+	"github.com/saltweir/saltweir/internal/observe/advise"
 )
 
 func newAdviseCommand() *cobra.Command {

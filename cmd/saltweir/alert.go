@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/console"
-	"github.com/saltweir/saltweir/internal/notify"
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/cli/console"
+	"github.com/saltweir/saltweir/internal/observe/notify"
 )
 
 func newAlertCommand() *cobra.Command {

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/fleet/standin"
+	"github.com/saltweir/saltweir/internal/sim/standin"
 )
 
 type hooked struct{ Status, Code, Master string }

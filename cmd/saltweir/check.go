@@ -8,12 +8,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/saltweir/saltweir/internal/admin"
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/console"
-	"github.com/saltweir/saltweir/internal/identity"
-	"github.com/saltweir/saltweir/internal/notify"
-	"github.com/saltweir/saltweir/internal/unseal"
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/api/admin"
+	"github.com/saltweir/saltweir/internal/cli/console"
+	"github.com/saltweir/saltweir/internal/observe/notify"
+	"github.com/saltweir/saltweir/internal/observe/unseal"
+	"github.com/saltweir/saltweir/internal/salt/identity"
 )
 
 // checked is check's JSON, so its field names are a promise.

@@ -16,10 +16,10 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/saltweir/saltweir/internal/console"
-	"github.com/saltweir/saltweir/internal/fleet"
-	"github.com/saltweir/saltweir/internal/fleet/standin"
-	"github.com/saltweir/saltweir/internal/saltcrypt"
+	"github.com/saltweir/saltweir/internal/cli/console"
+	"github.com/saltweir/saltweir/internal/salt/saltcrypt"
+	"github.com/saltweir/saltweir/internal/sim/fleet"
+	"github.com/saltweir/saltweir/internal/sim/standin"
 	"github.com/saltweir/saltweir/test/otlp"
 )
 

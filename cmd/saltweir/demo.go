@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/saltweir/saltweir/internal/demo"
+	"github.com/saltweir/saltweir/internal/cli/demo"
 )
 
 func newDemoCommand() *cobra.Command {

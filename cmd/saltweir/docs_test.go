@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
-	"github.com/saltweir/saltweir/internal/fleet/standin"
+	"github.com/saltweir/saltweir/internal/sim/standin"
 )
 
 // The tests of telemetry and unseal hold the page's other tables of metrics to the code.

@@ -3,7 +3,7 @@ package main
 import (
 	"time"
 
-	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/config"
 )
 
 // duration is a flag that is written as in the config file.

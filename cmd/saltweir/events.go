@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/saltweir/saltweir/internal/console"
-	"github.com/saltweir/saltweir/internal/journal"
+	"github.com/saltweir/saltweir/internal/cli/console"
+	"github.com/saltweir/saltweir/internal/observe/journal"
 )
 
 func newEventsCommand() *cobra.Command {

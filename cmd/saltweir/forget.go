@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/console"
-	"github.com/saltweir/saltweir/internal/control"
-	"github.com/saltweir/saltweir/internal/roster"
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/api/control"
+	"github.com/saltweir/saltweir/internal/cli/console"
+	"github.com/saltweir/saltweir/internal/observe/roster"
 )
 
 func newForgetCommand() *cobra.Command {

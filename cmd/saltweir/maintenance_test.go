@@ -12,11 +12,11 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/control"
-	"github.com/saltweir/saltweir/internal/findings"
-	"github.com/saltweir/saltweir/internal/fleet"
-	"github.com/saltweir/saltweir/internal/fleet/standin"
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/api/control"
+	"github.com/saltweir/saltweir/internal/observe/findings"
+	"github.com/saltweir/saltweir/internal/sim/fleet"
+	"github.com/saltweir/saltweir/internal/sim/standin"
 )
 
 func (s *stage) metrics() string {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/saltweir/saltweir/internal/console"
+	"github.com/saltweir/saltweir/internal/cli/console"
 )
 
 // exitCode ends a verb that has done its work and said all there is to say. Any

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/saltweir/saltweir/internal/console"
-	"github.com/saltweir/saltweir/internal/readiness"
+	"github.com/saltweir/saltweir/internal/cli/console"
+	"github.com/saltweir/saltweir/internal/observe/readiness"
 )
 
 func newReadinessCommand() *cobra.Command {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/saltweir/saltweir/internal/console"
-	"github.com/saltweir/saltweir/internal/control"
+	"github.com/saltweir/saltweir/internal/api/control"
+	"github.com/saltweir/saltweir/internal/cli/console"
 )
 
 func newReloadCommand() *cobra.Command {

@@ -11,10 +11,10 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/control"
-	"github.com/saltweir/saltweir/internal/notify"
-	"github.com/saltweir/saltweir/internal/recorder"
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/api/control"
+	"github.com/saltweir/saltweir/internal/observe/notify"
+	"github.com/saltweir/saltweir/internal/state/recorder"
 	"github.com/saltweir/saltweir/proxy"
 )
 

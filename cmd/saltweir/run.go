@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/config"
 )
 
 func newRunCommand() *cobra.Command {

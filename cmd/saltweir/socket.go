@@ -4,10 +4,10 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/control"
-	"github.com/saltweir/saltweir/internal/recorder"
-	"github.com/saltweir/saltweir/internal/roster"
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/api/control"
+	"github.com/saltweir/saltweir/internal/observe/roster"
+	"github.com/saltweir/saltweir/internal/state/recorder"
 	"github.com/saltweir/saltweir/proxy"
 )
 

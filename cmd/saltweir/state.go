@@ -3,11 +3,11 @@ package main
 import (
 	"log/slog"
 
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/journal"
-	"github.com/saltweir/saltweir/internal/readiness"
-	"github.com/saltweir/saltweir/internal/recorder"
-	"github.com/saltweir/saltweir/internal/roster"
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/observe/journal"
+	"github.com/saltweir/saltweir/internal/observe/readiness"
+	"github.com/saltweir/saltweir/internal/observe/roster"
+	"github.com/saltweir/saltweir/internal/state/recorder"
 )
 
 func openState(cfg config.Config, log *slog.Logger) (*recorder.Recorder, error) {

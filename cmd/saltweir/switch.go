@@ -3,10 +3,10 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/console"
-	"github.com/saltweir/saltweir/internal/control"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/api/control"
+	"github.com/saltweir/saltweir/internal/cli/console"
+	"github.com/saltweir/saltweir/report"
 )
 
 func newSwitchCommand() *cobra.Command {

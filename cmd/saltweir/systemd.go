@@ -11,7 +11,7 @@ import (
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/report"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/report"
 )
 
 // notifySocket stands in for systemd.

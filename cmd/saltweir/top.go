@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/saltweir/saltweir/internal/console"
+	"github.com/saltweir/saltweir/internal/cli/console"
 )
 
 func newTopCommand() *cobra.Command {

@@ -3,7 +3,7 @@ package sock
 import (
 	"fmt"
 
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/report"
 )
 
 // Foreign explains a stream that cannot be the expected transport's, from its

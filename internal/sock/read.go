@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/report"
 )
 
 const bufferSize = 64 << 10

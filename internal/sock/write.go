@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/report"
 )
 
 const (

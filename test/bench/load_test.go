@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/saltweir/saltweir/internal/zmtp"
+	"github.com/saltweir/saltweir/internal/salt/zmtp"
 )
 
 const (

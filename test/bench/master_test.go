@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/envelope"
+	"github.com/saltweir/saltweir/internal/salt/envelope"
+	"github.com/saltweir/saltweir/internal/salt/zmtp"
 	"github.com/saltweir/saltweir/internal/sock"
-	"github.com/saltweir/saltweir/internal/zmtp"
 )
 
 var anyMessage = zmtp.Limits{Size: 1 << 30, Frames: 16}

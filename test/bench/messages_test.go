@@ -8,8 +8,8 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
-	"github.com/saltweir/saltweir/internal/saltcrypt"
-	"github.com/saltweir/saltweir/internal/zmtp"
+	"github.com/saltweir/saltweir/internal/salt/saltcrypt"
+	"github.com/saltweir/saltweir/internal/salt/zmtp"
 )
 
 const (

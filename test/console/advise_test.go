@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/advise"
-	"github.com/saltweir/saltweir/internal/fleet"
+	"github.com/saltweir/saltweir/internal/observe/advise"
+	"github.com/saltweir/saltweir/internal/sim/fleet"
 	"github.com/saltweir/saltweir/test/lab"
 )
 

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/doctor"
+	"github.com/saltweir/saltweir/internal/cli/doctor"
 	"github.com/saltweir/saltweir/test/lab"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/config"
 )
 
 func load(t *testing.T, text string) config.Config {

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/report"
 	"github.com/saltweir/saltweir/test/alertmanager"
 	"github.com/saltweir/saltweir/test/lab"
 	"github.com/saltweir/saltweir/test/monitoring/grafana"

@@ -13,14 +13,14 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/saltweir/saltweir/internal/admin"
-	"github.com/saltweir/saltweir/internal/findings"
-	"github.com/saltweir/saltweir/internal/jobs"
-	"github.com/saltweir/saltweir/internal/journal"
-	"github.com/saltweir/saltweir/internal/readiness"
-	"github.com/saltweir/saltweir/internal/report"
-	"github.com/saltweir/saltweir/internal/roster"
-	"github.com/saltweir/saltweir/internal/traces"
+	"github.com/saltweir/saltweir/internal/api/admin"
+	"github.com/saltweir/saltweir/internal/observe/findings"
+	"github.com/saltweir/saltweir/internal/observe/jobs"
+	"github.com/saltweir/saltweir/internal/observe/journal"
+	"github.com/saltweir/saltweir/internal/observe/readiness"
+	"github.com/saltweir/saltweir/internal/observe/roster"
+	"github.com/saltweir/saltweir/internal/observe/traces"
+	"github.com/saltweir/saltweir/report"
 )
 
 // scene is a state of saltweir that would be slow to bring about.

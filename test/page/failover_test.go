@@ -9,8 +9,8 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/saltweir/saltweir/internal/demo"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/cli/demo"
+	"github.com/saltweir/saltweir/report"
 )
 
 // markup is the name of one minion. As markup it would add an element, and a console error.

@@ -8,9 +8,9 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/saltweir/saltweir/internal/jobs"
-	"github.com/saltweir/saltweir/internal/report"
-	"github.com/saltweir/saltweir/internal/roster"
+	"github.com/saltweir/saltweir/internal/observe/jobs"
+	"github.com/saltweir/saltweir/internal/observe/roster"
+	"github.com/saltweir/saltweir/report"
 )
 
 func TestJobs(t *testing.T) {

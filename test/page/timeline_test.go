@@ -7,7 +7,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/saltweir/saltweir/internal/roster"
+	"github.com/saltweir/saltweir/internal/observe/roster"
 )
 
 // drawTimeline gives "CLASS FROM WIDTH", in percent, for each bar of a timeline

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/fleet/standin"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/sim/standin"
+	"github.com/saltweir/saltweir/report"
 	"github.com/saltweir/saltweir/test/lab"
 )
 

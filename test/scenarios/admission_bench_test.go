@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/fleet"
-	"github.com/saltweir/saltweir/internal/fleet/standin"
+	"github.com/saltweir/saltweir/internal/sim/fleet"
+	"github.com/saltweir/saltweir/internal/sim/standin"
 	"github.com/saltweir/saltweir/test/lab"
 )
 

@@ -15,8 +15,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/saltweir/saltweir/internal/report"
-	"github.com/saltweir/saltweir/internal/zmtp"
+	"github.com/saltweir/saltweir/internal/salt/zmtp"
+	"github.com/saltweir/saltweir/report"
 	"github.com/saltweir/saltweir/test/lab"
 )
 

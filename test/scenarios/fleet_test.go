@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/fleet"
+	"github.com/saltweir/saltweir/internal/sim/fleet"
 	"github.com/saltweir/saltweir/test/lab"
 )
 

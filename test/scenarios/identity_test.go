@@ -8,8 +8,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/saltweir/saltweir/internal/findings"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/observe/findings"
+	"github.com/saltweir/saltweir/report"
 	"github.com/saltweir/saltweir/test/lab"
 )
 

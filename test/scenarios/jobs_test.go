@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/saltweir/saltweir/internal/jobs"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/observe/jobs"
+	"github.com/saltweir/saltweir/report"
 	"github.com/saltweir/saltweir/test/lab"
 	"github.com/saltweir/saltweir/test/otlp"
 )

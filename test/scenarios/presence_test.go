@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/journal"
-	"github.com/saltweir/saltweir/internal/roster"
+	"github.com/saltweir/saltweir/internal/observe/journal"
+	"github.com/saltweir/saltweir/internal/observe/roster"
 	"github.com/saltweir/saltweir/test/lab"
 )
 

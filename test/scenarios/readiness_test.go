@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/findings"
-	"github.com/saltweir/saltweir/internal/readiness"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/observe/findings"
+	"github.com/saltweir/saltweir/internal/observe/readiness"
+	"github.com/saltweir/saltweir/report"
 	"github.com/saltweir/saltweir/test/lab"
 )
 

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/fleet"
-	"github.com/saltweir/saltweir/internal/journal"
+	"github.com/saltweir/saltweir/internal/observe/journal"
+	"github.com/saltweir/saltweir/internal/sim/fleet"
 	"github.com/saltweir/saltweir/test/lab"
 )
 

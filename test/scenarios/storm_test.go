@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/fleet"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/sim/fleet"
+	"github.com/saltweir/saltweir/report"
 	"github.com/saltweir/saltweir/test/lab"
 )
 

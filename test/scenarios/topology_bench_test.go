@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/report"
 	"github.com/saltweir/saltweir/test/lab"
 )
 

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/journal"
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/observe/journal"
 )
 
 // story writes a ledger of one minion. Its times are seconds.

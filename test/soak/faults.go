@@ -6,9 +6,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/control"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/api/control"
+	"github.com/saltweir/saltweir/report"
 )
 
 // kind is a sort of fault. Its play begins the fault, waits, and undoes it.

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/saltweir/saltweir/internal/saltcrypt"
+	"github.com/saltweir/saltweir/internal/salt/saltcrypt"
 )
 
 const identityID = "weir"

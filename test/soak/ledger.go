@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/journal"
+	"github.com/saltweir/saltweir/internal/observe/journal"
 )
 
 // ledger is what a rig has seen. The checks read nothing else.

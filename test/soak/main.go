@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/test/lab"
 )
 

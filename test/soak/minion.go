@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/fleet"
-	"github.com/saltweir/saltweir/internal/saltcrypt"
+	"github.com/saltweir/saltweir/internal/salt/saltcrypt"
+	"github.com/saltweir/saltweir/internal/sim/fleet"
 )
 
 // minion is a simulated minion that can be stopped and started. Both worlds

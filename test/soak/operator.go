@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/journal"
-	"github.com/saltweir/saltweir/internal/roster"
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/observe/journal"
+	"github.com/saltweir/saltweir/internal/observe/roster"
 )
 
 // maxBacklog keeps a slow machine from being sent more jobs than it can

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/control"
-	"github.com/saltweir/saltweir/internal/report"
-	"github.com/saltweir/saltweir/internal/roster"
+	"github.com/saltweir/saltweir/internal/api/control"
+	"github.com/saltweir/saltweir/internal/observe/roster"
+	"github.com/saltweir/saltweir/report"
 )
 
 // outcome is how one rig's soak went.

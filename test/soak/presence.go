@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/journal"
+	"github.com/saltweir/saltweir/internal/observe/journal"
 )
 
 const (

@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/config"
 )
 
 // setup is all that tells one rig from another.

@@ -19,8 +19,8 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/sys/unix"
 
-	"github.com/saltweir/saltweir/internal/control"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/api/control"
+	"github.com/saltweir/saltweir/report"
 )
 
 const poolName = "default"

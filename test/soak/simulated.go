@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/fleet/standin"
-	"github.com/saltweir/saltweir/internal/saltcrypt"
+	"github.com/saltweir/saltweir/internal/salt/saltcrypt"
+	"github.com/saltweir/saltweir/internal/sim/standin"
 )
 
 // simulation is a world of stand-in masters.

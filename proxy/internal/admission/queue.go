@@ -11,8 +11,8 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/report"
 	"github.com/saltweir/saltweir/internal/sock"
+	"github.com/saltweir/saltweir/report"
 )
 
 // overtaken is how much later a request must have been sent for its reply to

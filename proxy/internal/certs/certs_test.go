@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/config"
 )
 
 // issue writes a self-signed certificate for 192.0.2.1, which is its own CA.

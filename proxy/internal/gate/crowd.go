@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/report"
 	"github.com/saltweir/saltweir/internal/sock"
+	"github.com/saltweir/saltweir/report"
 )
 
 // patience is how long a peer that has said nothing keeps its place in a full house.

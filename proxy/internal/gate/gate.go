@@ -14,8 +14,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/report"
 	"github.com/saltweir/saltweir/internal/sock"
+	"github.com/saltweir/saltweir/report"
 )
 
 const retryTime = 50 * time.Millisecond

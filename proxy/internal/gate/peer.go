@@ -14,8 +14,8 @@ import (
 
 	"github.com/pires/go-proxyproto"
 
-	"github.com/saltweir/saltweir/internal/report"
 	"github.com/saltweir/saltweir/internal/sock"
+	"github.com/saltweir/saltweir/report"
 )
 
 // Peer is a connection that a Gate has let in.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/report"
 )
 
 // Candidate is a master as a pool sees it. A name whose first lookup is under

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/report"
 )
 
 var now = time.Unix(1000, 0)

@@ -4,11 +4,11 @@ package tcp
 import (
 	"time"
 
-	"github.com/saltweir/saltweir/internal/config"
-	"github.com/saltweir/saltweir/internal/envelope"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/salt/envelope"
+	"github.com/saltweir/saltweir/internal/salt/tcpframe"
 	"github.com/saltweir/saltweir/internal/sock"
-	"github.com/saltweir/saltweir/internal/tcpframe"
+	"github.com/saltweir/saltweir/report"
 )
 
 // FirstByte starts every frame.

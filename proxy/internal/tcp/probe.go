@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"github.com/saltweir/saltweir/health"
-	"github.com/saltweir/saltweir/internal/envelope"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/salt/envelope"
+	"github.com/saltweir/saltweir/internal/salt/tcpframe"
 	"github.com/saltweir/saltweir/internal/sock"
-	"github.com/saltweir/saltweir/internal/tcpframe"
 	"github.com/saltweir/saltweir/proxy/internal/transport"
+	"github.com/saltweir/saltweir/report"
 )
 
 const (

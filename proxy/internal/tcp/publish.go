@@ -5,7 +5,7 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
-	"github.com/saltweir/saltweir/internal/pack"
+	"github.com/saltweir/saltweir/internal/salt/pack"
 )
 
 // Envelope returns the body of a frame from a publish connection. From Salt

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/saltweir/saltweir/health"
-	"github.com/saltweir/saltweir/internal/report"
 	"github.com/saltweir/saltweir/internal/sock"
+	"github.com/saltweir/saltweir/report"
 )
 
 // Transport frames the requests of a pool, on both sides.

@@ -5,9 +5,9 @@ package zeromq
 import (
 	"time"
 
-	"github.com/saltweir/saltweir/internal/config"
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/salt/zmtp"
 	"github.com/saltweir/saltweir/internal/sock"
-	"github.com/saltweir/saltweir/internal/zmtp"
 )
 
 const (

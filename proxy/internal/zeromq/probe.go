@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/saltweir/saltweir/health"
-	"github.com/saltweir/saltweir/internal/envelope"
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/internal/salt/envelope"
+	"github.com/saltweir/saltweir/internal/salt/zmtp"
 	"github.com/saltweir/saltweir/internal/sock"
-	"github.com/saltweir/saltweir/internal/zmtp"
 	"github.com/saltweir/saltweir/proxy/internal/transport"
+	"github.com/saltweir/saltweir/report"
 )
 
 const (

@@ -1,6 +1,6 @@
 package zeromq
 
-import "github.com/saltweir/saltweir/internal/zmtp"
+import "github.com/saltweir/saltweir/internal/salt/zmtp"
 
 // everyone is the topic that all minions and syndics with zmq_filtering take.
 const everyone = "broadcast"

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/report"
 )
 
 // summaryInterval is how often suppressed lines are accounted for.

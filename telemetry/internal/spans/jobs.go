@@ -4,7 +4,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 
-	"github.com/saltweir/saltweir/internal/report"
+	"github.com/saltweir/saltweir/report"
 )
 
 // placeOf returns nil unless the span of e belongs to a job.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/demo"
+	"github.com/saltweir/saltweir/internal/cli/demo"
 )
 
 // leaveCommands puts `salt` and `saltweir` in dir, and until ctx ends keeps

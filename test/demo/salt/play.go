@@ -6,7 +6,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/saltweir/saltweir/internal/demo"
+	"github.com/saltweir/saltweir/internal/cli/demo"
 	"github.com/saltweir/saltweir/test/lab"
 )
 

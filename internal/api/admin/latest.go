@@ -1,0 +1,59 @@
+package admin
+
+import (
+	"net/http"
+	"slices"
+
+	"github.com/saltweir/saltweir/internal/observe/journal"
+	"github.com/saltweir/saltweir/internal/observe/roster"
+)
+
+const defaultLatest = 100
+
+func addLatestEvents(mux *http.ServeMux, from Sources) {
+	mux.HandleFunc("/api/v1/events/latest", func(w http.ResponseWriter, r *http.Request) {
+		q := newQuery(r, "type", "after", "limit")
+		after, limit, wanted := q.seq(q.Get("after"), 0), q.count("limit", defaultLatest, maxLimit), q.types()
+		if !q.refused(w) {
+			writeJSON(w, latestEvents(from, after, limit, wanted))
+		}
+	})
+}
+
+func (q *query) types() func(journal.Type) bool {
+	if q.Get("type") == "" {
+		return func(journal.Type) bool { return true }
+	}
+	wanted := map[journal.Type]bool{}
+	for _, glob := range q.Values["type"] {
+		matches, found := roster.Glob(glob), false
+		for _, t := range journal.Types() {
+			if matches(string(t)) {
+				wanted[t], found = true, true
+			}
+		}
+		if !found {
+			q.fail("type is %q, which matches none of %s", glob, journal.Types())
+		}
+	}
+	return func(t journal.Type) bool { return wanted[t] }
+}
+
+// latestEvents returns the last limit events above after. More says that older ones were left out.
+func latestEvents(from Sources, after uint64, limit int, wanted func(journal.Type) bool) journal.Page {
+	latest := journal.Page{Events: []journal.Entry{}}
+	for {
+		page, _ := from.Events(after, maxLimit)
+		if len(page.Events) > 0 {
+			after = page.Events[len(page.Events)-1].Seq
+		}
+		latest.Events = append(latest.Events, slices.DeleteFunc(page.Events, func(e journal.Entry) bool { return !wanted(e.Type) })...)
+		if excess := len(latest.Events) - limit; excess > 0 {
+			latest.Events, latest.More = latest.Events[excess:], true
+		}
+		if !page.More {
+			latest.Journal, latest.LastSeq = page.Journal, page.LastSeq
+			return latest
+		}
+	}
+}

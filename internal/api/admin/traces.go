@@ -1,0 +1,38 @@
+package admin
+
+import (
+	"cmp"
+	"net/http"
+
+	"github.com/saltweir/saltweir/internal/observe/roster"
+	"github.com/saltweir/saltweir/internal/observe/traces"
+)
+
+const defaultTraces = 100
+
+func addTraces(mux *http.ServeMux, from Sources) {
+	mux.HandleFunc("/api/v1/traces", func(w http.ResponseWriter, r *http.Request) {
+		q := newQuery(r, "view", "minion", "master", "pool", "limit")
+		selection := traces.Query{View: q.view(), Master: q.Get("master"), Pool: q.Get("pool"), Limit: q.count("limit", defaultTraces, maxLimit)}
+		if q.Get("minion") != "" {
+			selection.Minion = roster.Glob(q.Values["minion"]...)
+		}
+		if !q.refused(w) {
+			writeJSON(w, from.Traces(selection))
+		}
+	})
+	mux.HandleFunc("/api/v1/history", func(w http.ResponseWriter, r *http.Request) {
+		q := newQuery(r, "seconds")
+		if seconds := q.count("seconds", traces.KeptSeconds, traces.KeptSeconds); !q.refused(w) {
+			writeJSON(w, from.History(seconds))
+		}
+	})
+}
+
+func (q *query) view() traces.View {
+	view := cmp.Or(traces.View(q.Get("view")), traces.Recent)
+	if view != traces.Recent && view != traces.Slowest && view != traces.Failed {
+		q.fail("view is %q; use recent, slowest or failed", view)
+	}
+	return view
+}

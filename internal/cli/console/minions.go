@@ -1,0 +1,66 @@
+package console
+
+import (
+	"context"
+	"net/url"
+	"strconv"
+
+	"github.com/saltweir/saltweir/internal/observe/roster"
+)
+
+// MinionQuery selects minions. An empty field selects all.
+type MinionQuery struct {
+	Globs               []string
+	State, Pool, Master string
+}
+
+// Minions returns every minion that q selects, as one page.
+func (c *Client) Minions(ctx context.Context, q MinionQuery) (roster.Page, error) {
+	all := roster.Page{Minions: []roster.Minion{}}
+	for after := ""; ; {
+		page, err := get[roster.Page](ctx, c, "minions", url.Values{
+			"id": q.Globs, "state": {q.State}, "pool": {q.Pool}, "master": {q.Master}, "after": {after}, "limit": {strconv.Itoa(pageSize)},
+		})
+		all.Minions, all.Total, all.Counts = append(all.Minions, page.Minions...), page.Total, page.Counts
+		if after = page.Next; err != nil || after == "" {
+			return all, err
+		}
+	}
+}
+
+// Minions shows minions, and how many the roster has besides.
+func (p *Printer) Minions(page roster.Page) {
+	rows := [][]cell{heading("ID", "STATE", ">FOR", "ADDRESS", "MASTER", "KEY", ">LAST REQUEST")}
+	for _, m := range page.Minions {
+		state := word(roster.Unknown)
+		if isFalse(m.Present) {
+			state = word(roster.Absent).in(bad)
+		} else if m.Present != nil {
+			state = word(roster.Present).in(good)
+		}
+		rows = append(rows, []cell{
+			word(m.ID), state, {text: p.age(m.Since), right: true}, word(orDash(m.Address)), word(orDash(m.Master)),
+			word(m.Key), {text: p.ago(m.LastRequest), right: true},
+		})
+	}
+	if len(page.Minions) > 0 {
+		p.table(rows...)
+		p.blank()
+	}
+	counts := page.Counts
+	p.Say("%d shown, of %d known; %d present.", len(page.Minions), counts.Known, counts.Present)
+	if counts.Unverified > 0 {
+		p.Say("Not listed: %s that no master has been seen to accept. One `salt '*' test.ping` settles that.", plural(counts.Unverified, "subscriber"))
+	}
+	if counts.Unnamed > 0 {
+		p.Say("Presence is unknown for %s with no id: tcp hides it, and so does subscriber_ids: false.", plural(counts.Unnamed, "subscription"))
+	}
+}
+
+// IDs shows minions' ids alone, one a line.
+func (p *Printer) IDs(page roster.Page) {
+	unwrapped := Printer{out: p.out}
+	for _, m := range page.Minions {
+		unwrapped.Say("%s", m.ID)
+	}
+}

@@ -1,0 +1,108 @@
+package console
+
+import (
+	"context"
+	"slices"
+
+	"github.com/saltweir/saltweir/internal/observe/readiness"
+	"github.com/saltweir/saltweir/report"
+)
+
+// Readiness returns what is known of the standbys.
+func (c *Client) Readiness(ctx context.Context) (readiness.Survey, error) {
+	return get[readiness.Survey](ctx, c, "readiness", nil)
+}
+
+func isFalse(b *bool) bool { return b != nil && !*b }
+
+// unfit reports whether a standby is known to leave minions out.
+func unfit(s readiness.Standby) bool {
+	return s.Barred || s.Drained || isFalse(s.KeyMatches) || isFalse(s.PublishPortMatches) || len(s.NotAccepted) > 0
+}
+
+// Unready reports whether a standby is known not to be ready, or none exists,
+// and whether one is still to be checked.
+func Unready(survey readiness.Survey) (known, unchecked bool) {
+	known = survey.Enabled && len(survey.Standbys) == 0
+	unchecked = !survey.Enabled
+	for _, s := range survey.Standbys {
+		known = known || unfit(s) || s.State == report.Down
+		unchecked = unchecked || !s.Ready
+	}
+	return known, unchecked
+}
+
+func match(b *bool) cell {
+	switch {
+	case b == nil:
+		return word("unknown")
+	case *b:
+		return word("right")
+	default:
+		return word("wrong").in(bad)
+	}
+}
+
+// Readiness shows each standby, and what to do about one that is not ready.
+func (p *Printer) Readiness(survey readiness.Survey) {
+	switch {
+	case !survey.Enabled:
+		p.Say("Standbys are not checked, because readiness.enabled is false.")
+		return
+	case len(survey.Standbys) == 0:
+		p.Say("There is no standby. Add a second master with the same key pair to the pool's masters.")
+		return
+	}
+	rows := [][]cell{heading("POOL", "STANDBY", "STATE", "READY", "KEY", "PUBLISH PORT", ">ACCEPTED", ">NOT ACCEPTED", ">UNCHECKED")}
+	var notes [][]cell
+	for _, s := range survey.Standbys {
+		ready := word("not known").in(caution)
+		if s.Ready {
+			ready = word("yes").in(good)
+		} else if unfit(s) || s.State == report.Down {
+			ready = word("no").in(bad)
+		}
+		rows = append(rows, []cell{
+			word(s.Pool), word(s.Address), stateCell(s.State), ready, match(s.KeyMatches), match(s.PublishPortMatches),
+			number(s.Accepted), number(len(s.NotAccepted)), number(s.Unchecked),
+		})
+		for _, note := range obstacles(s) {
+			notes = append(notes, []cell{word(s.Address), note})
+		}
+	}
+	p.table(rows...)
+	if len(notes) > 0 {
+		p.blank()
+		p.table(notes...)
+	}
+}
+
+func obstacles(s readiness.Standby) (notes []cell) {
+	if s.State == report.Down {
+		return []cell{word("is down; `saltweir status` says why.")}
+	}
+	if s.Drained {
+		notes = append(notes, text("is drained; `saltweir enable %s` makes it a standby again.", s.Address))
+	}
+	if isFalse(s.KeyMatches) {
+		notes = append(notes, text("has a key that minions would refuse: %s. Give it the active master's key pair, and restart it.", s.KeyReason))
+	}
+	if isFalse(s.PublishPortMatches) {
+		notes = append(notes, word("tells minions another publish port than the pool's. Set its publish_port to the pool's."))
+	}
+	if len(s.Rejected) > 0 {
+		notes = append(notes, text("rejects %s, which a failover would make exit. Give it the active master's copy of each key.", some(s.Rejected)))
+	}
+	// Both lists are in the order of ids.
+	pending := slices.DeleteFunc(slices.Clone(s.NotAccepted), func(id string) bool {
+		_, rejected := slices.BinarySearch(s.Rejected, id)
+		return rejected
+	})
+	if len(pending) > 0 {
+		notes = append(notes, text("has not accepted %s. Run `salt-key -a ID` on it.", some(pending)))
+	}
+	if len(notes) == 0 && !s.Ready {
+		notes = append(notes, word("is checked as minions sign in and make requests. To hurry that, run `salt -b 50 '*' cmd.run 'salt-call test.ping'`."))
+	}
+	return notes
+}

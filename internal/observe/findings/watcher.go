@@ -1,0 +1,250 @@
+package findings
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/saltweir/saltweir/internal/observe/journal"
+	"github.com/saltweir/saltweir/internal/observe/offenders"
+	"github.com/saltweir/saltweir/internal/observe/readiness"
+	"github.com/saltweir/saltweir/internal/observe/roster"
+	"github.com/saltweir/saltweir/internal/state/recorder"
+	"github.com/saltweir/saltweir/report"
+)
+
+// Facts is the state of everything that findings are drawn from, at one moment.
+type Facts struct {
+	Status       report.Status
+	Standbys     []readiness.Standby
+	Refused      []readiness.Standby // active masters whose key minions may refuse
+	State        recorder.Trouble
+	Offenders    func() offenders.Top
+	SpansDropped uint64 // since the start
+	SessionKeys  []report.KeyTrouble
+	Routes       []RouteTrouble
+}
+
+// RouteTrouble is a route of alerts that keeps failing.
+type RouteTrouble struct{ Name, Problem string }
+
+// Watcher keeps the current findings. It is safe for concurrent use.
+type Watcher struct {
+	roster  *roster.Roster
+	history *history
+	open    atomic.Pointer[[]Finding] // the hidden ones too
+	wake    chan struct{}
+	tell    func([]Finding)
+
+	// Only Run uses these.
+	spansDropped uint64
+	droppedAt    time.Time
+	noise        []Finding
+	noiseAt      time.Time
+}
+
+// New returns a Watcher with no findings.
+func New(minions *roster.Roster) *Watcher {
+	w := &Watcher{roster: minions, history: newHistory(), wake: make(chan struct{}, 1), tell: func([]Finding) {}}
+	w.open.Store(&[]Finding{})
+	return w
+}
+
+// Report is the watcher's report.Sink.
+func (w *Watcher) Report(e report.Event) {
+	w.history.report(e, w.roster.Fingerprint)
+	switch e.(type) {
+	case *report.Health, *report.Move:
+		select {
+		case w.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Tell has Run pass to a function, after each look, every finding that has not
+// ended, hidden or not, and the recent failovers. The function must not block.
+// Call Tell before Run.
+func (w *Watcher) Tell(tell func([]Finding)) { w.tell = tell }
+
+// Current returns the findings, most urgent first.
+func (w *Watcher) Current() []Finding {
+	return slices.DeleteFunc(slices.Clone(*w.open.Load()), func(f Finding) bool { return f.hidden })
+}
+
+const (
+	lookEvery = 500 * time.Millisecond
+	// After a verdict, so that one look takes in all that follows from it.
+	lookAfter = 50 * time.Millisecond
+	// Ranking the offenders goes over the whole fleet.
+	rankEvery = 10 * time.Second
+)
+
+// Run keeps the findings current until ctx ends. It logs and records each one
+// when it is raised and when it clears.
+func (w *Watcher) Run(ctx context.Context, facts func() Facts, record func(...journal.Entry), log *slog.Logger) error {
+	for w.awaitLook(ctx) {
+		seen := facts()
+		// A proxy that is stopping has lost its masters, and that is no problem.
+		if ctx.Err() != nil {
+			return nil
+		}
+		now := time.Now()
+		raised, cleared := w.update(seen, now)
+		w.tell(slices.Concat(*w.open.Load(), w.history.ofFailovers(now)))
+		for _, f := range cleared {
+			record(f.entry(journal.FindingCleared, "no longer: "+f.Message))
+			log.Info("finding cleared", "code", string(f.Code), "was", f.Message)
+		}
+		for _, f := range raised {
+			record(f.entry(journal.FindingRaised, f.Message))
+			log.Log(ctx, f.Severity.level(), "finding raised", "code", string(f.Code), "problem", f.Message, "remedy", f.Remedy)
+		}
+	}
+	return nil
+}
+
+func (w *Watcher) awaitLook(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(lookEvery):
+	case <-w.wake:
+		select {
+		case <-ctx.Done():
+		case <-time.After(lookAfter):
+		}
+	}
+	return ctx.Err() == nil
+}
+
+func (s Severity) level() slog.Level {
+	switch s {
+	case Critical:
+		return slog.LevelError
+	case Warning:
+		return slog.LevelWarn
+	default:
+		return slog.LevelInfo
+	}
+}
+
+func (f Finding) entry(t journal.Type, message string) journal.Entry {
+	return journal.Entry{Type: t, Message: message, Pool: f.Pool, Master: f.Master, Code: string(f.Code), Severity: string(f.Severity)}
+}
+
+func (w *Watcher) update(facts Facts, now time.Time) (raised, cleared []Finding) {
+	found, order := w.find(facts, now), Codes()
+	old := map[identity]Finding{}
+	for _, f := range *w.open.Load() {
+		old[f.identity()] = f
+		if outOfSight(f, facts.Status) {
+			f.hidden = true
+			found = append(found, f)
+		}
+	}
+	// Stable, so that what was found now comes before what was carried over.
+	slices.SortStableFunc(found, func(a, b Finding) int {
+		return cmp.Or(slices.Index(order, a.Code)-slices.Index(order, b.Code),
+			strings.Compare(a.Pool, b.Pool), strings.Compare(a.Master, b.Master), strings.Compare(a.Subject, b.Subject))
+	})
+	found = slices.CompactFunc(found, func(a, b Finding) bool { return a.identity() == b.identity() })
+	for i := range found {
+		f := &found[i]
+		before, lasting := old[f.identity()]
+		delete(old, f.identity())
+		f.Severity, f.Since = f.Code.Severity(), before.Since
+		if f.Master != "" {
+			pool, _ := poolOf(*f, facts.Status)
+			f.Planned = f.Code != MasterDrained && isDrained(pool, f.Master)
+		}
+		if !lasting {
+			f.Since = now.UTC()
+			raised = append(raised, *f)
+		}
+	}
+	for _, f := range *w.open.Load() {
+		if _, gone := old[f.identity()]; gone {
+			cleared = append(cleared, f)
+		}
+	}
+	w.open.Store(&found)
+	return raised, cleared
+}
+
+func (w *Watcher) find(facts Facts, now time.Time) []Finding {
+	found := []Finding{}
+	for _, pool := range facts.Status.Pools {
+		found = append(found, ofPool(pool, facts.Standbys, now)...)
+		w.history.pardon(pool)
+	}
+	for _, active := range facts.Refused {
+		found = append(found, ofRefused(active))
+	}
+	found = append(found, w.history.ofMasters(now)...)
+	found = append(found, ofKeys(w.history.refusals(now, w.roster.Fingerprint))...)
+	found = append(found, ofClones(w.roster.Clones())...)
+	if now.Sub(w.noiseAt) >= rankEvery {
+		w.noise, w.noiseAt = ofNoise(facts.Offenders(), w.minionsAt), now
+	}
+	found = append(found, w.noise...)
+	return append(found, w.ofProcess(facts, now)...)
+}
+
+func (w *Watcher) minionsAt(address netip.Addr) int {
+	return w.roster.List(roster.Query{Network: netip.PrefixFrom(address, address.BitLen())}).Total
+}
+
+// ofProcess finds what is wrong with saltweir itself.
+func (w *Watcher) ofProcess(facts Facts, now time.Time) []Finding {
+	var found []Finding
+	used, limit := facts.Status.Connections, facts.Status.ConnectionLimit
+	if limit > 0 && used*5 >= limit*4 || w.history.outOfDescriptors(now) {
+		found = append(found, Finding{
+			Code: DescriptorsLow, Message: fmt.Sprintf("connections are running out: %d are open, of %d", used, limit),
+			Remedy: "Raise the descriptor limit (LimitNOFILE under systemd) and limits.connections. A minion needs two connections, and more while it runs jobs.",
+		})
+	}
+	if facts.State.NotSaved != "" {
+		found = append(found, Finding{
+			Code: StateNotSaved, Message: "the state is not being saved, so a restart would lose the roster, the journal and the choice of master: " + facts.State.NotSaved,
+			Remedy: "Free some space. If the folder cannot be used at all, set state_dir to one that can, and restart. Minions are served meanwhile.",
+		})
+	}
+	if len(facts.State.SetAside) > 0 {
+		found = append(found, Finding{
+			Code: StateSetAside, Message: "a damaged state file was set aside, and a new one begun: " + some(facts.State.SetAside),
+			Remedy: "Check the disk, then delete that file. Minions enter the roster again as they sign in or make a request.",
+		})
+	}
+	if now.Sub(w.roster.TurnedAway()) < shortFor {
+		found = append(found, Finding{
+			Code: RosterFull, Message: "the roster is full, so new minions are served but not listed",
+			Remedy: "Raise presence.max_minions, or drop absent minions with `saltweir forget`.",
+		})
+	}
+	for _, folder := range facts.SessionKeys {
+		found = append(found, ofSessionKeys(folder))
+	}
+	for _, route := range facts.Routes {
+		found = append(found, Finding{
+			Code: AlertRouteFailing, Subject: route.Name, Message: fmt.Sprintf("alerts are not reaching route %q: %s", route.Name, route.Problem),
+			Remedy: "Mend the receiver, or the route's settings and reload; `saltweir alert test` tries it. The alerts are kept and tried again.",
+		})
+	}
+	if facts.SpansDropped > w.spansDropped {
+		w.spansDropped, w.droppedAt = facts.SpansDropped, now
+	}
+	if now.Sub(w.droppedAt) < shortFor {
+		found = append(found, Finding{
+			Code: SpansDropped, Message: fmt.Sprintf("spans are being dropped: %d so far", w.spansDropped),
+			Remedy: "Check that the collector at OTEL_EXPORTER_OTLP_ENDPOINT is up and keeps pace, or sample with OTEL_TRACES_SAMPLER.",
+		})
+	}
+	return found
+}

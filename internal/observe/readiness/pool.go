@@ -1,0 +1,289 @@
+package readiness
+
+import (
+	"math"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/report"
+)
+
+const (
+	// A sign-in with a 4096-bit key takes about 1.5 KB.
+	maxSignIn = 16 << 10
+	// What a pool may hold, counting minionCost for each minion besides its sign-in.
+	maxHeld    = 256 << 20
+	minionCost = 400
+	// More proofs than this would go stale before their turn.
+	maxProved = 4096
+	// Salt rotates its AES key daily, so every minion in use signs in within a day.
+	day = 25 * time.Hour
+)
+
+// pool holds the decisions for one pool. It does no I/O, and Checker.mu guards it.
+type pool struct {
+	spread   bool
+	interval time.Duration
+	masters  map[string]*master
+	minions  *simplelru.LRU[string, *minion]
+	held     int
+	keys     poolKeys
+	unsaved  bool
+}
+
+// poolKeys is a pool's record in the state file.
+type poolKeys struct {
+	Pinned key             `json:"pinned"`           // the key that minions trust
+	Holder string          `json:"holder"`           // the master on which they were seen to
+	Barred map[string]seal `json:"barred,omitempty"` // the masters graded WrongKey; replaced, never changed
+	// Proven says that a minion has made a request under Pinned. Until then it is
+	// a guess, and bars no master.
+	Proven bool `json:"proven,omitempty"`
+	// Former is the proven key before Pinned. One new minion is enough to change
+	// Pinned, so until FormerUntil (Unix time) the rest may well trust this one.
+	Former      key   `json:"former"`
+	FormerUntil int64 `json:"former_until,omitempty"`
+}
+
+type master struct {
+	address string
+	state   report.State
+	active  bool
+	gone    bool // it has left the pool
+	life    int  // it rises whenever the master may have restarted
+
+	key        key
+	keyChecked time.Time // zero until it has answered the key check in this life
+	accepted   bool      // it has shown its publish port in this life
+
+	proved  []string // ids to ask about, the freshest proof last
+	queued  map[string]bool
+	pending []string // ids to ask about when none is proved
+	wake    chan struct{}
+}
+
+func newPool(cfg config.Pool, interval time.Duration, keys poolKeys) *pool {
+	p := &pool{spread: cfg.Policy == config.Spread, interval: interval, masters: map[string]*master{}, keys: keys}
+	p.minions, _ = simplelru.NewLRU(math.MaxInt, func(_ string, m *minion) { // it fails only for a size below 1
+		p.held -= minionCost + len(m.signIn)
+	})
+	return p
+}
+
+func (p *pool) master(address string) *master {
+	m := p.masters[address]
+	if m == nil {
+		m = &master{
+			address: address, state: report.Unknown, key: key{Seal: p.keys.Barred[address]},
+			queued: map[string]bool{}, wake: make(chan struct{}, 1),
+		}
+		p.masters[address] = m
+	}
+	return m
+}
+
+func (m *master) rouse() {
+	select {
+	case m.wake <- struct{}{}:
+	default:
+	}
+}
+
+// mayHaveRestarted forgets what a restart can change. The seal stays until the
+// key check replaces it, so that a wrong key is not forgiven meanwhile.
+func (m *master) mayHaveRestarted() {
+	m.life++
+	m.key, m.keyChecked, m.accepted = key{Seal: m.key.Seal}, time.Time{}, false
+	m.rouse()
+}
+
+func (p *pool) health(e *report.Health) {
+	m := p.master(e.Master)
+	m.state = e.State
+	if e.State == report.Down || e.Previous == report.Down {
+		m.mayHaveRestarted()
+	}
+}
+
+func (p *pool) request(e *report.Request, id string, now time.Time) {
+	by := p.masters[e.Master]
+	if by == nil {
+		return
+	}
+	m, known := p.minions.Peek(id)
+	if e.Kind == report.KindSignIn {
+		sameKey := known && m.fingerprint == e.Fingerprint.Body
+		switch {
+		case e.Outcome == report.Accepted && !sameKey:
+			p.minions.Remove(id)
+			p.minions.Add(id, &minion{fingerprint: e.Fingerprint.Body})
+			p.hold(minionCost)
+		case (e.Outcome == report.Pending || e.Outcome == report.Rejected) && sameKey:
+			p.minions.Remove(id)
+		}
+		return
+	}
+	if e.Outcome == report.OK && (e.Kind == report.KindEncrypted || e.Kind == report.KindPillar) {
+		p.trusted(by, now)
+	}
+	switch {
+	case !known || e.Version < 3:
+	case e.Verified && m.lapsed(now):
+		m.signIn, p.held = nil, p.held-len(m.signIn)
+		m.record(answer{master: by, life: by.life, outcome: report.Accepted, at: now})
+	case e.Verified:
+		// The master looked at the key before it began work, which may have been long.
+		p.prove(id, m, by, e.Received.Add(e.QueueTime), now)
+	case e.Outcome == report.BadLoad:
+		m.provedAt = time.Time{}
+	}
+}
+
+func (p *pool) admitted(e *report.Admitted, id string, now time.Time) {
+	by := p.master(e.Master)
+	by.showed(e.MasterKey)
+	if pinned := p.keys.Pinned; pinned.Fingerprint == "" && (pinned.Seal == seal{} || pinned.Seal == by.key.Seal) {
+		p.pin(by)
+	}
+	m, known := p.minions.Peek(id)
+	if !known || len(e.SignIn) > maxSignIn {
+		return
+	}
+	grown := len(e.SignIn) - len(m.signIn)
+	m.signIn, m.signedIn, m.listed = e.SignIn, now, time.Time{}
+	p.prove(id, m, by, e.Time, now)
+	p.hold(grown)
+}
+
+func (m *master) showed(k report.MasterKey) {
+	m.key.Fingerprint, m.key.Signed, m.accepted = k.Fingerprint.Body, k.Signed, true
+}
+
+func (p *pool) hold(bytes int) {
+	for p.held += bytes; p.held > maxHeld; {
+		p.minions.RemoveOldest()
+	}
+}
+
+func (p *pool) prove(id string, m *minion, by *master, at, now time.Time) {
+	p.minions.Get(id) // keeps it from being the oldest
+	if at.After(m.provedAt) {
+		m.provedAt = at
+	}
+	m.record(answer{master: by, life: by.life, outcome: report.Accepted, at: now})
+	for _, other := range p.masters {
+		// One that is down but answers has only its publish port closed, which a check explains.
+		away := other.state == report.Down && other.keyChecked.IsZero()
+		if away || !m.dueOnProof(other, now, p.interval) || other.queued[id] {
+			continue
+		}
+		if len(other.proved) == maxProved {
+			delete(other.queued, other.proved[0])
+			other.proved = other.proved[1:]
+		}
+		other.proved, other.queued[id] = append(other.proved, id), true
+		other.rouse()
+	}
+}
+
+// trusted notes that minions use a master's AES key, so that they took its key
+// pair. A sign-in that it accepted is not enough: the minion may have refused the reply.
+func (p *pool) trusted(by *master, now time.Time) {
+	// Shards may each have a key of their own; one of them must be the measure.
+	if holder := p.masters[p.keys.Holder]; p.spread && holder != nil && holder != by {
+		return
+	}
+	pinned, sealed := p.keys.Pinned, !by.keyChecked.IsZero() && by.key.Seal != seal{}
+	same := sealed && by.key.Seal == pinned.Seal || by.key.Fingerprint != "" && by.key.Fingerprint == pinned.Fingerprint
+	switch {
+	case by.key.Fingerprint == "" && (!sealed || pinned.Seal == seal{} && pinned.Fingerprint != ""):
+		return // there is no telling whether its key is the pinned one
+	case !same && p.keys.Proven:
+		p.keys.Former, p.keys.FormerUntil = pinned, now.Add(day).Unix()
+	}
+	if !same || by.key.Fingerprint != "" {
+		p.pin(by)
+	}
+	if !p.keys.Proven {
+		p.keys.Proven, p.unsaved = true, true
+	}
+}
+
+func (p *pool) pin(m *master) {
+	k := m.key
+	if m.keyChecked.IsZero() {
+		k.Seal = seal{}
+	}
+	if (k.Seal == seal{}) && k.Fingerprint == p.keys.Pinned.Fingerprint {
+		k.Seal = p.keys.Pinned.Seal
+	}
+	if k != p.keys.Pinned || m.address != p.keys.Holder {
+		p.keys.Pinned, p.keys.Holder, p.unsaved = k, m.address, true
+	}
+}
+
+// question is one sign-in to send to a master.
+type question struct {
+	minion   *minion // nil for the key check
+	signIn   []byte
+	life     int
+	deadline time.Time
+}
+
+// next returns what a master should be asked now, if anything.
+func (p *pool) next(to *master, now time.Time) (question, bool) {
+	if len(p.masters) < 2 {
+		return question{}, false
+	}
+	q := question{life: to.life, deadline: now.Add(sendWithin)}
+	if to.keyChecked.IsZero() || now.Sub(to.keyChecked) >= p.interval {
+		q.signIn = keyCheck()
+		return q, true
+	}
+	for len(to.proved) > 0 {
+		id := pop(&to.proved)
+		delete(to.queued, id)
+		if m, ok := p.minions.Peek(id); ok && m.dueOnProof(to, now, p.interval) {
+			q.minion, q.signIn, q.deadline = m, m.signIn, m.provedAt.Add(sendWithin)
+			return q, true
+		}
+	}
+	for len(to.pending) > 0 {
+		if m, ok := p.minions.Peek(pop(&to.pending)); ok && m.dueAsPending(to, now) {
+			q.minion, q.signIn = m, m.signIn
+			return q, true
+		}
+	}
+	return question{}, false
+}
+
+func pop(ids *[]string) string {
+	last := len(*ids) - 1
+	id := (*ids)[last]
+	*ids = (*ids)[:last]
+	return id
+}
+
+// answered takes in a master's reply to q.
+func (p *pool) answered(by *master, q question, a report.Answer, now time.Time) {
+	if q.life != by.life {
+		return
+	}
+	if q.minion == nil {
+		if by.keyChecked = now; a.SignatureDigest == "" {
+			by.key.Seal = seal{}
+			return
+		}
+		by.key.Seal = sealOf(a)
+		if by.key.Fingerprint != "" && by.key.Fingerprint == p.keys.Pinned.Fingerprint && by.key.Seal != p.keys.Pinned.Seal {
+			p.keys.Pinned.Seal, p.unsaved = by.key.Seal, true
+		}
+		return
+	}
+	q.minion.record(answer{master: by, life: by.life, outcome: a.Outcome, at: now})
+	if a.Outcome == report.Accepted {
+		by.showed(a.MasterKey)
+	}
+}

@@ -1,0 +1,233 @@
+// Package readiness finds out, before any failure, whether each standby would
+// serve the minions: by its key, its publish port and its answer to each
+// minion's own sign-in. Sign-ins are held in memory only.
+package readiness
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/observe/roster"
+	"github.com/saltweir/saltweir/internal/state/store"
+	"github.com/saltweir/saltweir/report"
+)
+
+// Options are a Checker's settings.
+type Options struct {
+	Enabled  bool
+	Rate     int           // sign-ins a second, to each master
+	Interval time.Duration // after which an acceptance is checked again
+	Pools    []config.Pool
+}
+
+// Proxy is what a Checker needs of the proxy.
+type Proxy interface {
+	Status() report.Status
+	Ask(ctx context.Context, pool, master string, signIn []byte) (report.Answer, error)
+	SetFitness(pool, master string, f report.Fitness)
+}
+
+// Members lists the minions that would need a pool's standbys.
+type Members func(pool string, now time.Time) []roster.Member
+
+// Checker is safe for concurrent use.
+type Checker struct {
+	opts   Options
+	survey atomic.Pointer[Survey]
+
+	pools map[string]*pool // those to check; the map does not change
+	mu    sync.Mutex       // guards what is in pools; the data path takes it
+}
+
+const (
+	// A survey goes over every minion, so a large fleet gets fewer.
+	surveyEvery   = time.Second
+	surveyAtLeast = 5 * time.Second
+	restPerWork   = 50
+
+	retryFailure = 500 * time.Millisecond
+)
+
+// New returns a Checker that knows the keys which stored holds.
+func New(opts Options, stored store.Contents) *Checker {
+	c := &Checker{opts: opts, pools: map[string]*pool{}}
+	c.survey.Store(&Survey{Enabled: opts.Enabled, Standbys: []Standby{}})
+	if opts.Enabled {
+		keys := maps.Collect(store.Records[poolKeys](stored, store.MasterKeys))
+		for _, cfg := range opts.Pools {
+			c.pools[cfg.Name] = newPool(cfg, opts.Interval, keys[cfg.Name])
+		}
+	}
+	return c
+}
+
+// Report is the checker's report.Sink.
+func (c *Checker) Report(event report.Event) {
+	switch e := event.(type) {
+	case *report.Request:
+		c.in(e.Pool, func(p *pool) { p.request(e, report.Text(e.MinionID), time.Now()) })
+	case *report.Admitted:
+		c.in(e.Pool, func(p *pool) { p.admitted(e, report.Text(e.MinionID), time.Now()) })
+	case *report.Health:
+		c.in(e.Pool, func(p *pool) { p.health(e) })
+	case *report.Rekey:
+		c.in(e.Pool, func(p *pool) { p.master(e.Master).mayHaveRestarted() })
+	}
+}
+
+func (c *Checker) in(name string, do func(*pool)) {
+	if p := c.pools[name]; p != nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		do(p)
+	}
+}
+
+// Survey returns what was known a moment ago. The caller must not change it.
+func (c *Checker) Survey() Survey { return *c.survey.Load() }
+
+// Save puts the pools' keys into b, if they have changed.
+func (c *Checker) Save(b *store.Batch) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for name, p := range c.pools {
+		if p.unsaved || b.Whole {
+			b.Put(store.MasterKeys, name, p.keys)
+			p.unsaved = false
+		}
+	}
+}
+
+// Restore tells the proxy which masters the last run barred. Call it before the
+// proxy runs, since that chooses a master sooner than a key can be checked.
+func (c *Checker) Restore(proxy Proxy) {
+	for name := range c.pools {
+		var barred map[string]seal
+		c.in(name, func(p *pool) { barred = p.keys.Barred })
+		for address := range barred {
+			proxy.SetFitness(name, address, report.WrongKey)
+		}
+	}
+}
+
+// Run checks the standbys and grades them to the proxy, until ctx ends.
+func (c *Checker) Run(ctx context.Context, proxy Proxy, members Members) error {
+	if !c.opts.Enabled {
+		return nil
+	}
+	var askers sync.WaitGroup
+	defer askers.Wait()
+	graded := map[*master]report.Fitness{}
+	for {
+		began := time.Now()
+		survey := Survey{Enabled: true, Standbys: []Standby{}}
+		for _, status := range proxy.Status().Pools {
+			for _, g := range c.gradePool(status, members) {
+				before, seen := graded[g.master]
+				if !seen {
+					askers.Go(func() { c.ask(ctx, proxy, status.Name, g.master) })
+				}
+				if !seen || before != g.fitness {
+					proxy.SetFitness(status.Name, g.master.address, g.fitness)
+				}
+				graded[g.master] = g.fitness
+				if g.standby {
+					survey.Standbys = append(survey.Standbys, g.row)
+				} else if g.row.KeyMatches != nil && !*g.row.KeyMatches {
+					survey.Refused = append(survey.Refused, g.row)
+				}
+			}
+		}
+		c.survey.Store(&survey)
+		// Only this goroutine sets gone.
+		maps.DeleteFunc(graded, func(m *master, _ report.Fitness) bool { return m.gone })
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(min(max(surveyEvery, restPerWork*time.Since(began)), surveyAtLeast)):
+		}
+	}
+}
+
+type grade struct {
+	master  *master
+	standby bool
+	fitness report.Fitness
+	row     Standby
+}
+
+// chunk is how many minions are counted for one taking of the lock.
+const chunk = 256
+
+func (c *Checker) gradePool(status report.PoolStatus, members Members) []grade {
+	masters := slices.DeleteFunc(slices.Clone(status.Masters), func(s report.MasterStatus) bool { return s.Draining })
+	var grades []grade
+	c.in(status.Name, func(p *pool) {
+		p.sync(status)
+		for _, s := range masters {
+			grades = append(grades, grade{
+				master: p.master(s.Address),
+				// Under spread, every master stands by for the minions of the others.
+				standby: len(masters) > 1 && (p.spread || !s.Active),
+				row:     Standby{Pool: status.Name, Address: s.Address, State: s.State, Drained: s.Drained, NotAccepted: []string{}, Rejected: []string{}},
+			})
+		}
+	})
+	if now := time.Now(); len(grades) > 1 {
+		for part := range slices.Chunk(members(status.Name, now), chunk) {
+			c.in(status.Name, func(p *pool) {
+				for _, member := range part {
+					for i := range grades {
+						p.count(&grades[i].row, grades[i].master, member, now)
+					}
+				}
+			})
+		}
+	}
+	c.in(status.Name, func(p *pool) {
+		for i := range grades {
+			grades[i].fitness = p.grade(&grades[i].row, grades[i].master, masters[i].WrongPublishPort != "", time.Now())
+		}
+	})
+	return grades
+}
+
+// ask puts questions to one master, one at a time, until it leaves the pool.
+func (c *Checker) ask(ctx context.Context, proxy Proxy, name string, to *master) {
+	pace := rate.NewLimiter(rate.Limit(c.opts.Rate), 1)
+	for pace.Wait(ctx) == nil {
+		var q question
+		var due, gone bool
+		c.in(name, func(p *pool) {
+			if gone = to.gone; !gone {
+				q, due = p.next(to, time.Now())
+			}
+		})
+		if gone {
+			return
+		}
+		wake := to.wake
+		if due {
+			asking, cancel := context.WithDeadline(ctx, q.deadline)
+			answer, err := proxy.Ask(asking, name, to.address, q.signIn)
+			cancel()
+			if err == nil {
+				c.in(name, func(p *pool) { p.answered(to, q, answer, time.Now()) })
+				continue
+			}
+			wake = nil // a master that fails is not pressed, however many proofs arrive
+		}
+		select {
+		case <-ctx.Done():
+		case <-wake:
+		case <-time.After(retryFailure):
+		}
+	}
+}

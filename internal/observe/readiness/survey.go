@@ -1,0 +1,152 @@
+package readiness
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/saltweir/saltweir/internal/observe/roster"
+	"github.com/saltweir/saltweir/report"
+)
+
+// Survey is what is known of the standbys. Its JSON form is served at
+// /api/v1/readiness, so its field names are a promise.
+type Survey struct {
+	Enabled  bool      `json:"enabled"`
+	Standbys []Standby `json:"standbys"`
+	// Refused holds the active masters whose key is not the one that minions were seen to use.
+	Refused []Standby `json:"-"`
+}
+
+// Standby is a master that could be given minions which it does not serve now.
+// A pointer is nil while the answer is not known.
+type Standby struct {
+	Pool    string       `json:"pool"`
+	Address string       `json:"address"`
+	State   report.State `json:"state"`
+	Ready   bool         `json:"ready"`   // it is live, and everything was checked and found right
+	Drained bool         `json:"drained"` // by an operator, so it is not ready however fit it is
+	Barred  bool         `json:"barred"`  // saltweir will not move to it by itself
+
+	KeyMatches         *bool  `json:"key_matches"`
+	KeyReason          string `json:"key_reason"`
+	PublishPortMatches *bool  `json:"publish_port_matches"`
+
+	Accepted    int      `json:"accepted"`
+	Unchecked   int      `json:"unchecked"`
+	NotAccepted []string `json:"not_accepted"` // minion ids, Rejected included
+	Rejected    []string `json:"rejected"`
+}
+
+// Each survey finds the pending minions that are due, so few need wait between two.
+const maxPending = 256
+
+// sync brings the pool's masters into line with the proxy's.
+func (p *pool) sync(status report.PoolStatus) {
+	for address, m := range p.masters {
+		if !slices.ContainsFunc(status.Masters, func(s report.MasterStatus) bool { return s.Address == address && !s.Draining }) {
+			m.gone = true
+			m.rouse()
+			delete(p.masters, address)
+		}
+	}
+	for _, s := range status.Masters {
+		if s.Draining {
+			continue
+		}
+		m := p.master(s.Address)
+		m.state, m.active, m.pending = s.State, s.Active, nil
+		// Until a sign-in is seen, the active master's key is the best guess.
+		if m.active && p.keys.Pinned == (key{}) && m.key.Seal != (seal{}) {
+			p.pin(m)
+		}
+	}
+}
+
+// count adds one minion to a master's row.
+func (p *pool) count(row *Standby, of *master, member roster.Member, now time.Time) {
+	m, known := p.minions.Peek(member.ID)
+	if !known {
+		row.Unchecked++
+		return
+	}
+	if m.lapsed(now) {
+		m.signIn, p.held = nil, p.held-len(m.signIn)
+	}
+	m.listed = now
+	switch m.standing(of) {
+	case "":
+		row.Unchecked++
+	case report.Accepted:
+		row.Accepted++
+	case report.Rejected:
+		row.Rejected = append(row.Rejected, member.ID)
+		row.NotAccepted = append(row.NotAccepted, member.ID)
+	default:
+		row.NotAccepted = append(row.NotAccepted, member.ID)
+		if member.Present && len(of.pending) < maxPending && m.dueAsPending(of, now) {
+			of.pending = append(of.pending, member.ID)
+			of.rouse()
+		}
+	}
+}
+
+// grade completes a row whose minions have been counted.
+func (p *pool) grade(row *Standby, of *master, wrongPort bool, now time.Time) report.Fitness {
+	var verdict match
+	verdict, row.KeyReason = compare(p.keys.Pinned, of.key)
+	if verdict != unknown {
+		row.KeyMatches = new(verdict == matches)
+	}
+	if wrongPort || of.accepted {
+		row.PublishPortMatches = new(!wrongPort)
+	}
+	row.Barred = verdict == differs && !of.active && p.mayBar(of, now)
+	p.remember(of, row.Barred)
+	switch {
+	case row.Barred:
+		return report.WrongKey
+	case verdict == differs, wrongPort, len(row.NotAccepted) > 0:
+		return report.Unfit
+	case verdict == unknown, !of.accepted, row.Unchecked > 0:
+		return report.Unchecked
+	default:
+		row.Ready = row.State.Live() && !row.Drained
+		return report.Fit
+	}
+}
+
+// mayBar is asked of a master whose key differs from the pinned one. A wrong
+// bar cuts the fleet off, so any doubt speaks against it. Shards under spread
+// may each have a key of their own.
+func (p *pool) mayBar(m *master, now time.Time) bool {
+	former, _ := compare(p.keys.Former, m.key)
+	return p.keys.Proven && !p.spread && (former != matches || now.Unix() > p.keys.FormerUntil) && p.hasBetter(m)
+}
+
+// hasBetter reports whether a master other than m is worth waiting for. If none
+// is, the fleet's key has been replaced, and barring every master would keep
+// the minions from ever showing that they take the new one.
+func (p *pool) hasBetter(m *master) bool {
+	for _, other := range p.masters {
+		verdict, _ := compare(p.keys.Pinned, other.key)
+		if other != m && (verdict == matches || other.address == p.keys.Holder && (other.key.Seal == seal{} || other.key.Seal != m.key.Seal)) {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *pool) remember(m *master, barred bool) {
+	stored, was := p.keys.Barred[m.address]
+	if barred == was && (!barred || stored == m.key.Seal) {
+		return
+	}
+	next := map[string]seal{}
+	maps.Copy(next, p.keys.Barred)
+	maps.DeleteFunc(next, func(address string, _ seal) bool { return address == m.address || p.masters[address] == nil })
+	if barred {
+		next[m.address] = m.key.Seal
+	}
+	p.keys.Barred, p.unsaved = next, true
+}

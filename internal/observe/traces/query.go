@@ -1,0 +1,114 @@
+package traces
+
+import (
+	"slices"
+	"time"
+
+	"github.com/saltweir/saltweir/report"
+)
+
+// View is a choice of requests, and their order.
+type View string
+
+// The views.
+const (
+	Recent  View = "recent"  // newest first
+	Slowest View = "slowest" // of the last hour, slowest first
+	Failed  View = "failed"  // newest first
+)
+
+// Query selects traces. An empty Minion, Master or Pool selects everything.
+type Query struct {
+	View   View
+	Minion func(id string) bool // it is given the id as a Trace shows it
+	Master string
+	Pool   string
+	Limit  int
+}
+
+// Page is served at /api/v1/traces, so its field names, and those of Trace, are a promise.
+type Page struct {
+	Traces []Trace `json:"traces"`
+	Total  int     `json:"total"` // that are kept and match
+}
+
+// Trace is one request that has ended. A peer's text in it is safe to show.
+type Trace struct {
+	Seq       uint64         `json:"seq"`  // counts from 1 in each run
+	Time      time.Time      `json:"time"` // when it was received
+	Pool      string         `json:"pool"`
+	Transport string         `json:"transport"`
+	Master    string         `json:"master"` // empty if there was none
+	Minion    string         `json:"minion"` // a claim; empty in encrypted requests before protocol 3
+	Address   string         `json:"address"`
+	Kind      report.Kind    `json:"kind"`
+	Command   string         `json:"command,omitempty"`
+	JID       string         `json:"jid,omitempty"` // these two of a return that a key has opened
+	Function  string         `json:"function,omitempty"`
+	Outcome   report.Outcome `json:"outcome"`
+	Failed    bool           `json:"failed"`
+	Detail    string         `json:"detail,omitempty"`
+
+	Seconds       float64 `json:"seconds"` // the sum of the next two
+	QueueSeconds  float64 `json:"queue_seconds"`
+	MasterSeconds float64 `json:"master_seconds"`
+	Sends         int     `json:"sends"`
+	RequestBytes  int     `json:"request_bytes"`
+	ReplyBytes    int     `json:"reply_bytes"`
+}
+
+// List returns the traces that q selects.
+func (s *Store) List(q Query) Page {
+	now := time.Now()
+	found := slices.DeleteFunc(s.candidates(q.View), func(e entry) bool {
+		return !q.selects(e) || q.View == Slowest && tooOldForSlowest(e, now)
+	})
+	if q.View == Slowest {
+		slices.SortFunc(found, slowerFirst)
+	} else {
+		slices.SortFunc(found, newerFirst)
+	}
+	found = slices.Compact(found)
+	page := Page{Traces: make([]Trace, min(len(found), max(q.Limit, 0))), Total: len(found)}
+	for i := range page.Traces {
+		page.Traces[i] = found[i].trace()
+	}
+	return page
+}
+
+// candidates may hold an entry more than once. Slowest draws on every ring,
+// since one minion's slowest requests are seldom among the fleet's.
+func (s *Store) candidates(view View) []entry {
+	entries := make([]entry, 0, keptRecent+keptFailed+slowMinutes*slowPerMinute)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if view != Failed {
+		entries = append(entries, s.recent.entries...)
+	}
+	if view == Failed || view == Slowest {
+		entries = append(entries, s.failed.entries...)
+	}
+	if view == Slowest {
+		entries = s.slowest.appendTo(entries)
+	}
+	return entries
+}
+
+func (q Query) selects(e entry) bool {
+	return (q.Master == "" || q.Master == e.Master) && (q.Pool == "" || q.Pool == e.Pool) &&
+		(q.Minion == nil || q.Minion(report.Text(e.MinionID)))
+}
+
+func (e entry) trace() Trace {
+	t := Trace{
+		Seq: e.seq, Time: e.Received.UTC(), Pool: e.Pool, Transport: e.Transport, Master: e.Master,
+		Minion: report.Text(e.MinionID), Address: e.Peer.Addr().String(),
+		Kind: e.Kind, Command: report.Text(e.Command), Outcome: e.Outcome, Failed: e.failed(), Detail: report.Text(e.Detail),
+		Seconds: e.duration().Seconds(), QueueSeconds: e.QueueTime.Seconds(), MasterSeconds: e.MasterTime.Seconds(),
+		Sends: e.Sends, RequestBytes: e.RequestBytes, ReplyBytes: e.ReplyBytes,
+	}
+	if e.Job != nil {
+		t.JID, t.Function = e.Job.JID, e.Job.Function
+	}
+	return t
+}

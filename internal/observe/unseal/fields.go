@@ -1,0 +1,215 @@
+package unseal
+
+import (
+	"bytes"
+	"strings"
+
+	"github.com/saltweir/saltweir/internal/observe/jobs"
+	"github.com/saltweir/saltweir/internal/salt/pack"
+	"github.com/saltweir/saltweir/report"
+)
+
+// This file names every field that is ever read out of a plaintext.
+// docs/security.md lists them too.
+
+const (
+	maxName = 64
+	// A longer target is not kept, and who has not returned is then not known.
+	maxGlob, maxListed = 1024, 4 << 20
+
+	other = "other"
+)
+
+// commands are the methods that a master offers to encrypted requests.
+var commands = setOf(
+	"_return", "_syndic_return", "_pillar", "_minion_event", "_master_tops", "_master_opts", "_ext_nodes",
+	"_mine", "_mine_get", "_mine_delete", "_mine_flush", "_register_resources",
+	"_serve_file", "_file_recv", "_file_find", "_file_hash", "_file_hash_and_stat", "_file_list", "_file_list_emptydirs",
+	"_file_envs", "_dir_list", "_symlink_list",
+	"verify_minion", "minion_runner", "minion_pub", "minion_publish", "pub_ret", "revoke_auth",
+)
+
+func setOf(names ...string) map[string]string {
+	set := map[string]string{}
+	for _, name := range names {
+		set[name] = name
+	}
+	return set
+}
+
+func readPublish(load []byte) (*jobs.Publish, bool) {
+	p := &jobs.Publish{Job: report.Job{TargetType: "glob"}}
+	var target pack.Value
+	ok := pack.WalkMap(load, func(name []byte, value pack.Value) {
+		switch string(name) {
+		case "jid":
+			p.JID = jidOf(value)
+		case "fun":
+			p.Function = functionOf(value)
+		case "tgt_type":
+			if p.TargetType = other; isName(value.Content(), "_") {
+				p.TargetType = value.Text()
+			}
+		case "tgt":
+			target = value
+		case "traceparent":
+			p.Traceparent = text(value)
+		}
+	})
+	// Only these two name minions. Another kind may quote a pillar value.
+	switch {
+	case p.TargetType == "glob" && len(target) <= maxGlob:
+		p.Glob = target.Text()
+	case p.TargetType == "list" && len(target) <= maxListed:
+		p.List = strings.FieldsFunc(target.Text(), func(r rune) bool { return r == ',' })
+		for id := range target.Items() {
+			p.List = append(p.List, text(id))
+		}
+	}
+	return p, ok
+}
+
+// requestFields point into a plaintext.
+type requestFields struct {
+	cmd, id, traceparent                 pack.Value
+	jid, fun, success, retcode, resource pack.Value
+	batch, byMinion                      pack.Value // read only in a syndic's return
+}
+
+// readRequest takes the last of a repeated key, as a master does.
+func readRequest(load []byte) (f requestFields, ok bool) {
+	ok = pack.WalkMap(load, func(name []byte, value pack.Value) {
+		switch string(name) {
+		case "cmd":
+			f.cmd = value
+		case "id":
+			f.id = value
+		case "traceparent":
+			f.traceparent = value
+		case "jid":
+			f.jid = value
+		case "fun":
+			f.fun = value
+		case "success":
+			f.success = value
+		case "retcode":
+			f.retcode = value
+		case "resource_id":
+			f.resource = value
+		case "load":
+			f.batch = value
+		case "return":
+			f.byMinion = value
+		}
+	})
+	return f, ok
+}
+
+// eachReturn yields the returns that r carries.
+func (f *requestFields) eachReturn(r *report.Request, yield func(jobs.Return)) {
+	switch r.Command {
+	case "_return":
+		ret := jobs.Return{JID: r.Job.JID, Function: r.Job.Function, MinionID: r.MinionID}
+		// Salt 3008's minion returns once for each resource that it manages.
+		if resource := text(f.resource); resource != "" {
+			ret.MinionID = resource
+		}
+		ret.Success, ret.Retcode = f.verdict()
+		yield(ret)
+	case "_syndic_return":
+		if f.jid != nil {
+			f.eachBelow(r.MinionID, yield)
+			return
+		}
+		for job := range f.batch.Items() {
+			if fields, ok := readRequest(job); ok {
+				fields.eachBelow(r.MinionID, yield)
+			}
+		}
+	}
+}
+
+// eachBelow yields the returns of a syndic's minions to one job.
+func (f *requestFields) eachBelow(syndic string, yield func(jobs.Return)) {
+	ret := jobs.Return{JID: jidOf(f.jid), Function: functionOf(f.fun), Syndic: syndic}
+	for id, answer := range f.byMinion.Fields() {
+		fields, ok := readRequest(answer)
+		if ret.MinionID = text(id); ret.MinionID != "" && ok {
+			ret.Success, ret.Retcode = fields.verdict()
+			yield(ret)
+		}
+	}
+}
+
+// verdict fails a compound job if any of its functions failed.
+func (f *requestFields) verdict() (success bool, retcode int) {
+	success, plain := f.success.Bool()
+	if code, ok := f.retcode.Int(); ok && plain {
+		return success && code == 0, int(code)
+	}
+	success = true
+	eachOf(f.success, func(v pack.Value) {
+		if succeeded, ok := v.Bool(); ok && !succeeded {
+			success = false
+		}
+	})
+	eachOf(f.retcode, func(v pack.Value) {
+		if code, ok := v.Int(); ok && retcode == 0 {
+			retcode = int(code)
+		}
+	})
+	return success && retcode == 0, retcode
+}
+
+// eachOf visits a value, and those of a compound job's map or list.
+func eachOf(v pack.Value, visit func(pack.Value)) {
+	visit(v)
+	for _, value := range v.Fields() {
+		visit(value)
+	}
+	for item := range v.Items() {
+		visit(item)
+	}
+}
+
+func commandOf(v pack.Value) string {
+	if command, ok := commands[string(v.Content())]; ok {
+		return command
+	}
+	return other
+}
+
+// jidOf is empty for the words by which a minion says that it has no jid.
+func jidOf(v pack.Value) string {
+	if v.Is("req") || v.Is("nocache") || !isName(v.Content(), "_-") {
+		return ""
+	}
+	return v.Text()
+}
+
+// functionOf lets only module.function through: what an operator types in its
+// place by mistake is often an argument.
+func functionOf(v pack.Value) string {
+	for range v.Items() {
+		return "compound"
+	}
+	module, function, _ := bytes.Cut(v.Content(), []byte("."))
+	if !isName(module, "_-") || !isName(function, "_") {
+		return other
+	}
+	return v.Text()
+}
+
+func isName(name []byte, marks string) bool {
+	for _, c := range name[:min(len(name), maxName)] {
+		if (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9') && strings.IndexByte(marks, c) < 0 {
+			return false
+		}
+	}
+	return len(name) > 0 && len(name) <= maxName
+}
+
+func text(v pack.Value) string {
+	content := v.Content()
+	return string(content[:min(len(content), report.MaxText)])
+}

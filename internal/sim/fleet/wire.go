@@ -1,0 +1,92 @@
+package fleet
+
+import (
+	"time"
+
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/saltweir/saltweir/internal/salt/envelope"
+	"github.com/saltweir/saltweir/internal/salt/pack"
+	"github.com/saltweir/saltweir/internal/salt/tcpframe"
+	"github.com/saltweir/saltweir/internal/salt/zmtp"
+	"github.com/saltweir/saltweir/internal/sock"
+)
+
+const (
+	maxMessage    = 1 << 30
+	handshakeTime = 30 * time.Second // as in libzmq
+)
+
+// wire is a transport's framing.
+type wire interface {
+	// greet opens a subscription for id, or a request connection if id is empty.
+	greet(c *sock.Conn, id string) error
+	// send sends a message. mid names a request where replies can be told apart.
+	send(c *sock.Conn, mid string, body []byte)
+	read(c *sock.Conn) (mid string, body pack.Value, err error)
+	// blob returns ciphertext in the type that Salt encodes it as.
+	blob(b []byte) any
+}
+
+type zeromq struct{}
+
+func (zeromq) greet(c *sock.Conn, id string) error {
+	if id == "" {
+		_, err := zmtp.Handshake(c, zmtp.Greeting{Socket: zmtp.Req, Timeout: handshakeTime})
+		return err
+	}
+	_, err := zmtp.Handshake(c, zmtp.Greeting{Socket: zmtp.Sub, Identity: id, Timeout: handshakeTime})
+	if err == nil {
+		c.Send(zmtp.Subscribe(""))
+	}
+	return err
+}
+
+func (zeromq) send(c *sock.Conn, _ string, body []byte) {
+	c.Send(zmtp.AppendHeader(zmtp.AppendFrame(nil, nil, true), len(body), false), body)
+}
+
+func (zeromq) read(c *sock.Conn) (string, pack.Value, error) {
+	for {
+		m, err := zmtp.Read(c, zmtp.Limits{Size: maxMessage, Frames: 2})
+		if err != nil {
+			return "", nil, err
+		}
+		if _, _, isCommand := m.Command(); !isCommand {
+			return "", envelope.Parse(m.Body()), nil
+		}
+	}
+}
+
+func (zeromq) blob(b []byte) any { return string(b) }
+
+type tcp struct{}
+
+func (tcp) greet(*sock.Conn, string) error { return nil }
+
+func (tcp) send(c *sock.Conn, mid string, body []byte) {
+	head := Load{}
+	if mid != "" {
+		head["mid"] = mid
+	}
+	c.Send(tcpframe.Prefix(encode(head)), body)
+}
+
+func (tcp) read(c *sock.Conn) (string, pack.Value, error) {
+	frame, err := tcpframe.Read(c, tcpframe.Limits{Size: maxMessage, Nesting: envelope.ReplyNesting})
+	return frame.Head.Get("mid").Text(), frame.Body, err
+}
+
+func (tcp) blob(b []byte) any { return b }
+
+// Load is a request's content: "cmd", and that command's arguments.
+type Load map[string]any
+
+// encode is for values of this package's own making.
+func encode(load Load) []byte {
+	b, err := msgpack.Marshal(load)
+	if err != nil {
+		panic(err)
+	}
+	return b
+}

@@ -1,0 +1,73 @@
+package standin
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/saltweir/saltweir/internal/salt/envelope"
+	"github.com/saltweir/saltweir/internal/salt/tcpframe"
+	"github.com/saltweir/saltweir/internal/salt/zmtp"
+	"github.com/saltweir/saltweir/internal/sock"
+)
+
+const maxMessage = 1 << 30
+
+// wire is a master's side of a transport's framing.
+type wire interface {
+	greet(c *sock.Conn, publisher bool) error
+	// read returns a message, and what its reply must carry.
+	read(c *sock.Conn) (route, body []byte, err error)
+	reply(c *sock.Conn, route, body []byte)
+	framePublish(body []byte) []byte
+}
+
+type zeromq struct{}
+
+func (zeromq) greet(c *sock.Conn, publisher bool) error {
+	greeting := zmtp.Greeting{Socket: zmtp.Router, Timeout: 30 * time.Second}
+	if publisher {
+		greeting.Socket = zmtp.Pub
+	}
+	_, err := zmtp.Handshake(c, greeting)
+	return err
+}
+
+func (zeromq) read(c *sock.Conn) (route, body []byte, err error) {
+	m, err := zmtp.Read(c, zmtp.Limits{Size: maxMessage, Frames: 16})
+	return m.Route(), m.Body(), err
+}
+
+func (zeromq) reply(c *sock.Conn, route, body []byte) {
+	c.Send(route, zmtp.AppendHeader(nil, len(body), false), body)
+}
+
+func (zeromq) framePublish(body []byte) []byte { return zmtp.AppendFrame(nil, body, false) }
+
+type tcp struct{}
+
+func (tcp) greet(*sock.Conn, bool) error { return nil }
+
+func (tcp) read(c *sock.Conn) (route, body []byte, err error) {
+	frame, err := tcpframe.Read(c, tcpframe.Limits{Size: maxMessage, Nesting: envelope.ReplyNesting})
+	return frame.Head, frame.Body, err
+}
+
+func (tcp) reply(c *sock.Conn, route, body []byte) { c.Send(tcpframe.Prefix(route), body) }
+
+func (tcp) framePublish(body []byte) []byte {
+	return append(tcpframe.Prefix(encode(fields{})), encode(body)...)
+}
+
+type fields = map[string]any
+
+// encode panics on a value that msgpack has no form for. Equal values give
+// equal bytes, and so equal signatures, as on a real master.
+func encode(v any) []byte {
+	var b bytes.Buffer
+	if err := msgpack.NewEncoder(&b).SetSortMapKeys(true).Encode(v); err != nil {
+		panic(err)
+	}
+	return b.Bytes()
+}

@@ -11,6 +11,9 @@ type Status struct {
 	Connections     int   `json:"connections"`
 	ConnectionLimit int   `json:"connection_limit"`
 	BufferedBytes   int64 `json:"buffered_bytes"`
+	// KeptRequests counts the requests whose minion gave up, and which are kept for their master.
+	KeptRequests int   `json:"kept_requests"`
+	KeptBytes    int64 `json:"kept_bytes"`
 	// Ticks counts the rounds of the proxy's loop, for a watchdog.
 	Ticks uint64 `json:"-"`
 }
@@ -61,11 +64,31 @@ type MasterStatus struct {
 	InFlight    int  `json:"in_flight"`
 	Queued      int  `json:"queued"`
 	Limit       int  `json:"limit"`
+	Kept        int  `json:"kept"` // requests whose minion gave up, and which only this master can read
+	// Fault is a code for Reason, where the cause is one that has a remedy of its own.
+	Fault Fault `json:"fault,omitempty"`
+	// SlowMinions names who sent the oldest unanswered requests, while Fault is FaultSlowRequests.
+	SlowMinions []string `json:"slow_minions,omitempty"`
 	// WrongPublishPort is the sentence of the WrongPublishPort event, while it holds.
 	WrongPublishPort string `json:"wrong_publish_port,omitempty"`
 	// Identity is nil unless saltweir has one.
 	Identity *IdentityStatus `json:"identity,omitempty"`
 }
+
+// Fault is a way in which a master fails minions although its ports answer.
+type Fault string
+
+// The faults of a master.
+const (
+	// FaultAuthWorkers says that sign-ins get no answer while other requests do. The master is down.
+	FaultAuthWorkers Fault = "auth_workers"
+	// FaultBadLoad says that it refuses the requests of minions that have just signed in, as it does when
+	// its clock is off and request_server_ttl is set. It is down or, if no other master can serve, degraded.
+	FaultBadLoad Fault = "bad_load"
+	// FaultSlowRequests says that no worker has answered for a long time, but that all of them may be
+	// busy with requests that saltweir sent. The master is still live.
+	FaultSlowRequests Fault = "slow_requests"
+)
 
 // IdentityState is how saltweir's last sign-in to a master ended.
 type IdentityState string

@@ -20,7 +20,10 @@ const (
 	maxAliases = 16
 )
 
-var errTimeout = errors.New("no reply in time")
+var (
+	errTimeout = errors.New("no reply in time")
+	errCut     = errors.New("its reply was cut short, even over TCP")
+)
 
 // client asks the servers during one lookup. What it learns of them is not
 // kept for the next, where the first server is again the first to be asked:
@@ -30,8 +33,11 @@ type client struct {
 	timeouts []time.Duration
 }
 
-func (r *Resolver) newClient(conf *dns.ClientConfig) (*client, error) {
-	c := &client{timeouts: r.timeouts}
+func (r *Resolver) newClient(conf resolvConf) (*client, error) {
+	c := &client{timeouts: conf.timeouts}
+	if r.timeouts != nil {
+		c.timeouts = r.timeouts
+	}
 	given := r.config.Servers
 	if len(given) == 0 {
 		given = conf.Servers
@@ -51,6 +57,16 @@ func (r *Resolver) newClient(conf *dns.ClientConfig) (*client, error) {
 		c.servers = append(c.servers, netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), r.dnsPort))
 	}
 	return c, nil
+}
+
+// lookupLimit bounds many search domains or SRV targets on mute servers. It
+// leaves time for one query to make all its attempts, and for more after it.
+func (c *client) lookupLimit() time.Duration {
+	limit := lookupTimeout
+	for _, timeout := range c.timeouts {
+		limit += timeout * time.Duration(len(c.servers))
+	}
+	return limit
 }
 
 // recordSet is the records of one type at the end of a name's aliases.
@@ -137,8 +153,7 @@ func ask(ctx context.Context, server netip.AddrPort, name string, qtype uint16, 
 		question.Extra = nil // It knows no EDNS0.
 		reply, err = exchange(ctx, "udp", server, question, timeout)
 	}
-	// A reply that was cut in mid-record comes with an error too.
-	if reply != nil && reply.Truncated {
+	if errors.Is(err, errCut) {
 		reply, err = exchange(ctx, "tcp", server, question, timeout)
 	}
 	if err != nil {
@@ -155,10 +170,39 @@ func exchange(ctx context.Context, network string, server netip.AddrPort, questi
 	}
 	hangUp := func() { _ = conn.Close() }
 	defer hangUp()
-	// The library heeds a context's deadline, but not its cancellation.
 	defer context.AfterFunc(ctx, hangUp)()
-	reply, _, err := c.ExchangeWithConnContext(ctx, question, conn)
-	return reply, err
+	conn.UDPSize = udpSize
+	if err := conn.SetDeadline(time.Now().Add(timeout)); err != nil {
+		return nil, err
+	}
+	if err := conn.WriteMsg(question); err != nil {
+		return nil, err
+	}
+	for {
+		var header dns.Header
+		wire, err := conn.ReadMsgHeader(&header)
+		if err != nil {
+			return nil, err
+		}
+		if header.Id == question.Id {
+			return unpack(header, wire)
+		}
+	}
+}
+
+// unpack takes only a whole reply. A middlebox may cut one without setting its
+// TC bit, and the library then returns the records that are left, with no error.
+func unpack(header dns.Header, wire []byte) (*dns.Msg, error) {
+	reply := new(dns.Msg)
+	if err := reply.Unpack(wire); err != nil || reply.Truncated {
+		return nil, errCut
+	}
+	// A refusal may be a bare header, with the question's counts left in it.
+	isAnswer := reply.Rcode == dns.RcodeSuccess || reply.Rcode == dns.RcodeNameError
+	if isAnswer && (len(reply.Question) != int(header.Qdcount) || len(reply.Answer) != int(header.Ancount) || len(reply.Ns) != int(header.Nscount)) {
+		return nil, errCut
+	}
+	return reply, nil
 }
 
 // vet refuses a reply that says neither yes nor no to the question.
@@ -175,8 +219,6 @@ func vet(question dns.Question, reply *dns.Msg) error {
 	case !reply.Response || len(reply.Question) != 1 ||
 		reply.Question[0].Qtype != question.Qtype || !strings.EqualFold(reply.Question[0].Name, question.Name):
 		return errors.New("its reply does not match the question")
-	case reply.Truncated:
-		return errors.New("its reply was cut short, even over TCP")
 	case reply.Rcode == dns.RcodeSuccess && len(reply.Answer) == 0 && !reply.Authoritative && !reply.RecursionAvailable &&
 		inAuthority(dns.TypeNS) && !inAuthority(dns.TypeSOA):
 		return errors.New("it only refers to other servers")

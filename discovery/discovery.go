@@ -8,6 +8,7 @@ package discovery
 
 import (
 	"context"
+	"maps"
 	"net/netip"
 	"slices"
 	"sync"
@@ -17,7 +18,7 @@ import (
 // Config says how names are resolved. Its zero value is usable.
 type Config struct {
 	// Servers replaces the servers of resolv.conf, but not its search
-	// domains or ndots. Each is IP or IP:PORT.
+	// domains or options. Each is IP or IP:PORT.
 	Servers []string
 	// MinTTL and MaxTTL clamp the time for which an answer is kept.
 	// By default they are 1 s and 30 s.
@@ -25,6 +26,11 @@ type Config struct {
 	// IPv6 asks for a name's IPv6 addresses even if it has IPv4 ones.
 	IPv6 bool
 }
+
+// Share is what an SRV record says of an address. As in RFC 2782, the lowest
+// Priority that can be reached serves, and Weight, which may be 0, divides the
+// load within it.
+type Share struct{ Priority, Weight int }
 
 // Answer is the outcome of one lookup.
 type Answer struct {
@@ -34,9 +40,13 @@ type Answer struct {
 	// Ports are 0 unless they came from SRV. The order is by SRV priority,
 	// then by higher SRV weight, then by address.
 	Addresses []netip.AddrPort
+	// Shares has an entry for each of Addresses if they came from SRV records,
+	// and is the receiver's to keep. Otherwise it is nil, as it is while the
+	// last good answer is that of an earlier run.
+	Shares map[netip.AddrPort]Share
 	// TTL is the time until the next lookup, unless one is asked for.
 	TTL time.Duration
-	// Changed says that Addresses, or their order, differ from those before.
+	// Changed says that Addresses, their order or Shares differ from those before.
 	Changed bool
 	// Err is set if the lookup failed or found nothing. Addresses are then
 	// the last good answer, if there was one.
@@ -48,10 +58,8 @@ type Resolver struct {
 	config     Config
 	hostsPath  string
 	resolvPath string
-	dnsPort    uint16 // of a server that is given without one
-	// timeouts holds the wait for one server in each round of a query: first
-	// short, so that a dead server costs little, then enough for a slow one.
-	timeouts []time.Duration
+	dnsPort    uint16          // of a server that is given without one
+	timeouts   []time.Duration // if set, they replace those of resolv.conf
 }
 
 const (
@@ -75,7 +83,6 @@ func New(c Config) *Resolver {
 		hostsPath:  "/etc/hosts",
 		resolvPath: "/etc/resolv.conf",
 		dnsPort:    53,
-		timeouts:   []time.Duration{500 * time.Millisecond, 2 * time.Second},
 	}
 }
 
@@ -119,10 +126,10 @@ func (r *Resolver) watch(ctx context.Context, seed []netip.AddrPort, again <-cha
 			answer.TTL, answer.Err = retry, err
 		} else {
 			answer.TTL = min(max(next.ttl, r.config.MinTTL), r.config.MaxTTL)
-			answer.Changed = !slices.Equal(next.addresses, last.addresses)
+			answer.Changed = !slices.Equal(next.addresses, last.addresses) || !maps.Equal(next.shares, last.shares)
 			last, retry = next, 0
 		}
-		answer.Addresses = slices.Clone(last.addresses)
+		answer.Addresses, answer.Shares = slices.Clone(last.addresses), maps.Clone(last.shares)
 		due := time.Now().Add(answer.TTL)
 		found(answer)
 

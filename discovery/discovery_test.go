@@ -81,7 +81,14 @@ func watching(t *testing.T, r *Resolver, name string, last ...netip.AddrPort) fu
 	answers, again := make(chan Answer, 1), make(chan struct{})
 	var wg sync.WaitGroup
 	t.Cleanup(wg.Wait)
-	wg.Go(func() { r.Watch(t.Context(), name, last, again, func(a Answer) { answers <- a }) })
+	wg.Go(func() {
+		r.Watch(t.Context(), name, last, again, func(a Answer) {
+			select {
+			case answers <- a:
+			case <-t.Context().Done():
+			}
+		})
+	})
 	first := true
 	return func() string {
 		if !first {
@@ -91,6 +98,10 @@ func watching(t *testing.T, r *Resolver, name string, last ...netip.AddrPort) fu
 		select {
 		case a := <-answers:
 			defer clear(a.Addresses) // They are ours to spoil.
+			defer clear(a.Shares)
+			if a.Shares != nil {
+				return fmt.Sprint(a.Addresses, a.Changed, a.Err != nil, " ", len(a.Shares), a.Shares[a.Addresses[0]], a.Shares[a.Addresses[1]])
+			}
 			return fmt.Sprint(a.Addresses, a.TTL, a.Changed, a.Err)
 		case <-time.After(patience):
 			return "no answer"
@@ -119,6 +130,24 @@ func TestWatchKeepsTheLastGoodAnswer(t *testing.T) {
 	want(t, next(), "[192.0.2.1:0] 1m0s true <nil>")
 	s.set()
 	want(t, next(), "[192.0.2.1:0]"+failure)
+}
+
+func TestWatchFollowsPrioritiesAndWeights(t *testing.T) {
+	s := newServer(t)
+	set := func(spare string) {
+		s.set("one. 300 A 192.0.2.1", "two. 300 A 192.0.2.2", "_s. 300 SRV 10 60 1 one.", "_s. 300 SRV 90 1 1 one.", "_s. 300 SRV "+spare+" 1 two.")
+	}
+	const both = "[192.0.2.1:1 192.0.2.2:1] "
+	set("20 0")
+	next := watching(t, newResolver(t, Config{MinTTL: time.Millisecond, MaxTTL: time.Hour}, s), "_s")
+	want(t, next(), both+"true false 2 {10 60} {20 0}")
+	want(t, next(), both+"false false 2 {10 60} {20 0}")
+	set("10 0")
+	want(t, next(), both+"true false 2 {10 60} {10 0}")
+	set("10 40")
+	want(t, next(), both+"true false 2 {10 60} {10 40}")
+	s.set()
+	want(t, next(), both+"false true 2 {10 60} {10 40}")
 }
 
 func TestWatchAnswersALiteralItself(t *testing.T) {

@@ -18,13 +18,14 @@ const (
 	forever = time.Duration(math.MaxInt64)
 	// hostsTTL is how soon an edit of the hosts file is noticed.
 	hostsTTL = 5 * time.Second
-	// lookupTimeout bounds many search domains or SRV targets on mute servers.
+	// lookupTimeout is how long a lookup may outlast its slowest possible query.
 	lookupTimeout = 20 * time.Second
 )
 
 // result is what a lookup found. It has at least one address.
 type result struct {
 	addresses []netip.AddrPort
+	shares    map[netip.AddrPort]Share // nil unless from SRV
 	ttl       time.Duration
 	source    string // the search candidate that answered
 	gap       error  // why some addresses may be missing
@@ -67,8 +68,6 @@ func (r *Resolver) resolve(ctx context.Context, name string, last result) (resul
 	if ip, err := netip.ParseAddr(name); err == nil && !ip.Unmap().IsUnspecified() {
 		return result{addresses: pick([]netip.Addr{ip}, true), ttl: forever}, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
-	defer cancel()
 	found, err := r.resolveName(ctx, name, last)
 	if err == nil && found.gap != nil {
 		// Part of an answer is taken only if it does nothing but add, so that
@@ -111,6 +110,8 @@ func (r *Resolver) resolveName(ctx context.Context, name string, last result) (r
 	if l.client, err = r.newClient(conf); err != nil {
 		return result{}, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, l.lookupLimit())
+	defer cancel()
 	return search(ctx, candidates(conf, name), last, find)
 }
 

@@ -255,3 +255,56 @@ func TestServerWithoutEDNS(t *testing.T) {
 	})
 	want(t, outcome(t, newResolver(t, Config{}, s), "one", nil), "192.0.2.1 9s")
 }
+
+func TestReplyCutAtAnyByteIsNotBelieved(t *testing.T) {
+	const header, whole = 12, 12 + 10 + 3*20
+	s := newServer(t, "salt. 9 A 192.0.2.1", "salt. 9 A 192.0.2.2", "salt. 9 A 192.0.2.3")
+	r := newResolver(t, Config{}, s)
+	for length := header; length < whole; length++ {
+		s.setCut(func(network string, wire []byte) []byte {
+			if network == "tcp" {
+				return wire
+			}
+			return wire[:length]
+		})
+		want(t, outcome(t, r, "salt", nil), "192.0.2.1 192.0.2.2 192.0.2.3 9s")
+		s.setCut(func(_ string, wire []byte) []byte { return wire[:length] })
+		want(t, outcome(t, r, "salt", nil), "the A query for salt failed at DNS server S1 (its reply was cut short, even over TCP)")
+	}
+}
+
+func TestSlowServerHasTheTimeoutOfResolvConf(t *testing.T) {
+	slow, other := newServer(t, zone...), newServer(t, "one. 9 A 192.0.2.99")
+	slow.setTamper(func(_, _ *dns.Msg) bool { <-time.After(2200 * time.Millisecond); return true })
+	r := newResolver(t, Config{}, slow, other)
+	r.timeouts = nil
+	write(t, r.resolvPath, "options timeout:30\n")
+	want(t, outcome(t, r, "one", nil), "192.0.2.1 9s")
+}
+
+func TestMuteServerHasTheAttemptsOfResolvConf(t *testing.T) {
+	s := newServer(t, zone...)
+	s.setTamper(func(_, _ *dns.Msg) bool { return len(s.asked) > 2 })
+	r := newResolver(t, Config{}, s)
+	r.timeouts = nil
+	write(t, r.resolvPath, "options timeout:1 attempts:5\n")
+	want(t, outcome(t, r, "one", nil), "192.0.2.1 9s")
+}
+
+func TestTimeoutsOfResolvConf(t *testing.T) {
+	path := t.TempDir() + "/resolv.conf"
+	for _, c := range []struct{ file, environment, want string }{
+		{"", "", "[500ms 5s]"},
+		{"# options timeout:9", "", "[500ms 5s]"},
+		{"options attempts:1", "", "[5s]"},
+		{"options timeout:5", "", "[5s 5s]"},
+		{"options timeout:0 attempts:3", "", "[1s 1s 1s]"},
+		{"options timeout:99 attempts:99", "", "[30s 30s 30s 30s 30s]"},
+		{"options timeout:2 attempts:3", "timeout:7", "[7s 7s 7s]"},
+	} {
+		write(t, path, c.file)
+		t.Setenv("RES_OPTIONS", c.environment)
+		conf, err := readResolvConf(path)
+		want(t, fmt.Sprint(conf.timeouts, err), c.want+" <nil>")
+	}
+}

@@ -28,7 +28,9 @@ type server struct {
 	records []dns.RR
 	// tamper may change a reply, or return false to send none.
 	tamper func(question, reply *dns.Msg) bool
-	asked  []string // "udp A salt."
+	// cut may shorten a reply's bytes, and leaves its header as it was.
+	cut   func(network string, wire []byte) []byte
+	asked []string // "udp A salt."
 }
 
 func newServer(t *testing.T, records ...string) *server {
@@ -85,6 +87,12 @@ func (s *server) setTamper(tamper func(question, reply *dns.Msg) bool) {
 	s.tamper = tamper
 }
 
+func (s *server) setCut(cut func(network string, wire []byte) []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cut = cut
+}
+
 // mute is the code for fail that sends no reply.
 const mute = -1
 
@@ -133,7 +141,14 @@ func (s *server) ServeDNS(w dns.ResponseWriter, question *dns.Msg) {
 		}
 		reply.Truncate(size)
 	}
-	_ = w.WriteMsg(reply)
+	wire, err := reply.Pack()
+	if err != nil {
+		s.t.Error(err)
+	}
+	if s.cut != nil {
+		wire = s.cut(network, wire)
+	}
+	_, _ = w.Write(wire)
 }
 
 // newResolver asks only servers, and has no system files until a test writes them.

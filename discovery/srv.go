@@ -12,8 +12,8 @@ import (
 
 // endpoint is one address of an SRV record's target.
 type endpoint struct {
-	address          netip.AddrPort
-	priority, weight uint16
+	address netip.AddrPort
+	Share
 }
 
 // service resolves a fully qualified SRV name. Targets are looked up one by
@@ -42,14 +42,14 @@ func (l *lookup) service(ctx context.Context, name string) (result, error) {
 		}
 		found.ttl, found.gap = min(found.ttl, target.ttl), cmp.Or(found.gap, target.gap)
 		for _, a := range target.addresses {
-			endpoints = append(endpoints, endpoint{netip.AddrPortFrom(a.Addr(), srv.Port), srv.Priority, srv.Weight})
+			endpoints = append(endpoints, endpoint{netip.AddrPortFrom(a.Addr(), srv.Port), Share{int(srv.Priority), int(srv.Weight)}})
 		}
 	}
 	if len(endpoints) == 0 {
 		cause := fmt.Sprintf("DNS server %s has SRV records for %s, but no target with an address", set.server, show(name))
 		return result{}, cmp.Or[error](found.gap, &noAnswerError{cause, true})
 	}
-	found.addresses = rank(endpoints)
+	found.addresses, found.shares = rank(endpoints)
 	return found, nil
 }
 
@@ -61,16 +61,18 @@ func (l *lookup) target(ctx context.Context, name string) (result, error) {
 }
 
 // rank orders by weight where RFC 2782 would draw lots, because the order is a
-// preference among masters and must not change from one lookup to the next.
-func rank(endpoints []endpoint) []netip.AddrPort {
+// preference among masters and must not change from one lookup to the next. An
+// address that several records lead to has the share of the best.
+func rank(endpoints []endpoint) ([]netip.AddrPort, map[netip.AddrPort]Share) {
 	slices.SortFunc(endpoints, func(a, b endpoint) int {
-		return cmp.Or(cmp.Compare(a.priority, b.priority), cmp.Compare(b.weight, a.weight), a.address.Compare(b.address))
+		return cmp.Or(cmp.Compare(a.Priority, b.Priority), cmp.Compare(b.Weight, a.Weight), a.address.Compare(b.address))
 	})
 	var addresses []netip.AddrPort
+	shares := map[netip.AddrPort]Share{}
 	for _, e := range endpoints {
-		if !slices.Contains(addresses, e.address) {
-			addresses = append(addresses, e.address)
+		if _, seen := shares[e.address]; !seen {
+			addresses, shares[e.address] = append(addresses, e.address), e.Share
 		}
 	}
-	return addresses
+	return addresses, shares
 }

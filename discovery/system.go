@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/miekg/dns"
 )
@@ -49,10 +50,23 @@ func (h hostsFile) find(name string) []netip.Addr {
 	return ips
 }
 
-func readResolvConf(path string) (*dns.ClientConfig, error) {
+const (
+	// These two are the caps of resolv.conf(5).
+	maxTimeoutSeconds = 30
+	maxAttempts       = 5
+
+	quickTimeout = 500 * time.Millisecond
+)
+
+type resolvConf struct {
+	*dns.ClientConfig
+	timeouts []time.Duration // the wait for one server, in each attempt at a query
+}
+
+func readResolvConf(path string) (resolvConf, error) {
 	text, err := readSystemFile(path)
 	if err != nil {
-		return nil, err
+		return resolvConf{}, err
 	}
 	// The library would take the words of a trailing comment for search domains.
 	lines := strings.Split(text, "\n")
@@ -61,12 +75,23 @@ func readResolvConf(path string) (*dns.ClientConfig, error) {
 			lines[i] = line[:end]
 		}
 	}
-	return dns.ClientConfigFromReader(strings.NewReader(strings.Join(lines, "\n")))
+	text = strings.Join(append(lines, "options "+os.Getenv("RES_OPTIONS")), "\n")
+	conf, err := dns.ClientConfigFromReader(strings.NewReader(text))
+	if err != nil {
+		return resolvConf{}, err
+	}
+	timeout := time.Duration(min(conf.Timeout, maxTimeoutSeconds)) * time.Second
+	timeouts := slices.Repeat([]time.Duration{timeout}, min(conf.Attempts, maxAttempts))
+	// Where nobody chose a timeout, a dead server must not hold up a failover for the default 5 s.
+	if len(timeouts) > 1 && !strings.Contains(text, "timeout:") {
+		timeouts[0] = quickTimeout
+	}
+	return resolvConf{conf, timeouts}, nil
 }
 
 // candidates lists the fully qualified names to try, in order. It drops those
 // that cannot be asked, such as what systemd's "search ." makes.
-func candidates(conf *dns.ClientConfig, name string) []string {
+func candidates(conf resolvConf, name string) []string {
 	var names []string
 	for _, candidate := range conf.NameList(name) {
 		candidate = dns.CanonicalName(candidate)

@@ -51,6 +51,7 @@ type Health struct {
 	Interval      time.Duration // interval: between PINGs, and between redials
 	Silence       time.Duration // silence: of either port; at least twice the interval
 	WorkerSilence time.Duration // worker_silence: with no reply to any request
+	BusySilence   time.Duration // busy_silence: the same, while workers may be busy with our requests; worker_silence if less
 	Rise          int           // rise: good probes before a master that was down is up
 }
 
@@ -59,6 +60,8 @@ type Admission struct {
 	QueueLength int           // queue_length
 	QueueSize   int64         // queue_size: bytes
 	Hold        time.Duration // hold: how long a request may wait unsent
+	KeepSize    int64         // keep_size: bytes of requests that their minions gave up on; 0 keeps none
+	KeepAge     time.Duration // keep_age: how long such a request is kept
 }
 
 // Limits bounds what peers can make saltweir do.
@@ -187,9 +190,10 @@ func Default() Config {
 			Interval:      500 * time.Millisecond,
 			Silence:       2 * time.Second,
 			WorkerSilence: 30 * time.Second,
+			BusySilence:   3 * time.Minute,
 			Rise:          3,
 		},
-		Admission: Admission{QueueLength: 100_000, QueueSize: 512 << 20, Hold: time.Minute},
+		Admission: Admission{QueueLength: 100_000, QueueSize: 512 << 20, Hold: time.Minute, KeepSize: 256 << 20, KeepAge: time.Hour},
 		Limits: Limits{
 			MessageSize:           256 << 20,
 			Frames:                8,

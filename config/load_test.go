@@ -85,8 +85,8 @@ state_dir: state
 shutdown_timeout: 3
 log: {level: warning, format: JSON}
 dns: {servers: [192.0.2.53, "[2001:db8::53]:5353"], min_ttl: 2s, max_ttl: 1d, ipv6: yes}
-health: {interval: 0.25, silence: 4s, worker_silence: 1m30s, rise: 5}
-admission: {queue_length: 1_000, queue_size: 1.5GiB, hold: 9s}
+health: {interval: 0.25, silence: 4s, worker_silence: 1m30s, busy_silence: 4m, rise: 5}
+admission: {queue_length: 1_000, queue_size: 1.5GiB, hold: 9s, keep_size: 0, keep_age: 2h}
 limits:
   message_size: 100MB
   frames: 3
@@ -128,8 +128,8 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 		Admin: "[::1]:9000", AdminOrigin: "saltweir.yaml:1", StateDir: "/etc/saltweir/state", ShutdownTimeout: 3 * time.Second,
 		Log:       Log{slog.LevelWarn, "json"},
 		DNS:       DNS{[]string{"192.0.2.53:53", "[2001:db8::53]:5353"}, 2 * time.Second, 24 * time.Hour, true},
-		Health:    Health{250 * time.Millisecond, 4 * time.Second, 90 * time.Second, 5},
-		Admission: Admission{1000, 3 << 29, 9 * time.Second},
+		Health:    Health{250 * time.Millisecond, 4 * time.Second, 90 * time.Second, 4 * time.Minute, 5},
+		Admission: Admission{1000, 3 << 29, 9 * time.Second, 0, 2 * time.Hour},
 		Limits:    Limits{100e6, 3, 7, 11 * time.Second, 12 * time.Second, 13, 14, 2048, 2 << 30},
 		Presence:  Presence{Grace: 16 * time.Second, StartupGrace: 31 * time.Second, MaxMinions: 17},
 		Journal:   Journal{MaxEvents: 18, MaxAge: 48 * time.Hour},

@@ -119,6 +119,7 @@ const (
 )
 
 var (
+	zeroSize     = regexp.MustCompile(`(?i)^0+ ?([kmgt]i?)?b?$`)
 	bareNumber   = regexp.MustCompile(`^[\d.]+$`)
 	durationForm = regexp.MustCompile(`^(?:(\d+(?:\.\d+)?) ?d ?)?((?:[\d.]+ ?[a-zµ]+ ?)*)$`)
 )
@@ -198,6 +199,17 @@ func parseSize(s string) (int64, error) {
 		return 0, fmt.Errorf("%q is too large; give at most %s", s, formatSize(maxSize))
 	}
 	return int64(n), nil
+}
+
+func parseKeepSize(s string) (int64, error) {
+	if zeroSize.MatchString(s) {
+		return 0, nil
+	}
+	n, err := parseSize(s)
+	if err != nil {
+		return 0, fmt.Errorf("%w, or 0 to keep nothing", err)
+	}
+	return n, nil
 }
 
 // formatSize is exact, so that a remedy can be pasted into the file.

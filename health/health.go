@@ -15,6 +15,7 @@ type Config struct {
 	Interval      time.Duration // between PINGs, and between redials
 	Silence       time.Duration // of either port
 	WorkerSilence time.Duration // with no reply to any request
+	BusySilence   time.Duration // the same, while workers may be busy with our requests; WorkerSilence if less
 	Rise          int           // good probes before a master that was down is up
 }
 

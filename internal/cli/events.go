@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/saltweir/saltweir/internal/cli/console"
+	"github.com/saltweir/saltweir/internal/observe/journal"
+)
+
+func newEventsCommand() *cobra.Command {
+	var (
+		running target
+		q       console.EventQuery
+		after   uint64
+		asJSON  bool
+	)
+	cmd := &cobra.Command{
+		Use:   "events",
+		Short: "Show the journal",
+		Long: `Show the journal's latest events, oldest first. With --follow, go on to show each
+new one, across saltweir's restarts. JSON is one event a line.`,
+		Example: `  saltweir events --type 'master.*' --type 'operator.*'
+  saltweir events --follow --json`,
+		Args: noArguments,
+		RunE: running.reading(func(cmd *cobra.Command, _ []string, c *console.Client) error {
+			if q.Limit < 0 {
+				return errors.New("--limit: give a number from 0 up")
+			}
+			for _, glob := range q.Types {
+				if err := console.CheckEventType(glob); err != nil {
+					return fmt.Errorf("--type: %w", err)
+				}
+			}
+			if cmd.Flags().Changed("after") {
+				q.After = &after
+			}
+			ctx, stop := untilInterrupted(cmd)
+			defer stop()
+			p := console.NewPrinter(cmd.OutOrStdout())
+			return c.Events(ctx, q, func(e journal.Entry) error {
+				if asJSON {
+					return p.JSONLine(e)
+				}
+				p.Event(e)
+				return nil
+			}, func(err error) {
+				console.NewPrinter(cmd.ErrOrStderr()).Say("saltweir: lost touch, and still trying: %v", err)
+			})
+		}),
+	}
+	cmd.Flags().BoolVarP(&q.Follow, "follow", "f", false, "wait for further events")
+	cmd.Flags().StringArrayVar(&q.Types, "type", nil, "only the types that match this `GLOB`; may be repeated")
+	completeFlag(cmd, "type", oneOf(console.EventTypes()...))
+	cmd.Flags().IntVarP(&q.Limit, "limit", "n", 50, "show the latest `N` events, at most 10000")
+	cmd.Flags().Uint64Var(&after, "after", 0, "show instead every event after this `SEQ`; 0 is the whole journal")
+	addJSONFlag(cmd, &asJSON)
+	running.addReadFlags(cmd)
+	cmd.MarkFlagsMutuallyExclusive("limit", "after")
+	return cmd
+}

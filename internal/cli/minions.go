@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/saltweir/saltweir/internal/cli/console"
+	"github.com/saltweir/saltweir/internal/observe/roster"
+)
+
+func newMinionsCommand() *cobra.Command {
+	var (
+		running         target
+		only            scope
+		state           string
+		idsOnly, asJSON bool
+	)
+	states := []string{string(roster.Present), string(roster.Absent), string(roster.Unknown)}
+	cmd := &cobra.Command{
+		Use:   "minions [GLOB...]",
+		Short: "List minions, and whether they are connected",
+		Example: `  saltweir minions 'web*'
+  saltweir minions --state absent --ids
+  saltweir minions --master salt1.example.org`,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: running.reading(func(cmd *cobra.Command, globs []string, c *console.Client) error {
+			if cmd.Flags().Changed("state") && !slices.Contains(states, state) {
+				return fmt.Errorf("--state: there is no state %q; %s", state, console.Suggest(state, states))
+			}
+			if slices.Contains(globs, "") {
+				return fmt.Errorf("a glob is empty; see `%s --help`", cmd.CommandPath())
+			}
+			if _, _, err := only.resolve(cmd.Context(), c); err != nil {
+				return err
+			}
+			page, err := c.Minions(cmd.Context(), console.MinionQuery{Globs: globs, State: state, Pool: only.pool, Master: only.master})
+			if err != nil {
+				return err
+			}
+			if idsOnly {
+				return show(cmd, asJSON, page, (*console.Printer).IDs)
+			}
+			return show(cmd, asJSON, page, (*console.Printer).Minions)
+		}),
+	}
+	cmd.Flags().StringVar(&state, "state", "", "only those in this `STATE`: present, absent or unknown")
+	completeFlag(cmd, "state", oneOf(states...))
+	only.addFlags(cmd, &running)
+	cmd.Flags().BoolVar(&idsOnly, "ids", false, "print only ids, one a line")
+	addJSONFlag(cmd, &asJSON)
+	running.addReadFlags(cmd)
+	return cmd
+}

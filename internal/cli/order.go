@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/saltweir/saltweir/internal/api/control"
+	"github.com/saltweir/saltweir/internal/cli/console"
+	"github.com/saltweir/saltweir/report"
+)
+
+// order is what drain, enable and switch share.
+type order struct {
+	command       control.Command[control.OrderRequest, control.OrderReply]
+	running       target
+	only          scope
+	force, asJSON bool
+	timeout       time.Duration
+}
+
+// outcome is an order's JSON, so its field names are a promise.
+type outcome struct {
+	Action  string          `json:"action"`
+	Master  string          `json:"master"`
+	Pools   []string        `json:"pools"`
+	Done    bool            `json:"done"`
+	Waiting string          `json:"waiting,omitempty"`
+	Status  report.Status   `json:"status"`
+	places  []console.Place // of Master
+}
+
+// verb completes cmd, with do as its work.
+func (o *order) verb(cmd *cobra.Command, do func(cmd *cobra.Command, c *console.Client, before report.Status, places []console.Place) error) *cobra.Command {
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 || args[0] == "" {
+			return fmt.Errorf("name a master, by its address or its name; see `%s --help`", cmd.CommandPath())
+		}
+		return noArguments(cmd, args[1:])
+	}
+	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return o.running.complete(console.MasterNames)(cmd, args, typed)
+	}
+	cmd.RunE = o.running.reading(func(cmd *cobra.Command, args []string, c *console.Client) error {
+		o.only.master = args[0]
+		before, places, err := o.only.resolve(cmd.Context(), c)
+		if err != nil {
+			return err
+		}
+		return do(cmd, c, before, places)
+	})
+	o.only.addPoolFlag(cmd, &o.running)
+	addJSONFlag(cmd, &o.asJSON)
+	o.running.addFlags(cmd)
+	return cmd
+}
+
+func (o *order) addMoveFlags(cmd *cobra.Command, forceHelp string) {
+	o.timeout = 2 * time.Minute
+	cmd.Flags().BoolVar(&o.force, "force", false, forceHelp)
+	cmd.Flags().Var((*duration)(&o.timeout), "timeout", "wait this `DURATION` for the old master to be idle")
+}
+
+// give sends the order to each pool in turn, and stops at the first that refuses.
+func (o *order) give(cmd *cobra.Command, places []console.Place) (outcome, error) {
+	result := outcome{Action: string(o.command), Master: o.only.master, places: places}
+	var notSaved string
+	for _, place := range places {
+		reply, err := send(cmd.Context(), &o.running, o.command, control.OrderRequest{Pool: place.Pool, Master: place.Master, Force: o.force})
+		if err != nil && len(result.Pools) > 0 {
+			return result, fmt.Errorf("%w (the order stands in %q)", err, result.Pools)
+		} else if err != nil {
+			return result, err
+		}
+		result.Pools, notSaved = append(result.Pools, place.Pool), reply.NotSaved
+	}
+	if notSaved != "" {
+		console.NewPrinter(cmd.ErrOrStderr()).Say("saltweir: the order may not outlast a restart, since the state is not being saved: %s", notSaved)
+	}
+	return result, nil
+}
+
+// move gives the order and follows it. finished is said once it is done.
+func (o *order) move(cmd *cobra.Command, c *console.Client, places []console.Place, move console.Move, finished string) error {
+	result, err := o.give(cmd, places)
+	if err != nil {
+		return err
+	}
+	ctx, stop := untilInterrupted(cmd)
+	defer stop()
+	progress := console.NewPrinter(cmd.ErrOrStderr())
+	result.Status, result.Waiting, err = c.Await(ctx, move, o.timeout, func(line string) { progress.Say("%s", line) })
+	if err != nil {
+		return err
+	}
+	result.Done = result.Waiting == ""
+	return cmp.Or(show(cmd, o.asJSON, result, func(p *console.Printer, result outcome) {
+		if result.Done {
+			p.Say("%s %s", result.Master, finished)
+		} else {
+			p.Say("Not done yet: %s.", result.Waiting)
+			p.Say("The order stands. Run this again to wait further.")
+		}
+		p.Serving(result.Status, result.places)
+	}), exitIf(!result.Done, exitUnfinished))
+}
+
+// placesWith leaves out the pools of another policy, unless that would leave none.
+func placesWith(policy string, status report.Status, places []console.Place) []console.Place {
+	kept := slices.DeleteFunc(slices.Clone(places), func(place console.Place) bool {
+		return !slices.ContainsFunc(status.Pools, func(p report.PoolStatus) bool { return p.Name == place.Pool && p.Policy == policy })
+	})
+	if len(kept) == 0 {
+		return places
+	}
+	return kept
+}

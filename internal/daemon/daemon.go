@@ -1,0 +1,56 @@
+// Package daemon is what `saltweir run` runs: the proxy, wired to all that
+// reads its reports, to signals and to systemd.
+package daemon
+
+import (
+	"cmp"
+	"io"
+
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/api/admin"
+	"github.com/saltweir/saltweir/internal/observe/notify"
+	"github.com/saltweir/saltweir/internal/observe/unseal"
+	"github.com/saltweir/saltweir/internal/salt/identity"
+)
+
+// Run serves by a config file, or by flags alone if file is empty, until a
+// signal stops it. It catches signals for the rest of the process's life.
+func Run(version, file string, flags config.Flags, stderr io.Writer) error {
+	caught := catchSignals()
+	cfg, err := loadConfig(file, flags)
+	if err != nil {
+		return err
+	}
+	s, err := newService(version, &reloader{file: file, flags: flags, inForce: cfg}, stderr)
+	if err != nil {
+		return err
+	}
+	return s.run(caught)
+}
+
+// Check reads the settings as Run would, and the files that they name for the
+// admin port, the identity, alerts and session keys.
+func Check(file string, flags config.Flags) (config.Config, error) {
+	cfg, err := loadConfig(file, flags)
+	if err != nil {
+		return cfg, err
+	}
+	if cfg.Identity != nil {
+		if _, err := identity.Load(*cfg.Identity, cfg.StateDir); err != nil {
+			return cfg, err
+		}
+	}
+	return cfg, cmp.Or(admin.CheckWebConfig(cfg.AdminWebConfig), notify.Check(cfg.Alerts), unseal.Check(cfg))
+}
+
+func loadConfig(file string, flags config.Flags) (config.Config, error) {
+	if file == "" {
+		return config.FromFlags(flags)
+	}
+	cfg, err := config.Load(file)
+	if err != nil {
+		return config.Config{}, err
+	}
+	err = cfg.Override(flags)
+	return cfg, err
+}

@@ -1,0 +1,170 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/api/admin"
+	"github.com/saltweir/saltweir/internal/ha/pair"
+	"github.com/saltweir/saltweir/internal/observe/advise"
+	"github.com/saltweir/saltweir/internal/observe/findings"
+	"github.com/saltweir/saltweir/internal/observe/notify"
+	"github.com/saltweir/saltweir/internal/observe/offenders"
+	"github.com/saltweir/saltweir/internal/observe/traces"
+	"github.com/saltweir/saltweir/internal/observe/unseal"
+	"github.com/saltweir/saltweir/internal/salt/identity"
+	"github.com/saltweir/saltweir/internal/state/recorder"
+	"github.com/saltweir/saltweir/internal/trim"
+	"github.com/saltweir/saltweir/proxy"
+	"github.com/saltweir/saltweir/report"
+	"github.com/saltweir/saltweir/telemetry"
+)
+
+// service is the proxy, wired to all that reads its reports.
+type service struct {
+	version   string
+	settings  *reloader
+	log       *slog.Logger
+	adminPort *admin.Server
+	proxy     *proxy.Proxy
+
+	telemetry   *telemetry.Telemetry
+	state       *recorder.Recorder
+	keys        *unseal.Reader
+	findings    *findings.Watcher
+	alerts      *notify.Notifier
+	offenders   *offenders.Tracker
+	traces      *traces.Store
+	meter       *advise.Meter
+	connections pair.Connections
+}
+
+// newService does all that can fail, and starts nothing, so that a start-up
+// error is the only line on stderr.
+func newService(version string, settings *reloader, stderr io.Writer) (*service, error) {
+	cfg := settings.current()
+	settings.level.Set(cfg.Log.Level)
+	s := &service{version: version, settings: settings, offenders: offenders.New(), traces: traces.New(), meter: advise.NewMeter()}
+	var self *identity.Identity
+	var err error
+	if cfg.Identity != nil {
+		if self, err = identity.Load(*cfg.Identity, cfg.StateDir); err != nil {
+			return nil, err
+		}
+	}
+	s.telemetry, err = telemetry.New(telemetry.Options{
+		Version: s.version, LogOutput: stderr, LogLevel: &settings.level, LogJSON: cfg.Log.Format == "json", Status: s.status,
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.log = s.telemetry.Logger()
+
+	// The admin port comes first: no minion should connect to a process that is about to fail.
+	if s.adminPort, err = admin.Listen(cfg.Admin, cfg.AdminOrigin); err != nil {
+		return nil, err
+	}
+	if err = s.adminPort.Secure(cfg.AdminWebConfig, cfg.AdminHosts); err == nil {
+		s.state, err = openState(cfg, s.log)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.adminPort.Close())
+	}
+	if err = s.addReaders(cfg); err == nil {
+		s.proxy, err = proxy.New(cfg, proxy.Options{Report: s.keys.Report, Secrets: s.keys.HasKeys(), Memory: s.state.Memory(), Identity: self})
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.adminPort.Close(), s.state.Close())
+	}
+	s.state.Readiness.Restore(s.proxy)
+	settings.proxy, settings.state, settings.alerts = s.proxy, s.state, s.alerts
+	return s, nil
+}
+
+func (s *service) addReaders(cfg config.Config) (err error) {
+	if s.alerts, err = notify.New(cfg.Alerts, cfg.StateDir, s.log); err != nil {
+		return err
+	}
+	s.findings = findings.New(s.state.Roster)
+	s.findings.Tell(s.alerts.Update)
+	s.keys, err = unseal.New(cfg, unseal.Options{
+		InOrder: report.Tee(s.offenders.Report, s.state.Report, s.findings.Report, s.meter.Report, s.connections.Report),
+		Named:   report.Tee(s.telemetry.Report, s.traces.Report),
+		Status:  s.status, Minions: s.state.Roster.List,
+	})
+	if err != nil {
+		return err
+	}
+	register := s.telemetry.Register
+	return errors.Join(register(s.state.Metrics()), register(s.findings.Metrics()), register(s.alerts.Metrics()), register(s.keys.Metrics()))
+}
+
+func (s *service) status() report.Status { return s.proxy.Status() }
+
+func (s *service) sources() admin.Sources {
+	return admin.Sources{
+		Version: s.version, Status: s.status, Metrics: s.telemetry.Metrics(), Offenders: s.offenders.Top,
+		Findings: s.findings.Current, Minions: s.state.Roster.List, Events: s.state.Journal.Read, Readiness: s.state.Readiness.Survey,
+		Traces: s.traces.List, History: s.traces.History, Jobs: s.keys.Jobs.List, Job: s.keys.Jobs.Get, Connections: s.connections.List,
+		Advice: func(q advise.Question) advise.Report { return s.meter.Advise(q, s.status()) },
+	}
+}
+
+func (s *service) facts() findings.Facts {
+	survey := s.state.Readiness.Survey()
+	return findings.Facts{
+		Status: s.status(), Standbys: survey.Standbys, Refused: survey.Refused, State: s.state.Trouble(),
+		Offenders: s.offenders.Top, SpansDropped: s.telemetry.SpansDropped(), Routes: s.alerts.Trouble(), SessionKeys: s.keys.Trouble(),
+	}
+}
+
+func (s *service) run(caught signals) error {
+	cfg, log, state, sources := s.settings.current(), s.log, s.state, s.sources()
+	serveControl := listenControl(cfg.StateDir, admin.API(sources), s.proxy, state, s.settings)
+	log.Info("saltweir is running", "version", s.version, "admin", s.adminPort.Addr().String())
+	for _, pool := range cfg.Pools {
+		log.Info("pool is listening", "pool", pool.Name, "listen", pool.Listen.String(),
+			"publish_port", pool.PublishPort, "ret_port", pool.RetPort, "transport", pool.Transport, "policy", pool.Policy)
+	}
+
+	// These stop in reverse order, and all after the proxy: the admin port shows
+	// it draining, its last spans go out, and a second signal works to the end.
+	// Minions need none of them, so their failure never stops the proxy.
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	defer background(log, func(ctx context.Context) error { caught.serve(ctx, stop, log); return nil })()
+	defer background(log, s.telemetry.Run)()
+	defer background(log, s.keys.Run)()
+	defer background(log, trim.Run)()
+	defer background(log, func(ctx context.Context) error { return s.adminPort.Run(ctx, sources, log) })()
+	defer func() {
+		if err := state.Close(); err != nil {
+			log.Error("the next start will remember less", "error", err.Error())
+		}
+	}()
+
+	// These stop at the signal, since what a stopping proxy does to its minions
+	// and masters is no news about them.
+	manager := serviceManager{status: s.status, ticks: func() uint64 { return s.status().Ticks }, patience: verdictPatience, log: log}
+	for _, task := range []func(context.Context) error{
+		state.Run, s.alerts.Run, serveControl, manager.run,
+		func(ctx context.Context) error { return state.Readiness.Run(ctx, s.proxy, state.Roster.Members) },
+		func(ctx context.Context) error { return s.findings.Run(ctx, s.facts, state.Journal.Add, log) },
+		func(ctx context.Context) error { return s.traces.Run(ctx, s.status) },
+		func(ctx context.Context) error {
+			caught.serveHangups(ctx, func() { _, _ = s.settings.reload(ctx, "SIGHUP") }) // it logs its own outcome
+			return nil
+		},
+	} {
+		defer backgroundUntil(ctx, log, task)()
+	}
+
+	if err := s.proxy.Run(ctx); err != nil {
+		return err
+	}
+	log.Info("saltweir has stopped")
+	return nil
+}

@@ -1,0 +1,52 @@
+package daemon
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/api/control"
+	"github.com/saltweir/saltweir/internal/observe/roster"
+	"github.com/saltweir/saltweir/internal/state/recorder"
+	"github.com/saltweir/saltweir/proxy"
+)
+
+// listenControl opens the socket in the state folder, and returns the service
+// that answers the verbs on it. A failure to open it is that service's error.
+func listenControl(dir string, api http.Handler, p *proxy.Proxy, state *recorder.Recorder, settings *reloader) func(context.Context) error {
+	if !state.HasFolder() {
+		return func(context.Context) error { return nil } // a finding says so
+	}
+	server, err := control.Listen(dir)
+	if err != nil {
+		return func(context.Context) error { return err }
+	}
+	server.Show(api)
+	control.Forget.Serve(server, func(ctx context.Context, user string, r control.ForgetRequest) (roster.Forgotten, error) {
+		return state.Forget(ctx, user, r.Globs, r.AbsentFor), nil
+	})
+	control.Reload.Serve(server, func(ctx context.Context, user string, _ struct{}) (control.Reloaded, error) {
+		return settings.reload(ctx, user)
+	})
+	control.Settings.Serve(server, func(context.Context, string, struct{}) (config.Config, error) {
+		cfg := settings.current()
+		cfg.Alerts = config.Alerts{} // its URLs are secrets, and no verb needs them
+		return cfg, nil
+	})
+
+	control.ExpectReconnects.Serve(server, func(context.Context, string, struct{}) (struct{}, error) {
+		p.ExpectReconnects()
+		return struct{}{}, nil
+	})
+
+	order := func(give func(pool, master string, force bool) error) func(context.Context, string, control.OrderRequest) (control.OrderReply, error) {
+		return func(ctx context.Context, user string, r control.OrderRequest) (control.OrderReply, error) {
+			err := state.Order(ctx, user, func() error { return give(r.Pool, r.Master, r.Force) })
+			return control.OrderReply{NotSaved: state.Trouble().NotSaved}, err
+		}
+	}
+	control.Drain.Serve(server, order(p.Drain))
+	control.Switch.Serve(server, order(p.Switch))
+	control.Enable.Serve(server, order(func(pool, master string, _ bool) error { return p.Enable(pool, master) }))
+	return server.Run
+}

@@ -1,0 +1,31 @@
+package daemon
+
+import (
+	"log/slog"
+
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/observe/journal"
+	"github.com/saltweir/saltweir/internal/observe/readiness"
+	"github.com/saltweir/saltweir/internal/observe/roster"
+	"github.com/saltweir/saltweir/internal/state/recorder"
+)
+
+func openState(cfg config.Config, log *slog.Logger) (*recorder.Recorder, error) {
+	named := map[string]bool{}
+	for _, pool := range cfg.Pools {
+		named[pool.Name] = pool.Transport == config.ZeroMQ && pool.SubscriberIDs || pool.Transport == config.TCP && cfg.Identity != nil
+	}
+	return recorder.Open(recorder.Options{
+		Dir:         cfg.StateDir,
+		DirOptional: cfg.StateDir == config.Default().StateDir,
+		Roster: roster.Options{
+			Grace: cfg.Presence.Grace, StartupGrace: cfg.Presence.StartupGrace,
+			ForgetAfter: cfg.Presence.ForgetAfter, MaxMinions: cfg.Presence.MaxMinions, Named: named,
+		},
+		Journal: journal.Options{MaxEvents: cfg.Journal.MaxEvents, MaxAge: cfg.Journal.MaxAge},
+		Readiness: readiness.Options{
+			Enabled: cfg.Readiness.Enabled, Rate: cfg.Readiness.Rate, Interval: cfg.Readiness.Interval, Pools: cfg.Pools,
+		},
+		Log: log,
+	})
+}

@@ -68,7 +68,7 @@ func makeVirtualenv(dir string, requirements []byte) error {
 		"--quiet", "--disable-pip-version-check", "--compile", "--no-deps", "--requirement", list)
 }
 
-// basePython finds a Python that all three releases run on.
+// basePython finds a Python that every release run on.
 func basePython() (string, error) {
 	if python := os.Getenv("SALTWEIR_LAB_PYTHON"); python != "" {
 		return python, nil

@@ -43,8 +43,11 @@ import (
 // The Salt releases that a lab can run.
 const (
 	V3006 = "3006.30"
-	V3007 = "3007.1"
-	V3008 = "3008.5"
+	V3007 = "3007.17"
+	V3008 = "3008.6"
+
+	// EarlyV3007 speaks protocol 2, and its tcp minions can hang when they reconnect.
+	EarlyV3007 = "3007.1"
 )
 
 // Salt's transports.
@@ -63,7 +66,7 @@ type Salt struct {
 	Transport string
 }
 
-// String returns a name for a subtest, such as "3008.5-zeromq".
+// String returns a name for a subtest, such as "3008.6-zeromq".
 func (s Salt) String() string { return s.Version + "-" + s.Transport }
 
 // Settings is the top of a YAML config file, or a map within one.

@@ -14,8 +14,8 @@ import (
 )
 
 var (
-	zeromq3008 = lab.Salt{Version: lab.V3008, Transport: lab.ZeroMQ}
-	tcp3007    = lab.Salt{Version: lab.V3007, Transport: lab.TCP}
+	zeromq3008   = lab.Salt{Version: lab.V3008, Transport: lab.ZeroMQ}
+	earlyTCP3007 = lab.Salt{Version: lab.EarlyV3007, Transport: lab.TCP}
 )
 
 // saltSite is a site with real masters and minions. All but the first minion are behind a firewall.
@@ -177,7 +177,7 @@ func TestHoldersLinkIsCut(t *testing.T) {
 
 func TestTCPMinionsOf3007DoNotHang(t *testing.T) {
 	t.Parallel()
-	s := newSaltSite(t, tcp3007, 1, 3)
+	s := newSaltSite(t, earlyTCP3007, 1, 3)
 	s.start()
 	master := s.masters[0]
 
@@ -190,7 +190,7 @@ func TestTCPMinionsOf3007DoNotHang(t *testing.T) {
 
 // BenchmarkTakeover gives the times in docs/high-availability.md.
 func BenchmarkTakeover(b *testing.B) {
-	for _, salt := range []lab.Salt{zeromq3008, tcp3007} {
+	for _, salt := range []lab.Salt{zeromq3008, earlyTCP3007} {
 		for _, fault := range []string{"killed", "cut"} {
 			b.Run(salt.String()+"/"+fault, func(b *testing.B) {
 				s := newSaltSite(b, salt, 1, 3)
@@ -218,7 +218,7 @@ func BenchmarkTakeover(b *testing.B) {
 
 // BenchmarkTrap counts the 3007.1 minions on tcp that hang when the publish port takes their first reconnect.
 func BenchmarkTrap(b *testing.B) {
-	s := newSaltSite(b, tcp3007, 1, 5)
+	s := newSaltSite(b, earlyTCP3007, 1, 5)
 	// Without the control socket, a follower can only tickle.
 	s.passive.follower.Args = append(s.passive.follower.Args, "--state-dir", "/run")
 	s.start()

@@ -59,7 +59,7 @@ func deleteKey(l *lab.Lab, master *lab.Master, id string) {
 }
 
 func TestIdentityCarriesTheFleetThroughEveryChangeOfKey(t *testing.T) {
-	onRows(t, saltsAnd(tcp3008, tcp3006, tcp3007), func(t *testing.T, l *lab.Lab) {
+	onRows(t, saltsAnd(tcp3008, tcp3006, earlyTCP3007), func(t *testing.T, l *lab.Lab) {
 		s := newSite(l, 2, 3)
 		a, b := s.masters[0], s.masters[1]
 		host, web, late := s.minions[0], s.minions[1], s.minions[2]
@@ -131,7 +131,7 @@ func TestIdentityCarriesTheFleetThroughEveryChangeOfKey(t *testing.T) {
 					t.Errorf("%s has fired a start event", minion.ID)
 				}
 			}
-			if l.Salt == tcp3007 {
+			if l.Salt == earlyTCP3007 {
 				return // it logs an error for each request connection that it closes itself
 			}
 			if complaint := complaints.FindString(web.Log()[logged:]); complaint != "" {

@@ -239,7 +239,7 @@ func filesUnder(t *testing.T, root string) string {
 
 // Before protocol 3, requests are under the key that the identity learns.
 func TestIdentityAloneReadsProtocol2(t *testing.T) {
-	onRows(t, []lab.Salt{tcp3007}, func(t *testing.T, l *lab.Lab) {
+	onRows(t, []lab.Salt{earlyTCP3007}, func(t *testing.T, l *lab.Lab) {
 		s := newSite(l, 1, 1)
 		readJobs(t, s, s.minions[0])
 		s.start()

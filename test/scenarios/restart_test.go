@@ -8,7 +8,7 @@ import (
 )
 
 func TestJobsRightAfterARestartRunOnce(t *testing.T) {
-	onEverySalt(t, func(t *testing.T, l *lab.Lab) {
+	onRows(t, saltsAnd(zeromq3007), func(t *testing.T, l *lab.Lab) {
 		s := newSite(l, 1, 3)
 		master, stayers, newcomer := s.masters[0], s.minions[:2], s.minions[2]
 		s.proxy.Pool["restart_replay"] = "2m" // for a loaded machine

@@ -13,10 +13,13 @@ import (
 // The rows of the table of Salt releases and transports.
 var (
 	zeromq3006 = lab.Salt{Version: lab.V3006, Transport: lab.ZeroMQ}
+	zeromq3007 = lab.Salt{Version: lab.V3007, Transport: lab.ZeroMQ}
 	zeromq3008 = lab.Salt{Version: lab.V3008, Transport: lab.ZeroMQ}
 	tcp3006    = lab.Salt{Version: lab.V3006, Transport: lab.TCP}
 	tcp3007    = lab.Salt{Version: lab.V3007, Transport: lab.TCP}
 	tcp3008    = lab.Salt{Version: lab.V3008, Transport: lab.TCP}
+
+	earlyTCP3007 = lab.Salt{Version: lab.EarlyV3007, Transport: lab.TCP}
 )
 
 // salts holds the rows that a scenario runs on, unless it names others.

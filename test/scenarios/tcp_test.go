@@ -39,9 +39,9 @@ func (s *site) checkTargets(master *lab.Master) {
 }
 
 func TestTCPMinionNeverMeetsADeadAddress(t *testing.T) {
-	onRows(t, []lab.Salt{tcp3007, tcp3008, tcp3006}, func(t *testing.T, l *lab.Lab) {
+	onRows(t, []lab.Salt{earlyTCP3007, tcp3007, tcp3008, tcp3006}, func(t *testing.T, l *lab.Lab) {
 		rounds, minions := 2, 3
-		if l.Salt == tcp3007 {
+		if l.Salt == earlyTCP3007 {
 			// Its minions can hang when they reconnect, and only now and then.
 			rounds, minions = 10, 5
 		}

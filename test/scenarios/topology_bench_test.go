@@ -13,7 +13,7 @@ import (
 // minions have reconnected and answered a ping. Run it with -benchtime 5x.
 func BenchmarkTCPFailover(b *testing.B) {
 	const goal = 3 * time.Second
-	for _, salt := range []lab.Salt{tcp3007, tcp3008, tcp3006} {
+	for _, salt := range []lab.Salt{earlyTCP3007, tcp3007, tcp3008, tcp3006} {
 		b.Run(salt.String(), func(b *testing.B) {
 			var times []time.Duration
 			for b.Loop() {
@@ -37,7 +37,7 @@ func BenchmarkTCPFailover(b *testing.B) {
 func BenchmarkTCPFailoverTwice(b *testing.B) {
 	var times []time.Duration
 	for b.Loop() {
-		s := newSite(lab.New(b, tcp3007), 3, 5)
+		s := newSite(lab.New(b, earlyTCP3007), 3, 5)
 		s.settle()
 		s.masters[0].Kill()
 		for _, minion := range s.minions {

@@ -32,7 +32,7 @@ func TestAScheduleHasEveryKindAndNoLateRestart(t *testing.T) {
 }
 
 func TestAPlanSharesAllFaultsOutAndOneRigReplaysAlike(t *testing.T) {
-	o := options{seed: 7, simulated: 1000, real: 51, rigs: 12, salt: "3008.5"}
+	o := options{seed: 7, simulated: 1000, real: 51, rigs: 12, salt: "3008.6"}
 	setups, err := o.plan()
 	if err != nil {
 		t.Fatal(err)

@@ -10,7 +10,8 @@ import (
 // verdict is what the checks make of a ledger.
 type verdict struct {
 	violations []string
-	pending    int // returns that may yet come
+	pending    int // returns that may yet come, and failovers that may yet be explained
+	starved    int // failovers from a master that the machine kept from answering
 	expected   int
 	returned   int
 	excused    map[*exception]usage

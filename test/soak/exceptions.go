@@ -84,7 +84,7 @@ var (
 		return l.leftBehind(plannedMove)
 	}}
 	noMaster = &exception{"no master was up", func(l loss) *trouble {
-		return first(l.find("", masterGone, masterMute), func(t *trouble) bool {
+		return first(l.find("", masterGone, masterMute, masterDrained), func(t *trouble) bool {
 			from := slices.MaxFunc([]time.Time{t.from, l.ran}, time.Time.Compare)
 			to := from.Add(minionPatience.Return)
 			return !l.ran.IsZero() && to.Before(l.until) && t.covers(from, to) && l.allDown(from, to)
@@ -129,7 +129,7 @@ func (l loss) dueReplay(restart *trouble) bool {
 
 func (l *ledger) allDown(from, to time.Time) bool {
 	return !slices.ContainsFunc(l.masters, func(name string) bool {
-		return first(l.find(name, masterGone, masterMute), func(t *trouble) bool { return t.covers(from, to) }) == nil
+		return first(l.find(name, masterGone, masterMute, masterDrained), func(t *trouble) bool { return t.covers(from, to) }) == nil
 	})
 }
 

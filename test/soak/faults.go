@@ -178,7 +178,7 @@ func (r *rig) reload(f fault) {
 func (r *rig) drain(f fault) {
 	s := r.aim(f)
 	r.begin(f, s.name)
-	defer r.ledger.open(masterMute, s.name)()
+	defer r.ledger.open(masterDrained, s.name)()
 	address := s.address()
 	r.order(control.Drain, address)
 	r.sleep(movePatience + f.lasts)

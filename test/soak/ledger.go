@@ -65,15 +65,18 @@ func (s span) covers(from, to time.Time) bool { return s.overlaps(from, from) &&
 type cause int
 
 const (
-	masterGone   cause = iota // it died, or its publish connections were closed
-	masterMute                // frozen, stalled or drained: its connections stay open
-	failover                  // from that master, by saltweir's log
-	plannedMove               // likewise
-	saltweirGone              // from the signal until it runs again
+	masterGone cause = iota // it died, or its publish connections were closed
+	masterMute              // frozen or stalled: its connections stay open
+	masterDrained
+	masterStarved // it did not answer the witness
+	failover      // from that master, by saltweir's log
+	plannedMove   // likewise
+	saltweirGone  // from the signal until it runs again
 	diskFull
 	minionGone  // stopped
 	minionCut   // its connections were reset
 	newsDelayed // saltweir is frozen, or the far minions' link is stalled
+	recovered   // from an episode
 )
 
 // trouble is something that befell a master, a minion, or with none the whole rig.
@@ -123,8 +126,12 @@ func (l *ledger) open(c cause, subject string) (end func()) {
 }
 
 func (l *ledger) happened(c cause, at time.Time, subjects ...string) {
+	l.lasted(c, span{at, at}, subjects...)
+}
+
+func (l *ledger) lasted(c cause, s span, subjects ...string) {
 	defer hold(&l.mu)()
-	l.troubles = append(l.troubles, &trouble{c, subjects, span{at, at}})
+	l.troubles = append(l.troubles, &trouble{c, subjects, s})
 }
 
 // find returns the troubles of a subject, or with "" of all, that have one of the causes.

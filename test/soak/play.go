@@ -78,6 +78,7 @@ func (o *outcome) play() {
 
 func (o *outcome) check() {
 	o.verdict = o.ledger.judge(o.setup, time.Now())
+	o.ledger.checkFailovers(o.verdict, time.Now())
 	if found := o.verdict.violations; len(found) > 0 {
 		const shown = 12
 		if len(found) > shown {
@@ -104,6 +105,7 @@ func (r *rig) recover() {
 		}
 		return ""
 	})
+	r.ledger.happened(recovered, time.Now())
 }
 
 // enableAll undoes a drain that a restart with a full disk has brought back.

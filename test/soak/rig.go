@@ -191,6 +191,9 @@ func (r *rig) build() {
 	}
 	r.cleanups = append(r.cleanups, r.world.close)
 	r.sites = r.world.start()
+	for _, s := range r.sites {
+		r.cleanups = append(r.cleanups, r.background(func(ctx context.Context) error { return r.witness(ctx, s) }))
+	}
 	key := r.key(minionKey)
 	if r.identity {
 		text, err := identityKey()

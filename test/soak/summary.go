@@ -29,6 +29,18 @@ type tally struct {
 type row struct {
 	Name             string
 	Count, Occasions int
+	Of               int // the whole that Count is a share of
+}
+
+func (r row) figures() string {
+	text := fmt.Sprint(r.Count)
+	if r.Count > 0 && r.Of > 0 {
+		text += fmt.Sprintf(" = %.2f%%", 100*float64(r.Count)/float64(r.Of))
+	}
+	if r.Occasions > 0 {
+		text += fmt.Sprintf(" (%d)", r.Occasions)
+	}
+	return text
 }
 
 func (o *outcome) tally(replay string) tally {
@@ -41,17 +53,21 @@ func (o *outcome) tally(replay string) tally {
 	}
 	add(ordersRefused, o.counts[ordersRefused])
 	add("failovers", len(o.ledger.find("", failover)))
-	add("  that no fault caused", o.ledger.needlessFailovers())
+	add("  that a busy machine caused", o.verdict.starved)
 	add("planned moves", len(o.ledger.find("", plannedMove)))
 	add("presence events", len(o.ledger.events))
 	add("jobs", len(o.ledger.jobs))
 	add("returns expected", o.verdict.expected)
 	add("returns received", o.verdict.returned)
-	add("exceptions (on how many occasions)", 0)
-	heading := len(t.Rows) - 1
+	heading := len(t.Rows)
+	t.Rows = append(t.Rows, row{Name: "returns excused (on how many occasions)", Of: o.verdict.expected})
 	for _, e := range exceptions {
 		used := o.verdict.excused[e]
-		t.Rows = append(t.Rows, row{"  " + e.name, used.times, len(used.troubles)})
+		if e.covers == nil {
+			add(e.name, used.times)
+			continue
+		}
+		t.Rows = append(t.Rows, row{"  " + e.name, used.times, len(used.troubles), o.verdict.expected})
 		t.Rows[heading].Count += used.times
 	}
 	return t
@@ -76,24 +92,14 @@ func summarize(out io.Writer, tallies []tally) error {
 			var sum row
 			for _, t := range tallies {
 				if t.Column == column {
-					sum.Count, sum.Occasions = sum.Count+t.Rows[i].Count, sum.Occasions+t.Rows[i].Occasions
+					sum.Count += t.Rows[i].Count
+					sum.Occasions += t.Rows[i].Occasions
+					sum.Of += t.Rows[i].Of
 				}
 			}
-			if fmt.Fprint(table, "\t", sum.Count); sum.Occasions > 0 {
-				fmt.Fprintf(table, " (%d)", sum.Occasions)
-			}
+			fmt.Fprint(table, "\t", sum.figures())
 		}
 		fmt.Fprintln(table)
 	}
 	return table.Flush()
-}
-
-// needlessFailovers counts those from a master that had no fault, as when the machine stalls.
-func (l *ledger) needlessFailovers() (n int) {
-	for _, move := range l.find("", failover) {
-		if !anyOverlaps(l.find(move.subjects[0], masterGone, masterMute), move.from.Add(-reconnecting/2), move.from) {
-			n++
-		}
-	}
-	return n
 }

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/go-zeromq/zmq4"
+	"github.com/go-zeromq/zmq4/security/null"
+
+	"github.com/saltweir/saltweir/internal/salt/envelope"
+	"github.com/saltweir/saltweir/internal/salt/tcpframe"
+)
+
+// witness pings a master past saltweir and the link, and writes down when a busy
+// machine kept it from answering. Links run in this process, so a stall of theirs shows too.
+func (r *rig) witness(ctx context.Context, s *site) error {
+	// saltweir's probes are not in step with these, so half of its patience counts as a stall.
+	limit := r.world.pace().silence / 2
+	if r.tcp() {
+		limit = r.world.pace().workerSilence / 2
+	}
+	answered := time.Now()
+	note := func() {
+		if time.Since(answered) > limit {
+			r.ledger.lasted(masterStarved, span{answered, time.Now()}, s.name)
+		}
+	}
+	for pause(ctx, limit/5) {
+		r.ping(ctx, netip.AddrPortFrom(s.link.target, retPort), limit, func() {
+			note()
+			answered = time.Now()
+		})
+		note()
+	}
+	return nil
+}
+
+// ping calls answered for each reply, until one takes longer than limit or the connection fails.
+func (r *rig) ping(ctx context.Context, master netip.AddrPort, limit time.Duration, answered func()) {
+	conn, err := (&net.Dialer{Timeout: limit}).DialContext(ctx, "tcp", master.String())
+	if err != nil {
+		return
+	}
+	defer conn.Close()
+	watchdog := time.AfterFunc(limit, func() { conn.Close() })
+	defer watchdog.Stop()
+	echo := func() error { return echoTCP(conn) }
+	if !r.tcp() {
+		peer, err := zmq4.Open(conn, null.Security(), zmq4.Req, nil, false, func(*zmq4.Conn) {})
+		if err != nil {
+			return
+		}
+		echo = func() error { return echoZeroMQ(peer) }
+	}
+	for echo() == nil && ctx.Err() == nil {
+		answered()
+		watchdog.Reset(limit)
+		pause(ctx, limit/5)
+	}
+}
+
+func echoTCP(conn net.Conn) error {
+	const emptyMap = 0x80
+	_, err := conn.Write(append(tcpframe.Prefix([]byte{emptyMap}), envelope.Echo(1)...))
+	if err == nil {
+		_, err = conn.Read(make([]byte, 1<<10))
+	}
+	return err
+}
+
+func echoZeroMQ(peer *zmq4.Conn) error {
+	err := peer.SendMsg(zmq4.NewMsgFrom(nil, envelope.Echo(1)))
+	for err == nil {
+		var reply zmq4.Msg
+		if reply, err = peer.RecvMsg(); reply.Type != zmq4.CmdMsg {
+			break
+		}
+	}
+	return err
+}

@@ -12,9 +12,9 @@ type Kind string
 const (
 	KindSignIn    Kind = "auth"
 	KindPing      Kind = "ping"
-	KindEncrypted Kind = "encrypted"
-	KindPillar    Kind = "pillar" // an encrypted request whose reply has a pillar's shape
-	KindClear     Kind = "clear"  // any other clear command
+	KindEncrypted Kind = "encrypted" // may be a request for a pillar that got none
+	KindPillar    Kind = "pillar"    // one whose reply has a pillar's shape, or that a key shows to ask for one
+	KindClear     Kind = "clear"     // any other clear command
 )
 
 // Outcome is how a request ended.

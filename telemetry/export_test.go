@@ -13,44 +13,7 @@ import (
 
 	collectorpb "go.opentelemetry.io/proto/otlp/collector/trace/v1"
 	"google.golang.org/protobuf/proto"
-
-	"github.com/saltweir/saltweir/telemetry"
 )
-
-func TestBadVariablesStopTheStart(t *testing.T) {
-	for _, c := range []struct{ name, value, want string }{
-		{"OTEL_SDK_DISABLED", "yes", `is "yes"; use one of: false, true`},
-		{"OTEL_TRACES_EXPORTER", "zipkin", "use one of: otlp, none"},
-		{"OTEL_EXPORTER_OTLP_PROTOCOL", "http", "use one of: http/protobuf, http/json, grpc"},
-		{"OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "udp", `is "udp"`},
-		{"OTEL_EXPORTER_OTLP_ENDPOINT", "127.0.0.1:4318", "begins with http:// or https://"},
-		{"OTEL_EXPORTER_OTLP_ENDPOINT", "localhost:4318", "begins with http:// or https://"},
-		{"OTEL_EXPORTER_OTLP_ENDPOINT", "http://127.0.0.1:99999", "bad port"},
-		{"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "http://me:hunter2@127.0.0.1", "put credentials in"},
-		{"OTEL_EXPORTER_OTLP_HEADERS", "a=b,Authorization: hunter2", "bad entry, number 2"},
-		{"OTEL_EXPORTER_OTLP_HEADERS", "Bearer hunter2==", "no header may hold"},
-		{"OTEL_EXPORTER_OTLP_HEADERS", "a=hunter2%0A", "no header may hold"},
-		{"OTEL_EXPORTER_OTLP_TIMEOUT", "10s", "without a unit"},
-		{"OTEL_EXPORTER_OTLP_COMPRESSION", "zstd", "use one of: gzip, none"},
-		{"OTEL_EXPORTER_OTLP_CERTIFICATE", filepath.Join(t.TempDir(), "absent"), "no such file"},
-		{"OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE", "main_test.go", "OTEL_EXPORTER_OTLP_CLIENT_KEY"},
-		{"OTEL_RESOURCE_ATTRIBUTES", "site=%ff", "bad entry, number 1"},
-		{"OTEL_TRACES_SAMPLER", "some", "always_on"},
-		{"OTEL_TRACES_SAMPLER_ARG", "NaN", "from 0 to 1"},
-		{"OTEL_TRACES_SAMPLER_ARG", "10", "from 0 to 1"},
-		{"OTEL_BSP_MAX_QUEUE_SIZE", "0", "from 1 to"},
-		{"OTEL_BSP_SCHEDULE_DELAY", "-1", "from 0 to"},
-	} {
-		t.Run(c.name, func(t *testing.T) {
-			t.Setenv("OTEL_TRACES_SAMPLER", "traceidratio")
-			t.Setenv(c.name, c.value)
-			_, err := telemetry.New(telemetry.Options{})
-			if err == nil || !strings.HasPrefix(err.Error(), c.name+" ") || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {
-				t.Errorf("got %v, want the name, %q and no secret", err, c.want)
-			}
-		})
-	}
-}
 
 func TestTracingIsOffUnlessAskedFor(t *testing.T) {
 	for name, value := range map[string]string{"OTEL_EXPORTER_OTLP_ENDPOINT": "", "OTEL_SDK_DISABLED": "TRUE", "OTEL_TRACES_EXPORTER": "none"} {

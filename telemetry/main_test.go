@@ -85,17 +85,21 @@ func (r *rig) run() *rig {
 	return r
 }
 
-// play reports events, and runs until they have all been flushed.
-func (r *rig) play(events ...report.Event) *rig {
+func (r *rig) reportAll(events ...report.Event) {
 	for _, e := range events {
 		r.Report(e)
 	}
+}
+
+// play reports events, and runs until they have all been flushed.
+func (r *rig) play(events ...report.Event) *rig {
+	r.reportAll(events...)
 	r.run().stop()
 	return r
 }
 
 func (r *rig) setMasters(addresses ...string) {
-	pool := report.PoolStatus{Name: "default"}
+	pool := report.PoolStatus{Name: "default", Listen: "192.0.2.10", PublishPort: 4505, RetPort: 4506}
 	for _, address := range addresses {
 		pool.Masters = append(pool.Masters, report.MasterStatus{Address: address, State: report.Up})
 	}

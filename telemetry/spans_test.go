@@ -17,7 +17,7 @@ func TestSpansSayWhatHappened(t *testing.T) {
 	want := []otlp.Span{
 		{Name: "saltweir.auth", Kind: "server", Status: "error", End: epoch().Add(2250 * time.Millisecond), Attributes: map[string]any{
 			"salt.req.minion_id": "web1", "salt.req.cmd": "_auth", "salt.transport": "zeromq",
-			"client.address": "198.51.100.7", "client.port": int64(40001), "server.address": "192.0.2.12", "server.port": int64(4506),
+			"client.address": "198.51.100.7", "client.port": int64(40001), "server.address": "192.0.2.10", "server.port": int64(4506),
 			"saltweir.pool": "default", "saltweir.master": master, "saltweir.kind": "auth", "saltweir.outcome": "rejected",
 			"saltweir.verified": false, "saltweir.protocol_version": int64(3), "saltweir.sends": int64(1),
 			"saltweir.request_bytes": int64(700), "saltweir.reply_bytes": int64(90),
@@ -25,7 +25,7 @@ func TestSpansSayWhatHappened(t *testing.T) {
 			"saltweir.key.fingerprint": "aa:bb", "saltweir.key.pem_fingerprint": "cc:dd", "error.type": "rejected",
 		}},
 		{Name: "saltweir.publish", Kind: "producer", Status: "unset", End: epoch().Add(time.Millisecond), Attributes: map[string]any{
-			"salt.transport": "zeromq", "saltweir.pool": "default", "saltweir.master": master, "server.address": "192.0.2.12",
+			"salt.transport": "zeromq", "saltweir.pool": "default", "saltweir.master": master, "server.address": "192.0.2.10", "server.port": int64(4505),
 			"saltweir.outcome": "delivered", "saltweir.publish.bytes": int64(300),
 			"saltweir.publish.subscribers": int64(5), "saltweir.publish.paced": int64(2),
 		}},
@@ -39,6 +39,7 @@ func TestSpansSayWhatHappened(t *testing.T) {
 		}},
 		{Name: "saltweir.request", Kind: "server", Status: "error", StatusMessage: "the minion left", End: epoch(), Attributes: map[string]any{
 			"saltweir.pool": "default", "saltweir.kind": "encrypted", "saltweir.outcome": "abandoned", "saltweir.verified": false,
+			"server.address": "192.0.2.10", "server.port": int64(4506),
 			"saltweir.sends": int64(0), "saltweir.request_bytes": int64(0), "saltweir.reply_bytes": int64(0),
 			"saltweir.queue_seconds": 0.0, "saltweir.master_seconds": 0.0, "error.type": "abandoned",
 		}},
@@ -71,6 +72,16 @@ func TestSpansSayWhatHappened(t *testing.T) {
 		}
 		r.wantMetrics(map[string]float64{"saltweir_spans_exported_total": 5, "saltweir_spans_dropped_total": 0})
 	})
+}
+
+func TestAPoolOnEveryAddressIsNamedByItsHost(t *testing.T) {
+	receiver := collect(t, "http/protobuf")
+	r := newRig(t)
+	r.status.Load().Pools[0].Listen = "0.0.0.0"
+	r.play(request())
+	if spans := receiver.Spans(); len(spans) != 1 || spans[0].Attributes["server.address"] != spans[0].Resource["host.name"] {
+		t.Errorf("got %+v", spans)
+	}
 }
 
 func TestStandardVariablesReachTheCollector(t *testing.T) {

@@ -36,14 +36,11 @@ type Telemetry struct {
 	metrics *metrics.Metrics
 }
 
-// New reads the OTEL_* variables, and returns an error that is ready to print
-// if one is bad. Spans and log lines are queued until Run is called.
+// New reads the OTEL_* variables. A bad one is no error: it is logged, as
+// CheckVariables words it. Spans and log lines are queued until Run is called.
 func New(opts Options) (*Telemetry, error) {
 	output := logs.NewOutput(opts.LogOutput, opts.LogLevel, opts.LogJSON)
-	tracer, err := spans.New(opts.Version, output.Logger())
-	if err != nil {
-		return nil, err
-	}
+	tracer := spans.New(opts.Version, output.Logger(), opts.Status)
 	return &Telemetry{
 		output: output,
 		events: logs.NewEvents(output.Logger()),
@@ -57,6 +54,10 @@ func New(opts Options) (*Telemetry, error) {
 		}),
 	}, nil
 }
+
+// CheckVariables returns an error for each bad OTEL_* variable, which says what
+// New does instead. It contacts nothing, and quotes no secret.
+func CheckVariables() []error { return spans.Faults() }
 
 // CheckCollector sends an empty export to the collector that the OTEL_* variables
 // name. The name is empty if they name none, or if one of them is bad.
@@ -83,6 +84,9 @@ func (t *Telemetry) Run(ctx context.Context) error {
 	log.Wait()
 	return nil
 }
+
+// JoinsTraces reports whether OTEL_PROPAGATORS lets spans join Salt's own traces.
+func (t *Telemetry) JoinsTraces() bool { return t.tracer.Joins() }
 
 // Logger returns the process's logger. It drops a line rather than wait.
 func (t *Telemetry) Logger() *slog.Logger { return t.output.Logger() }

@@ -11,6 +11,7 @@ import (
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/cli/console"
 	"github.com/saltweir/saltweir/internal/daemon"
+	"github.com/saltweir/saltweir/telemetry"
 )
 
 // checked is check's JSON, so its field names are a promise.
@@ -18,6 +19,8 @@ type checked struct {
 	File  string `json:"file"`
 	Valid bool   `json:"valid"`
 	Error string `json:"error,omitempty"`
+	// Warnings are about this shell's OTEL_* variables, which never stop run.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 func newCheckCommand() *cobra.Command {
@@ -29,7 +32,8 @@ func newCheckCommand() *cobra.Command {
 		Use:   "check FILE",
 		Short: "Validate a config file",
 		Long: `Validate a config file as run and reload would. It needs no running saltweir and
-contacts nothing; doctor does that. Exits with 1 if the file is bad.`,
+contacts nothing; doctor does that. Exits with 1 if the file is bad. It also warns
+of each bad OTEL_* variable in its environment, which would not stop run.`,
 		Example: "  saltweir check /etc/saltweir/saltweir.yaml",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if file == "" && len(args) > 0 {
@@ -43,6 +47,9 @@ contacts nothing; doctor does that. Exits with 1 if the file is bad.`,
 			}
 			cfg, err := daemon.Check(file, config.Flags{})
 			result := checked{File: file, Valid: err == nil}
+			for _, fault := range telemetry.CheckVariables() {
+				result.Warnings = append(result.Warnings, fault.Error())
+			}
 			if err != nil {
 				if result.Error = err.Error(); !asJSON {
 					return err
@@ -56,6 +63,9 @@ contacts nothing; doctor does that. Exits with 1 if the file is bad.`,
 				}
 				for _, route := range cfg.Alerts.Routes {
 					p.Say("Alert route %q: %s, from severity %s. `saltweir alert test` tries it.", route.Name, route.Type, route.MinSeverity)
+				}
+				for _, warning := range result.Warnings {
+					p.Say("Warning: %s.", warning)
 				}
 			}), err)
 		},

@@ -33,7 +33,6 @@ func TestStartUpErrorsAreOneLine(t *testing.T) {
 		{"unknown key", nil, []string{"run", "--config", newSite(t).write(t, "admn: x\n")}, "saltweir.yaml:9"},
 		{"pool flag with a file", nil, []string{"run", "--config", good, "--master", "127.0.0.2"}, "--master: cannot be used with --config"},
 		{"bad level", nil, []string{"run", "--config", good, "--log-level", "loud"}, "--log-level: "},
-		{"bad variable", []string{"OTEL_TRACES_SAMPLER=some"}, []string{"run", "--config", good}, `OTEL_TRACES_SAMPLER is "some"`},
 		{"admin port of the file", nil, []string{"run", "--config", adminTaken.write(t, "")}, "saltweir.yaml:1: admin address " + takenAddress + " is already in use"},
 		{"admin port of the flag", nil, []string{"run", "--config", good, "--admin", takenAddress}, "--admin: admin address " + takenAddress},
 		{"pool's port", nil, []string{"run", "--config", retTaken.write(t, "")}, fmt.Sprint(taken)},
@@ -124,6 +123,23 @@ func TestSecondSignalStopsAtOnce(t *testing.T) {
 	p.signal(syscall.SIGINT)
 	p.signal(syscall.SIGTERM)
 	if code := p.exitCode(); code != 130 && code != 143 {
+		t.Errorf("ended with %v", p.cmd.ProcessState)
+	}
+}
+
+func TestBadTelemetryVariablesAreWarnedOfAndStopNothing(t *testing.T) {
+	file := newSite(t).write(t, "")
+	env := []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + otlp.Start(t).HTTPEndpoint(), "OTEL_TRACES_SAMPLER=bogus", "OTEL_EXPORTER_OTLP_TIMEOUT=10s"}
+	for _, args := range [][]string{{"check", file}, {"check", "--json", file}} {
+		stdout, stderr, code := output(t, env, args...)
+		if code != 0 || !strings.Contains(stdout, "OTEL_TRACES_SAMPLER is") || !strings.Contains(stdout, "OTEL_EXPORTER_OTLP_TIMEOUT is") {
+			t.Errorf("%v: exit %d: %s%s", args, code, stdout, stderr)
+		}
+	}
+	p := start(t, env, "run", "--config", file)
+	p.awaitLine("exporting spans")
+	p.signal(syscall.SIGTERM)
+	if code := p.exitCode(); code != 0 {
 		t.Errorf("ended with %v", p.cmd.ProcessState)
 	}
 }

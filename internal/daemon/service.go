@@ -93,7 +93,7 @@ func (s *service) addReaders(cfg config.Config) (err error) {
 	s.keys, err = unseal.New(cfg, unseal.Options{
 		InOrder: report.Tee(s.offenders.Report, s.state.Report, s.findings.Report, s.meter.Report, s.connections.Report),
 		Named:   report.Tee(s.telemetry.Report, s.traces.Report),
-		Status:  s.status, Minions: s.state.Roster.List,
+		Status:  s.status, Minions: s.state.Roster.List, OwnTraces: !s.telemetry.JoinsTraces(),
 	})
 	if err != nil {
 		return err

@@ -22,6 +22,8 @@ type Span struct {
 	// Attributes and Resource hold string, int64, float64, bool and []any values.
 	Attributes map[string]any
 	Resource   map[string]any
+
+	DroppedAttributes, DroppedLinks uint32
 }
 
 func flatten(export *collectorpb.ExportTraceServiceRequest) []Span {
@@ -42,6 +44,9 @@ func flatten(export *collectorpb.ExportTraceServiceRequest) []Span {
 					StatusMessage: s.GetStatus().GetMessage(),
 					Attributes:    attributes(s.GetAttributes()),
 					Resource:      resource,
+
+					DroppedAttributes: s.GetDroppedAttributesCount(),
+					DroppedLinks:      s.GetDroppedLinksCount(),
 				})
 			}
 		}

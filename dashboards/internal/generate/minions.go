@@ -51,7 +51,7 @@ func minions() board {
 					q("unverified on {{instance}}", `saltweir_minions_unverified{INSTANCE}`)),
 			).under("Minions"),
 			graphs(
-				graph("Requests by kind", "`encrypted` is every encrypted request but a pillar: returns, files, events and the mine.",
+				graph("Requests by kind", "`encrypted` is returns, files, events and the mine. Without a key, it is also each request for a pillar that got none.",
 					units.RequestsPerSecond, rateBy("kind", `saltweir_requests_total{POOL}`)),
 				graph("New connections", "Connections accepted on each port. A steady stream on the publish port is `salt-call`, or minions that keep losing theirs.",
 					units.OpsPerSecond, rateBy("port", `saltweir_connections_accepted_total{POOL}`)),

@@ -96,7 +96,7 @@ func checkCollector(ctx context.Context, opts Options) Check {
 	name, err := opts.Collector(ctx)
 	switch t := (trial{"collector", name}); {
 	case err != nil && name == "":
-		return trial{"collector", "this shell"}.fail("collector_settings", err.Error(), "Mend or unset that variable; saltweir would not start.")
+		return trial{"collector", "this shell"}.fail("collector_settings", err.Error(), "Mend or unset that variable. `saltweir check` lists every bad one.")
 	case name == "":
 		return trial{"collector", "this shell"}.ok("no OTEL_EXPORTER_OTLP_ENDPOINT is set, so there is none to test")
 	case err != nil:

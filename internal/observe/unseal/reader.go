@@ -38,6 +38,8 @@ type Options struct {
 	Named   report.Sink
 	Status  func() report.Status // called only by Run
 	Minions func(roster.Query) roster.Page
+	// OwnTraces keeps each job out of the trace that Salt names in its publish.
+	OwnTraces bool
 }
 
 // Reader stands first among the readers of the proxy's reports.

@@ -39,6 +39,27 @@ func TestOrderedReadersGetThePlainEventAtOnceAndNobodyASecret(t *testing.T) {
 	}
 }
 
+func TestAKeyShowsThatALostRequestWasForAPillar(t *testing.T) {
+	r := newRig(t)
+	key := writeKey(t, r.dir, "web1")
+	got := only[*report.Request](r.after(0, r.request(key, "web1", pillar, ended(report.Abandoned)), r.request(key, "web1", done, ended(report.Abandoned))))
+	if len(got) != 2 || got[0].Kind != report.KindPillar || got[1].Kind != report.KindEncrypted {
+		t.Errorf("a lost pillar and a lost return are reported as %+v", got)
+	}
+}
+
+func TestAJobJoinsSaltsTraceUnlessToldNotTo(t *testing.T) {
+	for _, own := range []bool{false, true} {
+		r, key := newRig(t), newKey()
+		r.opts.OwnTraces = own
+		traced := load{"jid": jid, "fun": "test.ping", "traceparent": "00-0af7651916cd43dd0448eb211c80319c-b7ad6b7169203331-01"}
+		got := only[*report.Publish](r.after(0, &report.SharedKey{Master: masterA, Key: key}, r.publish(key, traced)))
+		if len(got) != 1 || (got[0].Place.Parent == [8]byte{}) != own {
+			t.Errorf("with OwnTraces %v, the publish is reported as %+v", own, got)
+		}
+	}
+}
+
 func TestAPublishWaitsForItsKeyAndItsReturnsForIt(t *testing.T) {
 	r := newRig(t)
 	old, rotated := newKey(), newKey()

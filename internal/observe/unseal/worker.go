@@ -138,6 +138,9 @@ func (w *worker) read(m *report.Sealed) result {
 			return why
 		}
 		if publish, ok := readPublish(load); ok {
+			if w.opts.OwnTraces {
+				publish.Traceparent = ""
+			}
 			w.lastEnvelope, w.lastPublish = m.Envelope, publish
 			w.published(e, publish)
 			return opened
@@ -192,6 +195,10 @@ func (w *worker) request(plain *report.Request, ciphertext []byte) result {
 	named.Command, named.Traceparent = commandOf(fields.cmd), text(fields.traceparent)
 	if named.MinionID == "" {
 		named.MinionID = text(fields.id)
+	}
+	// The data path knows a pillar only by its reply, which a lost one lacks.
+	if named.Command == "_pillar" {
+		named.Kind = report.KindPillar
 	}
 	if named.Command == "_return" {
 		if last := w.lastJob; last == nil || !fields.jid.Is(last.JID) || !fields.fun.Is(last.Function) {

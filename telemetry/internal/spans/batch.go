@@ -7,11 +7,22 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
 	"go.opentelemetry.io/otel/trace"
 	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
 	resourcepb "go.opentelemetry.io/proto/otlp/resource/v1"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/saltweir/saltweir/report"
 )
+
+// fullBytes is the size at which a message takes no more spans. A gRPC server
+// refuses one over 4 MiB by default, and one span is far smaller than the rest.
+const fullBytes = 3 << 20
+
+const module = "github.com/saltweir/saltweir/telemetry"
 
 // batch builds one OTLP message after another in the same memory. Allocating
 // three objects for each attribute would cost more than encoding it.
@@ -19,24 +30,34 @@ type batch struct {
 	root   []*tracepb.ResourceSpans
 	scope  *tracepb.ScopeSpans
 	drafts []*draft // the first len(scope.Spans) are in use
+	bytes  int
+	limits limits
+	pools  []report.PoolStatus // for their addresses
+	host   string
 }
 
-func newBatch(version string, fromEnvironment map[string]string) *batch {
+func newBatch(version string, s settings) *batch {
 	host, _ := os.Hostname() // left out if unknown
-	resource := map[string]string{"service.name": "saltweir", "service.version": version, "host.name": host}
-	maps.Copy(resource, fromEnvironment)
+	resource := map[string]string{
+		"service.name": "saltweir", "service.version": version, "service.instance.id": uuid.NewString(), "host.name": host,
+		// The name "opentelemetry" is reserved for spans that its own SDK has built.
+		"telemetry.sdk.name": module, "telemetry.sdk.language": "go", "telemetry.sdk.version": version,
+	}
+	maps.Copy(resource, s.resource)
 	var d draft
 	for _, key := range slices.Sorted(maps.Keys(resource)) {
 		d.text(key, resource[key])
 	}
-	scope := &tracepb.ScopeSpans{Scope: &commonpb.InstrumentationScope{Name: "github.com/saltweir/saltweir/telemetry", Version: version}}
-	return &batch{scope: scope, root: []*tracepb.ResourceSpans{{
+	scope := &tracepb.ScopeSpans{Scope: &commonpb.InstrumentationScope{Name: module, Version: version}}
+	return &batch{limits: s.limits, host: host, scope: scope, root: []*tracepb.ResourceSpans{{
 		Resource:   &resourcepb.Resource{Attributes: d.span.Attributes},
 		ScopeSpans: []*tracepb.ScopeSpans{scope},
 	}}}
 }
 
-func (b *batch) reset() { b.scope.Spans = b.scope.Spans[:0] }
+func (b *batch) reset() { b.scope.Spans, b.bytes = b.scope.Spans[:0], 0 }
+
+func (b *batch) full() bool { return b.bytes >= fullBytes }
 
 // message is valid until the next reset.
 func (b *batch) message() []*tracepb.ResourceSpans { return b.root }
@@ -58,7 +79,32 @@ func (b *batch) add(q queued) {
 		d.span.Flags |= uint32(tracepb.SpanFlags_SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK)
 	}
 	d.describe(q.event)
+	switch e := q.event.(type) {
+	case *report.Request:
+		b.server(d, e.Pool, report.RequestPort)
+	case *report.Publish:
+		b.server(d, e.Pool, report.PublishPort)
+	}
+	d.limit(b.limits)
 	b.scope.Spans = append(b.scope.Spans, &d.span)
+	b.bytes += protowire.SizeTag(1) + protowire.SizeBytes(proto.Size(&d.span))
+}
+
+// server names the side that minions connect to, which is saltweir and not the master.
+func (b *batch) server(d *draft, pool string, port report.Port) {
+	i := slices.IndexFunc(b.pools, func(p report.PoolStatus) bool { return p.Name == pool })
+	if i < 0 {
+		return
+	}
+	address, number := b.pools[i].Listen, b.pools[i].RetPort
+	if address == "0.0.0.0" || address == "::" {
+		address = b.host
+	}
+	if port == report.PublishPort {
+		number = b.pools[i].PublishPort
+	}
+	d.text("server.address", address)
+	d.integer("server.port", number)
 }
 
 // draft is a span, with the memory that it points to.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -27,7 +28,7 @@ import (
 type collector struct {
 	name     string // safe to log
 	client   otlptrace.Client
-	web      *http.Client // idle under gRPC
+	throttle *throttle
 	startErr error
 	timeout  time.Duration
 	redactor *strings.Replacer
@@ -38,19 +39,14 @@ type collector struct {
 func newCollector(s settings) *collector {
 	c := &collector{
 		name: fmt.Sprintf("http://localhost:%d", defaultPort(s.protocol)),
-		web: &http.Client{
-			Transport: &http.Transport{
-				Proxy:               http.ProxyFromEnvironment,
-				TLSClientConfig:     s.tls,
-				TLSHandshakeTimeout: 10 * time.Second,
-				IdleConnTimeout:     90 * time.Second,
-			},
-			// A redirect would hand the headers to another host, or turn the
-			// export into a GET that seems to succeed.
-			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		},
+		throttle: &throttle{Transport: &http.Transport{
+			Proxy:               http.ProxyFromEnvironment,
+			TLSClientConfig:     s.tls,
+			TLSHandshakeTimeout: 10 * time.Second,
+			IdleConnTimeout:     90 * time.Second,
+		}},
 		timeout:  s.timeout,
-		redactor: newRedactor(s.secrets),
+		redactor: newRedactor(slices.Collect(maps.Values(s.headers))),
 		partial:  regexp.MustCompile(`(?s)^OTLP partial success: .*\((\d+) spans rejected\)$`),
 	}
 	if s.endpoint != nil {
@@ -71,7 +67,11 @@ func newCollector(s settings) *collector {
 		redial.BaseDelay, redial.MaxDelay = 200*time.Millisecond, 2*time.Second
 		options := []otlptracegrpc.Option{
 			otlptracegrpc.WithRetry(otlptracegrpc.RetryConfig(retry)),
-			otlptracegrpc.WithDialOption(grpc.WithConnectParams(grpc.ConnectParams{Backoff: redial, MinConnectTimeout: 10 * time.Second})),
+			otlptracegrpc.WithHeaders(s.headers),
+			otlptracegrpc.WithTimeout(s.timeout),
+			otlptracegrpc.WithDialOption(
+				grpc.WithConnectParams(grpc.ConnectParams{Backoff: redial, MinConnectTimeout: 10 * time.Second}),
+				grpc.WithUnaryInterceptor(c.throttle.intercept)),
 		}
 		if s.endpoint == nil {
 			options = append(options, otlptracegrpc.WithEndpointURL(c.name))
@@ -79,7 +79,19 @@ func newCollector(s settings) *collector {
 		c.client = otlptracegrpc.NewClient(options...)
 		return c
 	}
-	options := []otlptracehttp.Option{otlptracehttp.WithRetry(retry), otlptracehttp.WithHTTPClient(c.web)}
+	web := &http.Client{
+		Transport: c.throttle,
+		// A redirect would hand the headers to another host, or turn the
+		// export into a GET that seems to succeed.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	encoding := otlptracehttp.EncodingProtobuf
+	if s.protocol == protocolJSON {
+		encoding = otlptracehttp.EncodingJSON
+	}
+	options := []otlptracehttp.Option{
+		otlptracehttp.WithRetry(retry), otlptracehttp.WithHTTPClient(web), otlptracehttp.WithHeaders(s.headers), otlptracehttp.WithEncoding(encoding),
+	}
 	if s.endpoint == nil {
 		options = append(options, otlptracehttp.WithEndpointURL(c.name+"/v1/traces"))
 	}
@@ -89,9 +101,12 @@ func newCollector(s settings) *collector {
 
 // Check tries an export with no spans in it. Its error is safe to show.
 func Check(ctx context.Context) (name string, err error) {
-	s, err := readSettings()
-	if err != nil || !s.enabled {
-		return "", err
+	s, faults := readSettings()
+	if len(faults) > 0 {
+		return "", faults[0]
+	}
+	if !s.enabled {
+		return "", nil
 	}
 	c := newCollector(s)
 	c.start(ctx)
@@ -105,7 +120,7 @@ func (c *collector) start(ctx context.Context) { c.startErr = c.client.Start(ctx
 
 func (c *collector) stop(ctx context.Context) {
 	_ = c.client.Stop(ctx) // every span has been counted by now
-	c.web.CloseIdleConnections()
+	c.throttle.CloseIdleConnections()
 }
 
 // upload sends a message of n spans. It returns how many were lost, and if any

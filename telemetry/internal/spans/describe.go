@@ -1,9 +1,6 @@
 package spans
 
 import (
-	"net"
-	"strconv"
-
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 
 	"github.com/saltweir/saltweir/report"
@@ -42,11 +39,6 @@ func (d *draft) request(r *report.Request) {
 	}
 	d.text("saltweir.pool", r.Pool)
 	d.text("saltweir.master", r.Master)
-	if host, port, err := net.SplitHostPort(r.Master); err == nil {
-		number, _ := strconv.Atoi(port) // a master is named by a checked address
-		d.text("server.address", host)
-		d.integer("server.port", number)
-	}
 	d.text("saltweir.kind", string(r.Kind))
 	d.text("saltweir.outcome", string(r.Outcome))
 	d.boolean("saltweir.verified", r.Verified)
@@ -78,9 +70,6 @@ func (d *draft) publish(p *report.Publish) {
 	d.text("salt.transport", p.Transport)
 	d.text("saltweir.pool", p.Pool)
 	d.text("saltweir.master", p.Master)
-	if host, _, err := net.SplitHostPort(p.Master); err == nil {
-		d.text("server.address", host)
-	}
 	d.text("saltweir.outcome", string(p.Outcome))
 	d.integer("saltweir.publish.bytes", p.Bytes)
 	d.integer("saltweir.publish.subscribers", p.Subscribers)

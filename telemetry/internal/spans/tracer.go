@@ -8,6 +8,7 @@ package spans
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -22,8 +23,11 @@ const (
 	// flushLimit to take them all.
 	flushPatience = time.Second
 	flushLimit    = 5 * time.Second
-	// overflowNotice is the least time between warnings of a full queue.
-	overflowNotice = time.Minute
+	// noticeInterval is the least time between warnings of a full queue, or of a pause.
+	noticeInterval = time.Minute
+	// maxPauses is how often one batch waits for a collector that asks for a
+	// pause. One that is over a backend's burst limit would be put off for ever.
+	maxPauses = 5
 )
 
 // queued is a span that waits for export.
@@ -37,6 +41,7 @@ type queued struct {
 type Tracer struct {
 	settings settings
 	log      *slog.Logger
+	status   func() report.Status
 	queue    chan queued // nil while tracing is off
 	// Run waits on batchReady and never on queue, so that the data path pays
 	// for waking it once a batch and not once a span.
@@ -46,6 +51,8 @@ type Tracer struct {
 
 	// The rest belongs to Run.
 	batch          *batch
+	statusAt       time.Time
+	pauseAt        time.Time // when one was last logged
 	collector      *collector
 	failing        bool
 	droppedBefore  uint64 // as of the last export that worked
@@ -54,21 +61,24 @@ type Tracer struct {
 }
 
 // New returns a Tracer as the OTEL_* variables describe it. If they name no
-// collector, it does nothing.
-func New(version string, log *slog.Logger) (*Tracer, error) {
-	s, err := readSettings()
-	if err != nil {
-		return nil, err
+// collector, it does nothing. Only Run calls status.
+func New(version string, log *slog.Logger, status func() report.Status) *Tracer {
+	s, faults := readSettings()
+	for _, fault := range faults {
+		log.Warn("a telemetry variable is bad; traffic is not affected", "problem", fault.Error())
 	}
-	t := &Tracer{settings: s, log: log}
+	t := &Tracer{settings: s, log: log, status: status}
 	if s.enabled {
 		t.queue = make(chan queued, s.queueSize)
 		t.batchReady = make(chan struct{}, 1)
-		t.batch = newBatch(version, s.resource)
+		t.batch = newBatch(version, s)
 		t.collector = newCollector(s)
 	}
-	return t, nil
+	return t
 }
+
+// Joins reports whether spans may join the trace that Salt names in a traceparent.
+func (t *Tracer) Joins() bool { return t.settings.joins }
 
 // Record queues the span of e, if it has one, and returns its trace id. The id
 // is zero when no span will be exported.
@@ -85,7 +95,9 @@ func (t *Tracer) Record(e report.Event) trace.TraceID {
 	var parent trace.SpanContext
 	switch e := e.(type) {
 	case *report.Request:
-		parent = parentOf(e.Traceparent)
+		if t.settings.joins {
+			parent = parentOf(e.Traceparent)
+		}
 	case *report.Publish, *report.Move, *report.Lookup:
 	default:
 		return trace.TraceID{}
@@ -173,8 +185,10 @@ func (t *Tracer) exportUntil(ctx context.Context, stop <-chan struct{}, progress
 		}
 		// What arrives meanwhile waits for the next round, or steady traffic
 		// would be sent in tiny batches.
-		for left := len(t.queue); left >= least && ctx.Err() == nil; left -= t.settings.batchSize {
-			if t.export(ctx, min(left, t.settings.batchSize)) {
+		for left := len(t.queue); left >= least && ctx.Err() == nil; {
+			n := t.fill(min(left, t.settings.batchSize))
+			left -= n
+			if t.export(ctx, n) {
 				select {
 				case progress <- struct{}{}:
 				default:
@@ -188,13 +202,45 @@ func (t *Tracer) exportUntil(ctx context.Context, stop <-chan struct{}, progress
 	}
 }
 
-// export sends the next n spans, and reports whether the collector took any.
-func (t *Tracer) export(ctx context.Context, n int) bool {
-	t.batch.reset()
-	for range n {
+// fill makes a batch of the next spans, and returns how many it has room for.
+func (t *Tracer) fill(most int) (n int) {
+	if t.status != nil && time.Since(t.statusAt) > time.Second {
+		t.batch.pools, t.statusAt = t.status().Pools, time.Now()
+	}
+	for t.batch.reset(); n < most && !t.batch.full(); n++ {
 		t.batch.add(<-t.queue)
 	}
-	lost, err := t.collector.upload(ctx, t.batch.message(), n)
+	return n
+}
+
+// upload sends the batch, but never during a pause that the collector has asked for.
+func (t *Tracer) upload(ctx context.Context, n int) (lost int, err error) {
+	for range 1 + maxPauses {
+		if pause := t.collector.throttle.left(); pause > 0 {
+			t.notePause(pause)
+			select {
+			case <-time.After(pause):
+			case <-ctx.Done():
+				return n, errors.New("saltweir stopped during a pause that the collector had asked for")
+			}
+		}
+		if lost, err = t.collector.upload(ctx, t.batch.message(), n); err == nil || t.collector.throttle.left() == 0 {
+			break
+		}
+	}
+	return lost, err
+}
+
+func (t *Tracer) notePause(pause time.Duration) {
+	if time.Since(t.pauseAt) >= noticeInterval {
+		t.log.Warn("the collector asks for a pause; spans wait while the queue has room", "collector", t.collector.name, "seconds", pause.Round(time.Second).Seconds())
+		t.pauseAt = time.Now()
+	}
+}
+
+// export sends the batch of n spans, and reports whether the collector took any.
+func (t *Tracer) export(ctx context.Context, n int) bool {
+	lost, err := t.upload(ctx, n)
 	t.exported.Add(uint64(n - lost))
 	t.failed.Add(uint64(lost))
 
@@ -217,7 +263,7 @@ func (t *Tracer) export(ctx context.Context, n int) bool {
 
 func (t *Tracer) noteOverflow() {
 	overflowed := t.overflowed.Load()
-	if overflowed == t.overflowLogged || time.Since(t.overflowAt) < overflowNotice {
+	if overflowed == t.overflowLogged || time.Since(t.overflowAt) < noticeInterval {
 		return
 	}
 	t.log.Warn("spans come faster than the collector takes them; raise OTEL_BSP_MAX_QUEUE_SIZE or OTEL_BSP_MAX_EXPORT_BATCH_SIZE, or set OTEL_TRACES_SAMPLER",

@@ -1,13 +1,15 @@
-// Package config reads and checks saltweir's settings.
+// Package config holds saltweir's settings as values. Start from [Default] and
+// [DefaultPool], fill in the masters, and hand the result to proxy.New.
 package config
 
 import (
+	"cmp"
 	"log/slog"
 	"net/netip"
 	"time"
 )
 
-// Config is a whole, checked configuration. Comments name the YAML keys.
+// Config is a whole configuration. Comments name the YAML keys.
 type Config struct {
 	Admin           string        // admin: HOST:PORT
 	AdminWebConfig  string        // admin_web_config: exporter-toolkit's file, for TLS and basic auth
@@ -113,7 +115,7 @@ type Identity struct {
 
 // SessionKeys is a folder of a master's session keys. It has not been read.
 type SessionKeys struct {
-	Master string // master: HOST or HOST:RET_PORT; empty for every master. See Covers.
+	Master string // master: HOST or HOST:RET_PORT; empty for every master.
 	Path   string // path
 
 	// Origin is where the entry was set: "saltweir.yaml:7".
@@ -177,6 +179,57 @@ type TLS struct {
 	// VouchForAnyMinion (vouch_for_any_minion) allows client_cert without client_ca.
 	VouchForAnyMinion bool
 }
+
+// Alerts says where findings are sent.
+type Alerts struct {
+	Instance   string            // instance: empty for the host's name
+	Labels     map[string]string // labels
+	RunbookURL string            // runbook_url
+	StatusURL  string            // status_url
+	Routes     []Route           // routes
+}
+
+// The types of a Route.
+const (
+	Alertmanager = "alertmanager"
+	Webhook      = "webhook"
+	Slack        = "slack"
+)
+
+// Route is one receiver of alerts, or a cluster of them.
+type Route struct {
+	Name        string            // name: by default its type
+	Type        string            // type
+	URLs        []Secret          // url and url_file: each is sent every alert
+	MinSeverity string            // min_severity
+	Ignore      []string          // ignore: codes of findings, which are not checked here
+	Labels      map[string]string // labels
+	Heartbeat   bool              // heartbeat: alertmanager only
+	Timeout     time.Duration     // timeout
+	Username    string            // basic_auth.username
+	Password    Secret            // basic_auth.password or password_file
+	BearerToken Secret            // bearer_token or bearer_token_file
+	TLS         RouteTLS          // tls
+
+	// Origin is where the route was set: "saltweir.yaml:7".
+	Origin string
+}
+
+// RouteTLS says how an https receiver is verified, and what it is shown.
+type RouteTLS struct {
+	CA         string // ca: replaces the system's
+	Cert       string // cert
+	Key        string // key
+	ServerName string // server_name
+}
+
+// Secret is a value, or the file that holds it. At most one is set.
+type Secret struct{ Value, File string }
+
+// String keeps the value out of whatever prints a Config.
+func (s Secret) String() string { return cmp.Or(s.File, "<secret>") }
+
+const day = 24 * time.Hour
 
 // Default returns the settings that apply where nothing else is said. It has no pool.
 func Default() Config {

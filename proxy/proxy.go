@@ -61,6 +61,10 @@ type Proxy struct {
 
 // New binds the ports of every pool. The caller must go on to Run, which frees them.
 func New(cfg config.Config, opts Options) (*Proxy, error) {
+	cfg, err := cfg.Checked()
+	if err != nil {
+		return nil, err
+	}
 	p := &Proxy{
 		config: cfg, reporter: reporter{sink: opts.Report}, memory: opts.Memory, identity: opts.Identity, secrets: opts.Secrets,
 		resolver: discovery.New(discovery.Config{

@@ -13,6 +13,9 @@ import (
 // minion's connection. It returns the keys of the proxy's own settings that
 // differ from those in force and need a restart.
 func (p *Proxy) Reload(cfg config.Config) (needRestart []string, err error) {
+	if cfg, err = cfg.Checked(); err != nil {
+		return nil, err
+	}
 	<-p.started
 	p.mu.Lock()
 	defer p.unlock()

@@ -110,4 +110,5 @@ type Memory struct {
 	Addresses map[string][]netip.AddrPort // by name: the Addresses of its last good Lookup
 	Orders    map[string]Orders           // by pool: those of its last Maintenance
 	Present   []string                    // the ids, as Text writes them, of the minions that were present
+	DownSince map[string]time.Time        // by master: when it went down, if its last Health said so
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/cli/console"
 	"github.com/saltweir/saltweir/internal/observe/notify"
+	"github.com/saltweir/saltweir/internal/settings"
 )
 
 func newAlertCommand() *cobra.Command {
@@ -50,7 +51,7 @@ with 2 if a receiver did not take it.`,
 			if cmd.Flags().Changed("severity") && !slices.Contains(severities, severity) {
 				return fmt.Errorf("--severity: %q is not known; use critical, warning or info", severity)
 			}
-			cfg, err := config.Peek(file)
+			cfg, err := settings.Peek(file)
 			if err != nil {
 				return err
 			}

@@ -11,6 +11,7 @@ import (
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/cli/console"
 	"github.com/saltweir/saltweir/internal/daemon"
+	"github.com/saltweir/saltweir/internal/settings"
 	"github.com/saltweir/saltweir/telemetry"
 )
 
@@ -45,7 +46,7 @@ of each bad OTEL_* variable in its environment, which would not stop run.`,
 			if err := noArguments(cmd, args); err != nil {
 				return err
 			}
-			cfg, err := daemon.Check(file, config.Flags{})
+			cfg, err := daemon.Check(file, settings.Flags{})
 			result := checked{File: file, Valid: err == nil}
 			for _, fault := range telemetry.CheckVariables() {
 				result.Warnings = append(result.Warnings, fault.Error())

@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/api/control"
 	"github.com/saltweir/saltweir/internal/cli/console"
 	"github.com/saltweir/saltweir/internal/cli/doctor"
 	"github.com/saltweir/saltweir/internal/daemon"
+	"github.com/saltweir/saltweir/internal/settings"
 	"github.com/saltweir/saltweir/telemetry"
 )
 
@@ -28,7 +28,7 @@ type diagnosis struct {
 func newDoctorCommand() *cobra.Command {
 	var (
 		file   string
-		flags  config.Flags
+		flags  settings.Flags
 		asJSON bool
 	)
 	opts := doctor.Options{Timeout: 3 * time.Second, Collector: telemetry.CheckCollector}
@@ -69,7 +69,7 @@ nothing. Exits with 2 if a test fails.`,
 
 // findPatient fills in the config to test, and the saltweir that runs by it.
 // It returns a warning if there may be one that it could not ask.
-func findPatient(ctx context.Context, file string, flags config.Flags, opts *doctor.Options) (unreached []doctor.Check, err error) {
+func findPatient(ctx context.Context, file string, flags settings.Flags, opts *doctor.Options) (unreached []doctor.Check, err error) {
 	described := file != "" || flags.Listen+flags.Transport != "" || len(flags.Masters) > 0
 	running := target{dir: flags.StateDir}
 	if described {
@@ -100,5 +100,5 @@ func findPatient(ctx context.Context, file string, flags config.Flags, opts *doc
 	if opts.Config, err = send(ctx, &running, control.Settings, struct{}{}); err != nil {
 		return nil, err
 	}
-	return nil, opts.Config.Override(flags)
+	return nil, settings.Override(&opts.Config, flags)
 }

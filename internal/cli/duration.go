@@ -3,14 +3,14 @@ package cli
 import (
 	"time"
 
-	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/settings"
 )
 
 // duration is a flag that is written as in the config file.
 type duration time.Duration
 
 func (d *duration) Set(text string) error {
-	parsed, err := config.ParseDuration(text)
+	parsed, err := settings.ParseDuration(text)
 	*d = duration(parsed)
 	return err
 }

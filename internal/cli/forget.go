@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/api/control"
 	"github.com/saltweir/saltweir/internal/cli/console"
 	"github.com/saltweir/saltweir/internal/observe/roster"
+	"github.com/saltweir/saltweir/internal/settings"
 )
 
 func newForgetCommand() *cobra.Command {
@@ -31,7 +31,7 @@ kept, and no key is touched. Without --absent-for, it is an error to forget nobo
 			}
 			request := control.ForgetRequest{Globs: globs}
 			if cmd.Flags().Changed("absent-for") {
-				if request.AbsentFor, err = config.ParseDuration(absentFor); err != nil {
+				if request.AbsentFor, err = settings.ParseDuration(absentFor); err != nil {
 					return fmt.Errorf("--absent-for: %w", err)
 				}
 			}

@@ -7,12 +7,13 @@ import (
 
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/daemon"
+	"github.com/saltweir/saltweir/internal/settings"
 )
 
 func newRunCommand() *cobra.Command {
 	var (
 		file  string
-		flags config.Flags
+		flags settings.Flags
 	)
 	cmd := &cobra.Command{
 		Use:   "run",
@@ -45,7 +46,7 @@ Spans are exported as the standard OTEL_* environment variables say.`,
 }
 
 // addSiteFlags adds the flags that say where saltweir and its masters are.
-func addSiteFlags(cmd *cobra.Command, flags *config.Flags) {
+func addSiteFlags(cmd *cobra.Command, flags *settings.Flags) {
 	// The flags' own defaults stay empty, which tells config that they were not given.
 	defaults, pool := config.Default(), config.DefaultPool()
 	f := cmd.Flags()

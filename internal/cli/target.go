@@ -12,6 +12,7 @@ import (
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/api/control"
 	"github.com/saltweir/saltweir/internal/cli/console"
+	"github.com/saltweir/saltweir/internal/settings"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -49,7 +50,7 @@ func (t *target) stateDir() (string, error) {
 	if t.dir != "" || t.file == "" {
 		return cmp.Or(t.dir, config.Default().StateDir), nil
 	}
-	cfg, err := config.Peek(t.file)
+	cfg, err := settings.Peek(t.file)
 	return cfg.StateDir, err
 }
 

@@ -11,11 +11,12 @@ import (
 	"github.com/saltweir/saltweir/internal/observe/notify"
 	"github.com/saltweir/saltweir/internal/observe/unseal"
 	"github.com/saltweir/saltweir/internal/salt/identity"
+	"github.com/saltweir/saltweir/internal/settings"
 )
 
 // Run serves by a config file, or by flags alone if file is empty, until a
 // signal stops it. It catches signals for the rest of the process's life.
-func Run(version, file string, flags config.Flags, stderr io.Writer) error {
+func Run(version, file string, flags settings.Flags, stderr io.Writer) error {
 	caught := catchSignals()
 	cfg, err := loadConfig(file, flags)
 	if err != nil {
@@ -30,7 +31,7 @@ func Run(version, file string, flags config.Flags, stderr io.Writer) error {
 
 // Check reads the settings as Run would, and the files that they name for the
 // admin port, the identity, alerts and session keys.
-func Check(file string, flags config.Flags) (config.Config, error) {
+func Check(file string, flags settings.Flags) (config.Config, error) {
 	cfg, err := loadConfig(file, flags)
 	if err != nil {
 		return cfg, err
@@ -43,14 +44,14 @@ func Check(file string, flags config.Flags) (config.Config, error) {
 	return cfg, cmp.Or(admin.CheckWebConfig(cfg.AdminWebConfig), notify.Check(cfg.Alerts), unseal.Check(cfg))
 }
 
-func loadConfig(file string, flags config.Flags) (config.Config, error) {
+func loadConfig(file string, flags settings.Flags) (config.Config, error) {
 	if file == "" {
-		return config.FromFlags(flags)
+		return settings.FromFlags(flags)
 	}
-	cfg, err := config.Load(file)
+	cfg, err := settings.Load(file)
 	if err != nil {
 		return config.Config{}, err
 	}
-	err = cfg.Override(flags)
+	err = settings.Override(&cfg, flags)
 	return cfg, err
 }

@@ -14,14 +14,15 @@ import (
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/api/control"
 	"github.com/saltweir/saltweir/internal/observe/notify"
+	"github.com/saltweir/saltweir/internal/settings"
 	"github.com/saltweir/saltweir/internal/state/recorder"
 	"github.com/saltweir/saltweir/proxy"
 )
 
 // reloader applies the config file to a running saltweir.
 type reloader struct {
-	file   string       // empty if saltweir was started by flags
-	flags  config.Flags // they still override the file
+	file   string         // empty if saltweir was started by flags
+	flags  settings.Flags // they still override the file
 	level  slog.LevelVar
 	proxy  *proxy.Proxy
 	state  *recorder.Recorder

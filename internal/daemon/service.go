@@ -26,7 +26,7 @@ import (
 // service is the proxy, wired to all that reads its reports.
 type service struct {
 	version   string
-	settings  *reloader
+	reloader  *reloader
 	log       *slog.Logger
 	adminPort *admin.Server
 	proxy     *proxy.Proxy
@@ -44,10 +44,10 @@ type service struct {
 
 // newService does all that can fail, and starts nothing, so that a start-up
 // error is the only line on stderr.
-func newService(version string, settings *reloader, stderr io.Writer) (*service, error) {
-	cfg := settings.current()
-	settings.level.Set(cfg.Log.Level)
-	s := &service{version: version, settings: settings, offenders: offenders.New(), traces: traces.New(), meter: advise.NewMeter()}
+func newService(version string, reloader *reloader, stderr io.Writer) (*service, error) {
+	cfg := reloader.current()
+	reloader.level.Set(cfg.Log.Level)
+	s := &service{version: version, reloader: reloader, offenders: offenders.New(), traces: traces.New(), meter: advise.NewMeter()}
 	var self *identity.Identity
 	var err error
 	if cfg.Identity != nil {
@@ -56,7 +56,7 @@ func newService(version string, settings *reloader, stderr io.Writer) (*service,
 		}
 	}
 	s.telemetry, err = telemetry.New(telemetry.Options{
-		Version: s.version, LogOutput: stderr, LogLevel: &settings.level, LogJSON: cfg.Log.Format == "json", Status: s.status,
+		Version: s.version, LogOutput: stderr, LogLevel: &reloader.level, LogJSON: cfg.Log.Format == "json", Status: s.status,
 	})
 	if err != nil {
 		return nil, err
@@ -80,7 +80,7 @@ func newService(version string, settings *reloader, stderr io.Writer) (*service,
 		return nil, errors.Join(err, s.adminPort.Close(), s.state.Close())
 	}
 	s.state.Readiness.Restore(s.proxy)
-	settings.proxy, settings.state, settings.alerts = s.proxy, s.state, s.alerts
+	reloader.proxy, reloader.state, reloader.alerts = s.proxy, s.state, s.alerts
 	return s, nil
 }
 
@@ -122,8 +122,8 @@ func (s *service) facts() findings.Facts {
 }
 
 func (s *service) run(caught signals) error {
-	cfg, log, state, sources := s.settings.current(), s.log, s.state, s.sources()
-	serveControl := listenControl(cfg.StateDir, admin.API(sources), s.proxy, state, s.settings)
+	cfg, log, state, sources := s.reloader.current(), s.log, s.state, s.sources()
+	serveControl := listenControl(cfg.StateDir, admin.API(sources), s.proxy, state, s.reloader)
 	log.Info("saltweir is running", "version", s.version, "admin", s.adminPort.Addr().String())
 	for _, pool := range cfg.Pools {
 		log.Info("pool is listening", "pool", pool.Name, "listen", pool.Listen.String(),
@@ -155,7 +155,7 @@ func (s *service) run(caught signals) error {
 		func(ctx context.Context) error { return s.findings.Run(ctx, s.facts, state.Journal.Add, log) },
 		func(ctx context.Context) error { return s.traces.Run(ctx, s.status) },
 		func(ctx context.Context) error {
-			caught.serveHangups(ctx, func() { _, _ = s.settings.reload(ctx, "SIGHUP") }) // it logs its own outcome
+			caught.serveHangups(ctx, func() { _, _ = s.reloader.reload(ctx, "SIGHUP") }) // it logs its own outcome
 			return nil
 		},
 	} {

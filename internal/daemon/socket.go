@@ -13,7 +13,7 @@ import (
 
 // listenControl opens the socket in the state folder, and returns the service
 // that answers the verbs on it. A failure to open it is that service's error.
-func listenControl(dir string, api http.Handler, p *proxy.Proxy, state *recorder.Recorder, settings *reloader) func(context.Context) error {
+func listenControl(dir string, api http.Handler, p *proxy.Proxy, state *recorder.Recorder, reloader *reloader) func(context.Context) error {
 	if !state.HasFolder() {
 		return func(context.Context) error { return nil } // a finding says so
 	}
@@ -26,10 +26,10 @@ func listenControl(dir string, api http.Handler, p *proxy.Proxy, state *recorder
 		return state.Forget(ctx, user, r.Globs, r.AbsentFor), nil
 	})
 	control.Reload.Serve(server, func(ctx context.Context, user string, _ struct{}) (control.Reloaded, error) {
-		return settings.reload(ctx, user)
+		return reloader.reload(ctx, user)
 	})
 	control.Settings.Serve(server, func(context.Context, string, struct{}) (config.Config, error) {
-		cfg := settings.current()
+		cfg := reloader.current()
 		cfg.Alerts = config.Alerts{} // its URLs are secrets, and no verb needs them
 		return cfg, nil
 	})

@@ -8,11 +8,12 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/settings"
 )
 
 func load(t *testing.T, text string) config.Config {
 	t.Helper()
-	cfg, err := config.Load(write(t, filepath.Join(t.TempDir(), "saltweir.yaml"), text))
+	cfg, err := settings.Load(write(t, filepath.Join(t.TempDir(), "saltweir.yaml"), text))
 	if err != nil {
 		t.Fatalf("%v\n%s", err, text)
 	}

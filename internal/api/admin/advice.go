@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/observe/advise"
+	"github.com/saltweir/saltweir/internal/settings"
 )
 
 const maxWorkers = 10_000
@@ -32,7 +32,7 @@ func (q *query) workers() int {
 }
 
 func (q *query) window() time.Duration {
-	d, err := config.ParseDuration(q.Get("window"))
+	d, err := settings.ParseDuration(q.Get("window"))
 	if q.Has("window") && (err != nil || d < time.Second || d > time.Hour) {
 		q.fail("window is %q; give a duration from 1s to 1h", q.Get("window"))
 	}

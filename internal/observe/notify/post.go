@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/saltweir/saltweir/config"
+	configfile "github.com/saltweir/saltweir/internal/settings"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -48,7 +49,7 @@ func (r refusal) final() bool {
 
 // post makes one request. Its error shows no more of the URL than the host and port.
 func post(ctx context.Context, route config.Route, target config.Secret, alerts []alert) error {
-	u, err := target.URL()
+	u, err := configfile.ReadURL(target)
 	if err != nil {
 		return err
 	}
@@ -93,8 +94,8 @@ func request(ctx context.Context, route config.Route, u *url.URL, alerts []alert
 	}
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set("User-Agent", "saltweir")
-	password, passwordErr := route.Password.Read()
-	token, tokenErr := route.BearerToken.Read()
+	password, passwordErr := configfile.ReadSecret(route.Password)
+	token, tokenErr := configfile.ReadSecret(route.BearerToken)
 	if route.Username != "" {
 		req.SetBasicAuth(route.Username, password)
 	} else if token != "" {
@@ -142,7 +143,7 @@ func explain(err error, route config.Route) error {
 
 // receiver names a URL for people.
 func receiver(target config.Secret) string {
-	u, err := target.URL()
+	u, err := configfile.ReadURL(target)
 	if err != nil {
 		return target.File
 	}

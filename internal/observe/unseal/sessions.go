@@ -8,6 +8,7 @@ import (
 
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/salt/saltcrypt"
+	"github.com/saltweir/saltweir/internal/settings"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -108,7 +109,7 @@ func (s *sessions) folderOf(address string) *folder {
 	var found *folder
 	for _, f := range s.folders {
 		for _, name := range names {
-			if f.Covers(name, address) && (found == nil || len(f.Master) > len(found.Master)) {
+			if settings.Covers(f.SessionKeys, name, address) && (found == nil || len(f.Master) > len(found.Master)) {
 				found = f
 			}
 		}

@@ -1,4 +1,4 @@
-package config
+package settings
 
 import (
 	"fmt"
@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/saltweir/saltweir/config"
 )
 
 func secretFile(t *testing.T, text string) string {
@@ -30,21 +32,21 @@ func TestAlerts(t *testing.T) {
     - {type: alertmanager, url: [http://am1, http://am2], heartbeat: yes, basic_auth: {username: u, password: SECRET}}
     - {type: Mattermost, name: chat, url_file: `+file+`, min_severity: info, ignore: no_standby,
        labels: {<<: *common, team: 7}, timeout: 3, bearer_token: SECRET, tls: {server_name: chat.example.org}}`+onePool).Alerts
-	want := Alerts{
+	want := config.Alerts{
 		Instance: "weir1", Labels: map[string]string{"site": "ams", "team": "ops"}, RunbookURL: "http://wiki/runbook", StatusURL: "http://weir1:4580",
-		Routes: []Route{{
-			Name: "alertmanager", Type: Alertmanager, URLs: []Secret{{Value: "http://am1"}, {Value: "http://am2"}}, MinSeverity: "warning",
-			Heartbeat: true, Timeout: 10 * time.Second, Username: "u", Password: Secret{Value: "SECRET"}, Origin: "saltweir.yaml:7",
+		Routes: []config.Route{{
+			Name: "alertmanager", Type: config.Alertmanager, URLs: []config.Secret{{Value: "http://am1"}, {Value: "http://am2"}}, MinSeverity: "warning",
+			Heartbeat: true, Timeout: 10 * time.Second, Username: "u", Password: config.Secret{Value: "SECRET"}, Origin: "saltweir.yaml:7",
 		}, {
-			Name: "chat", Type: Slack, URLs: []Secret{{File: file}}, MinSeverity: "info", Ignore: []string{"no_standby"},
-			Labels: map[string]string{"site": "ams", "team": "7"}, Timeout: 3 * time.Second, BearerToken: Secret{Value: "SECRET"},
-			TLS: RouteTLS{ServerName: "chat.example.org"}, Origin: "saltweir.yaml:8",
+			Name: "chat", Type: config.Slack, URLs: []config.Secret{{File: file}}, MinSeverity: "info", Ignore: []string{"no_standby"},
+			Labels: map[string]string{"site": "ams", "team": "7"}, Timeout: 3 * time.Second, BearerToken: config.Secret{Value: "SECRET"},
+			TLS: config.RouteTLS{ServerName: "chat.example.org"}, Origin: "saltweir.yaml:8",
 		}},
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("\n got %#v\nwant %#v", got, want)
 	}
-	if u, err := got.Routes[1].URLs[0].URL(); err != nil || u.String() != "https://chat/hooks/x" {
+	if u, err := ReadURL(got.Routes[1].URLs[0]); err != nil || u.String() != "https://chat/hooks/x" {
 		t.Errorf("the file gave %v, %v", u, err)
 	}
 	if printed := fmt.Sprintf("%+v", got); strings.Contains(printed, "SECRET") {

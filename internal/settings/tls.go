@@ -1,4 +1,4 @@
-package config
+package settings
 
 import (
 	"bytes"
@@ -7,34 +7,15 @@ import (
 	"errors"
 	"os"
 	"strings"
-)
 
-// masterSide keeps the settings that shape a connection to a master. They are
-// never all empty when there is TLS, since master_ca is required.
-func masterSide(t *TLS) TLS {
-	if t == nil {
-		return TLS{}
-	}
-	return TLS{MasterCA: t.MasterCA, MasterName: t.MasterName, ClientCert: t.ClientCert, ClientKey: t.ClientKey}
-}
+	"github.com/saltweir/saltweir/config"
+)
 
 // checkTLS lets an expired certificate pass: that would stop every other pool
 // too, and a renewed file is picked up without a restart.
-func (r *reader) checkTLS(p *Pool) error {
+func (r *reader) checkTLS(p *config.Pool) error {
 	t := p.TLS
-	switch {
-	case t == nil:
-		return nil
-	case t.Cert == "" || t.Key == "":
-		return errorAt(r.origin(&t.Cert, &t.Key, &p.TLS), "tls needs both cert and key; give the certificate that minions are shown, and its private key")
-	case t.MasterCA == "":
-		return errorAt(r.origin(&p.TLS), "tls has no master_ca, so masters cannot be verified; give the certificate of the CA that signed theirs")
-	case (t.ClientCert == "") != (t.ClientKey == ""):
-		return errorAt(r.origin(&t.ClientCert, &t.ClientKey), "client_cert and client_key go together; give both or neither")
-	case t.ClientCert != "" && t.ClientCA == "" && !t.VouchForAnyMinion:
-		return errorAt(r.origin(&t.ClientCert), "client_cert without client_ca would take any peer past the masters' certificate check; "+
-			"set client_ca, or vouch_for_any_minion: true if that is meant")
-	case r.peek:
+	if t == nil || r.peek {
 		return nil
 	}
 	if err := r.checkKeyPair(&t.Cert, &t.Key); err != nil {

@@ -1,4 +1,4 @@
-package config
+package settings
 
 import (
 	"errors"
@@ -8,6 +8,8 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/saltweir/saltweir/config"
 )
 
 // reader is the state of one reading of a file, or of the flags.
@@ -18,10 +20,13 @@ type reader struct {
 	// given holds the value that set each field, by the field's address, so
 	// that a check across fields can tell a default apart and name a line.
 	given map[any]value
+	// lines holds the origin of each value by its path, as a config.Error names it.
+	lines map[string]string
+	urls  map[*config.Route]*routeURLs
 }
 
 func newReader(file, dir string) *reader {
-	return &reader{file: file, dir: dir, given: map[any]value{}}
+	return &reader{file: file, dir: dir, given: map[any]value{}, lines: map[string]string{}, urls: map[*config.Route]*routeURLs{}}
 }
 
 func (r *reader) has(field any) bool {
@@ -37,6 +42,23 @@ func (r *reader) origin(fields ...any) string {
 		}
 	}
 	return r.file
+}
+
+// originOfKeys is origin for paths. A missing key is blamed on the top of the file.
+func (r *reader) originOfKeys(paths []string) string {
+	for _, path := range paths {
+		if origin, ok := r.lines[path]; ok {
+			return origin
+		}
+	}
+	return r.lines[""]
+}
+
+// at returns v with its path, which is that of parent and then name.
+func (v value) at(parent, name string) value {
+	v.path = strings.TrimPrefix(parent+"."+name, ".")
+	v.r.lines[v.path] = v.origin
+	return v
 }
 
 func (r *reader) line(n int) string { return fmt.Sprintf("%s:%d", r.file, n) }
@@ -61,6 +83,7 @@ type value struct {
 	node   *yaml.Node // never an alias
 	origin string     // "saltweir.yaml:7" or "--listen"
 	name   string     // its key; empty for a flag and for the whole file
+	path   string     // "pools.0.listen"
 }
 
 func (v value) errorf(format string, args ...any) error {
@@ -157,7 +180,7 @@ func (v value) readMap(keys []key) error {
 			continue
 		}
 		done[k.name] = true
-		if err := k.read(entry); err != nil {
+		if err := k.read(entry.at(v.path, k.name)); err != nil {
 			return err
 		}
 	}

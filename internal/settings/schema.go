@@ -1,11 +1,14 @@
-package config
+package settings
 
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
+
+	"github.com/saltweir/saltweir/config"
 )
 
 // key is one row of the schema, bound to the field that it sets.
@@ -52,7 +55,7 @@ func readList[T any](v value, field *[]T, read func(value, *T) error) error {
 	*field = make([]T, len(items))
 	for i, item := range items {
 		v.r.given[&(*field)[i]] = item
-		if err := read(item, &(*field)[i]); err != nil {
+		if err := read(item.at(v.path, strconv.Itoa(i)), &(*field)[i]); err != nil {
 			return err
 		}
 	}
@@ -104,7 +107,7 @@ func (r *reader) suggest(name string, keys []key) string {
 	near, distance := nearest(strings.ToLower(name), names)
 	if distance > 1 {
 		// A real key in the wrong place is most often a slip of indentation.
-		for _, path := range keyPaths(r.configKeys(new(Config))) {
+		for _, path := range keyPaths(r.configKeys(new(config.Config))) {
 			if path == name {
 				return "it belongs at the top level, so check its indentation"
 			}

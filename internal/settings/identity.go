@@ -1,12 +1,15 @@
-package config
+package settings
 
 import (
 	"path/filepath"
 	"slices"
 	"strconv"
+
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/settings/address"
 )
 
-func (r *reader) finishIdentity(c *Config) error {
+func (r *reader) finishIdentity(c *config.Config) error {
 	id := c.Identity
 	if id == nil {
 		return nil
@@ -23,7 +26,7 @@ func (r *reader) finishIdentity(c *Config) error {
 	return nil
 }
 
-func (r *reader) readSessionKeys(v value, s *SessionKeys) error {
+func (r *reader) readSessionKeys(v value, s *config.SessionKeys) error {
 	s.Origin = v.origin
 	if !v.isMap() {
 		return readScalar(v, &s.Path, r.parsePath)
@@ -41,26 +44,26 @@ func (r *reader) readSessionKeys(v value, s *SessionKeys) error {
 func parseMasterName(s string) (string, error) {
 	host, port, err := parseMaster(s)
 	if port == 0 {
-		return canonicalHost(host), err
+		return address.Canonical(host), err
 	}
-	return joinPort(canonicalHost(host), port), err
+	return address.Join(address.Canonical(host), port), err
 }
 
 // Covers says whether the folder is for a master, given the host of its entry
 // in a pool and its address as IP:RET_PORT.
-func (s SessionKeys) Covers(name, address string) bool {
-	host, port, hasPort := splitPort(s.Master)
-	ip, retPort, _ := splitPort(address)
-	return s.Master == "" || (host == canonicalHost(name) || host == ip) && (!hasPort || port == retPort)
+func Covers(s config.SessionKeys, name, hostPort string) bool {
+	host, port, hasPort := address.Split(s.Master)
+	ip, retPort, _ := address.Split(hostPort)
+	return s.Master == "" || (host == address.Canonical(name) || host == ip) && (!hasPort || port == retPort)
 }
 
-func (r *reader) checkSessionKeys(c *Config) error {
+func (r *reader) checkSessionKeys(c *config.Config) error {
 	for i := range c.SessionKeys {
 		s := &c.SessionKeys[i]
-		if j := slices.IndexFunc(c.SessionKeys[:i], func(other SessionKeys) bool { return other.Master == s.Master }); j >= 0 {
+		if j := slices.IndexFunc(c.SessionKeys[:i], func(other config.SessionKeys) bool { return other.Master == s.Master }); j >= 0 {
 			return errorAt(s.Origin, "the session_keys entry at %s is for the same master; keep one, or name a master in each", c.SessionKeys[j].Origin)
 		}
-		if !slices.ContainsFunc(c.Pools, func(p Pool) bool { return slices.ContainsFunc(p.Masters, s.mayCover) }) {
+		if !slices.ContainsFunc(c.Pools, func(p config.Pool) bool { return mayCover(*s, p) }) {
 			return errorAt(r.origin(&s.Master), "session_keys names master %s, which is in no pool; write it as in a pool's masters", s.Master)
 		}
 	}
@@ -68,10 +71,12 @@ func (r *reader) checkSessionKeys(c *Config) error {
 }
 
 // mayCover allows for what names may resolve to.
-func (s SessionKeys) mayCover(m Master) bool {
-	host, port, hasPort := splitPort(s.Master)
-	_, isAddress := parseIP(host)
-	_, literal := parseIP(m.Host)
-	return s.Master == "" || (host == canonicalHost(m.Host) || isAddress && !literal) &&
-		(!hasPort || m.isSRV() || port == strconv.Itoa(int(m.RetPort)))
+func mayCover(s config.SessionKeys, p config.Pool) bool {
+	host, port, hasPort := address.Split(s.Master)
+	_, isAddress := address.IP(host)
+	return s.Master == "" || slices.ContainsFunc(p.Masters, func(m config.Master) bool {
+		_, literal := address.IP(m.Host)
+		return (host == address.Canonical(m.Host) || isAddress && !literal) &&
+			(!hasPort || address.IsSRV(m.Host) || port == strconv.Itoa(int(m.RetPort)))
+	})
 }

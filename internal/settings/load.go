@@ -1,4 +1,5 @@
-package config
+// Package settings reads the config file and the flags into a config.Config.
+package settings
 
 import (
 	"cmp"
@@ -9,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/saltweir/saltweir/config"
 )
 
 // maxFileSize keeps a wrong path, such as that of a log, from filling memory.
@@ -16,38 +19,38 @@ const maxFileSize = 4 << 20
 
 // Load reads and checks a config file. Its error is one line for the operator:
 // the file, the line, the cause and the remedy.
-func Load(path string) (Config, error) { return loadFile(path, false) }
+func Load(path string) (config.Config, error) { return loadFile(path, false) }
 
 // Peek is Load for a verb that is run in a shell, beside the service, and needs
 // only a part of the file. It opens no file that the config names, and takes
 // credentials to be where systemd keeps those of the packaged service.
-func Peek(path string) (Config, error) { return loadFile(path, true) }
+func Peek(path string) (config.Config, error) { return loadFile(path, true) }
 
 const serviceCredentials = "/run/credentials/saltweir.service"
 
-func loadFile(path string, peek bool) (Config, error) {
+func loadFile(path string, peek bool) (config.Config, error) {
 	data, err := readFile(path)
 	if err != nil {
-		return Config{}, errorAt(path, "cannot read the config file: %w; check its path and permissions", err)
+		return config.Config{}, errorAt(path, "cannot read the config file: %w; check its path and permissions", err)
 	}
 	dir, err := filepath.Abs(filepath.Dir(path))
 	if err != nil {
-		return Config{}, errorAt(path, "cannot tell the config file's folder: %w; give an absolute path", err)
+		return config.Config{}, errorAt(path, "cannot tell the config file's folder: %w; give an absolute path", err)
 	}
 	r := newReader(path, dir)
 	r.peek = peek
 	return r.load(data)
 }
 
-func (r *reader) load(data []byte) (Config, error) {
+func (r *reader) load(data []byte) (config.Config, error) {
 	root, err := r.document(data)
 	if err != nil {
-		return Config{}, err
+		return config.Config{}, err
 	}
-	c := Default()
-	r.given[&c] = root
+	c := config.Default()
+	r.lines[""] = root.origin
 	if err := root.readMap(r.configKeys(&c)); err != nil {
-		return Config{}, err
+		return config.Config{}, err
 	}
 	c.AdminOrigin = r.origin(&c.Admin)
 	for i := range c.Pools {
@@ -55,7 +58,7 @@ func (r *reader) load(data []byte) (Config, error) {
 		p.Origin = r.origin(&p.Listen, p)
 	}
 	if err := r.finish(&c); err != nil {
-		return Config{}, err
+		return config.Config{}, err
 	}
 	return c, nil
 }

@@ -1,4 +1,4 @@
-package config
+package settings
 
 import (
 	"crypto/ecdsa"
@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/saltweir/saltweir/config"
 )
 
 // tlsFolder holds two certificates, a.crt and b.crt, with their keys.
@@ -55,7 +57,7 @@ func TestTLSPathsStartFromTheFile(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := TLS{in("a.crt"), in("a.key"), in("a.crt"), in("b.crt"), "salt", in("b.crt"), in("b.key"), false}
+	want := config.TLS{Cert: in("a.crt"), Key: in("a.key"), ClientCA: in("a.crt"), MasterCA: in("b.crt"), MasterName: "salt", ClientCert: in("b.crt"), ClientKey: in("b.key"), VouchForAnyMinion: false}
 	if got := *c.Pools[0].TLS; got != want {
 		t.Errorf("\n got %+v\nwant %+v", got, want)
 	}
@@ -66,7 +68,7 @@ func TestTLSChecks(t *testing.T) {
 	second := func(tls string) string {
 		return tlsPool(tlsBase) + "  - {name: b, listen: \"::1\", transport: tcp, masters: salt1, tls: {" + tls + "}}\n"
 	}
-	const disagree = `8: master salt1:4506 is also in pool "default" (saltweir.yaml:3), ` +
+	const disagree = `8: master salt1:4506 is also in pool "default" (saltweir.yaml:2), ` +
 		"with other tls settings towards masters (master_ca, master_name, client_cert, client_key); make the two agree"
 	for _, c := range []struct{ config, want string }{
 		{tlsPool(tlsBase + ", client_cert: b.crt, client_key: b.key, vouch_for_any_minion: yes"), ""},

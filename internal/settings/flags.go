@@ -1,9 +1,12 @@
-package config
+package settings
 
 import (
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/saltweir/saltweir/config"
 )
 
 // Flags holds the command line's settings as they were typed. An empty field
@@ -55,30 +58,30 @@ func ifGiven(s string) []string {
 
 // FromFlags makes a config of one pool, with the parsing and the checks of a
 // file. Its error begins with the flag at fault.
-func FromFlags(f Flags) (Config, error) {
+func FromFlags(f Flags) (config.Config, error) {
 	r := newReader("", "")
-	c := Default()
+	c := config.Default()
 	c.AdminOrigin = "--admin"
-	c.Pools = []Pool{DefaultPool()}
+	c.Pools = []config.Pool{config.DefaultPool()}
 	c.Pools[0].Origin = "--listen"
-	if err := r.readFlags(f.poolFlags(), r.poolKeys(&c.Pools[0])); err != nil {
-		return Config{}, err
+	if err := r.readFlags(f.poolFlags(), "pools.0", r.poolKeys(&c.Pools[0])); err != nil {
+		return config.Config{}, err
 	}
-	if err := r.readFlags(f.processFlags(), r.configKeys(&c)); err != nil {
-		return Config{}, err
+	if err := r.readFlags(f.processFlags(), "", r.configKeys(&c)); err != nil {
+		return config.Config{}, err
 	}
 	if len(f.Masters) == 0 {
-		return Config{}, errorAt("--master", "no master is given; pass --master ADDR once for each, or --config FILE")
+		return config.Config{}, errorAt("--master", "no master is given; pass --master ADDR once for each, or --config FILE")
 	}
 	if err := r.finish(&c); err != nil {
-		return Config{}, err
+		return config.Config{}, err
 	}
 	return c, nil
 }
 
 // Override lays flags over a config that came from a file. It refuses those
 // that describe a pool. After an error, c is unchanged.
-func (c *Config) Override(f Flags) error {
+func Override(c *config.Config, f Flags) error {
 	for _, fl := range f.poolFlags() {
 		if len(fl.values) > 0 {
 			return errorAt(fl.name, "cannot be used with --config; set %s in the file's pool instead", fl.path[0])
@@ -86,7 +89,7 @@ func (c *Config) Override(f Flags) error {
 	}
 	r := newReader("", "")
 	next := *c
-	if err := r.readFlags(f.processFlags(), r.configKeys(&next)); err != nil {
+	if err := r.readFlags(f.processFlags(), "", r.configKeys(&next)); err != nil {
 		return err
 	}
 	if r.has(&next.Admin) {
@@ -99,7 +102,7 @@ func (c *Config) Override(f Flags) error {
 	return nil
 }
 
-func (r *reader) readFlags(flags []flag, keys []key) error {
+func (r *reader) readFlags(flags []flag, parent string, keys []key) error {
 	for _, fl := range flags {
 		if len(fl.values) == 0 {
 			continue
@@ -108,7 +111,8 @@ func (r *reader) readFlags(flags []flag, keys []key) error {
 		for _, name := range fl.path {
 			k, _ = find(k.nested, name)
 		}
-		if err := k.read(value{r: r, node: flagNode(fl.values), origin: fl.name}); err != nil {
+		v := value{r: r, node: flagNode(fl.values), origin: fl.name}
+		if err := k.read(v.at(parent, strings.Join(fl.path, "."))); err != nil {
 			return err
 		}
 	}

@@ -1,57 +1,16 @@
-package config
+package settings
 
 import (
 	"fmt"
-	"net"
 	"net/netip"
-	"regexp"
-	"strconv"
 	"strings"
-)
 
-var (
-	loopback4 = netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	nameForm  = regexp.MustCompile(`^(\w[\w-]{0,62}\.)*\w[\w-]{0,62}\.?$`)
-	zoneForm  = regexp.MustCompile(`^[\w.-]*$`)
-	// No top-level domain is a number, so such a name is a mistyped address.
-	numericEnd = regexp.MustCompile(`(^|\.)\d+\.?$`)
+	"github.com/saltweir/saltweir/internal/settings/address"
 )
-
-// parseIP accepts brackets, and gives an IPv4-mapped address as IPv4.
-func parseIP(s string) (netip.Addr, bool) {
-	if strings.HasPrefix(s, "[") && strings.HasSuffix(s, "]") {
-		s = s[1 : len(s)-1]
-	}
-	ip, err := netip.ParseAddr(s)
-	return ip.Unmap(), err == nil && zoneForm.MatchString(ip.Zone())
-}
 
 func isIPv6(s string) bool {
-	_, ok := parseIP(s)
+	_, ok := address.IP(s)
 	return ok && strings.Contains(s, ":")
-}
-
-func isLocalhost(host string) bool { return canonicalHost(host) == "localhost" }
-
-func canonicalHost(host string) string { return strings.ToLower(strings.TrimSuffix(host, ".")) }
-
-// splitPort splits HOST:PORT. If s has no port, it is all host.
-func splitPort(s string) (host, port string, found bool) {
-	host, port, err := net.SplitHostPort(s)
-	if err != nil {
-		return s, "", false
-	}
-	return host, port, true
-}
-
-func parseHost(s string) (string, error) {
-	if ip, ok := parseIP(s); ok {
-		return ip.String(), nil
-	}
-	if len(s) > 254 || !nameForm.MatchString(s) || numericEnd.MatchString(s) {
-		return "", fmt.Errorf("%q is not an IP address or a host name; write one like 192.0.2.12 or salt1.example.org", s)
-	}
-	return s, nil
 }
 
 // parseMaster gives port 0 if s has none.
@@ -65,11 +24,11 @@ func parseMaster(s string) (host string, port uint16, err error) {
 	if bare, ok := strings.CutSuffix(s, ":4506"); ok && s[0] != '[' && isIPv6(bare) {
 		return "", 0, fmt.Errorf(`%q may or may not end in a port; put the address in brackets, as in "[%s]:4506"`, s, bare)
 	}
-	host, portText, hasPort := splitPort(s)
-	if host, err = parseHost(host); err != nil {
+	host, portText, hasPort := address.Split(s)
+	if host, err = address.Host(host); err != nil {
 		return "", 0, err
 	}
-	if ip, ok := parseIP(host); ok && (ip.IsUnspecified() || ip.IsMulticast()) {
+	if ip, ok := address.IP(host); ok && (ip.IsUnspecified() || ip.IsMulticast()) {
 		return "", 0, fmt.Errorf("%q is not the address of one host; give the master's own address", s)
 	}
 	if hasPort {
@@ -79,13 +38,13 @@ func parseMaster(s string) (host string, port uint16, err error) {
 }
 
 func parseListen(s string) (netip.Addr, error) {
-	if isLocalhost(s) {
-		return loopback4, nil
+	if address.IsLocalhost(s) {
+		return address.Loopback4, nil
 	}
-	if ip, ok := parseIP(s); ok && !ip.IsMulticast() {
+	if ip, ok := address.IP(s); ok && !ip.IsMulticast() {
 		return ip, nil
 	}
-	if _, _, hasPort := splitPort(s); hasPort {
+	if _, _, hasPort := address.Split(s); hasPort {
 		return netip.Addr{}, fmt.Errorf("%q has a port, but a pool listens on two; "+
 			"give only the IP address, and set publish_port and ret_port in the config file", s)
 	}
@@ -93,13 +52,13 @@ func parseListen(s string) (netip.Addr, error) {
 }
 
 func parseAdmin(s string) (string, error) {
-	host, portText, hasPort := splitPort(s)
+	host, portText, hasPort := address.Split(s)
 	if !hasPort {
 		return "", fmt.Errorf(`%q is not HOST:PORT; write one like 127.0.0.1:4580 or "[::1]:4580"`, s)
 	}
 	var err error
 	if host != "" { // empty is every address
-		if host, err = parseHost(host); err != nil {
+		if host, err = address.Host(host); err != nil {
 			return "", err
 		}
 	}
@@ -109,12 +68,12 @@ func parseAdmin(s string) (string, error) {
 			return "", err
 		}
 	}
-	return joinPort(host, port), nil
+	return address.Join(host, port), nil
 }
 
 func parseDNSServer(s string) (string, error) {
-	host, portText, hasPort := splitPort(s)
-	ip, ok := parseIP(host)
+	host, portText, hasPort := address.Split(s)
+	ip, ok := address.IP(host)
 	if !ok {
 		return "", fmt.Errorf("%q is not IP or IP:PORT; give the DNS server's address, like 192.0.2.53", s)
 	}
@@ -122,11 +81,11 @@ func parseDNSServer(s string) (string, error) {
 		portText = "53"
 	}
 	port, err := parsePort(portText)
-	return joinPort(ip.String(), port), err
+	return address.Join(ip.String(), port), err
 }
 
 func parseNetwork(s string) (netip.Prefix, error) {
-	if ip, ok := parseIP(s); ok {
+	if ip, ok := address.IP(s); ok {
 		return netip.PrefixFrom(ip, ip.BitLen()), nil
 	}
 	network, err := netip.ParsePrefix(s)
@@ -138,8 +97,4 @@ func parseNetwork(s string) (netip.Prefix, error) {
 		return netip.PrefixFrom(network.Addr().Unmap(), network.Bits()-96), nil
 	}
 	return network, nil
-}
-
-func joinPort(host string, port uint16) string {
-	return net.JoinHostPort(host, strconv.Itoa(int(port)))
 }

@@ -1,4 +1,4 @@
-package config
+package settings
 
 import (
 	"reflect"
@@ -48,10 +48,10 @@ const overridden = "admin: 127.0.0.1:1\nlog: {format: json}\ndns: {servers: [127
 
 func TestOverride(t *testing.T) {
 	c := mustLoad(t, overridden)
-	if err := c.Override(Flags{}); err != nil || !reflect.DeepEqual(c, mustLoad(t, overridden)) {
+	if err := Override(&c, Flags{}); err != nil || !reflect.DeepEqual(c, mustLoad(t, overridden)) {
 		t.Errorf("no flags gave %+v, %v", c, err)
 	}
-	if err := c.Override(Flags{Admin: "127.0.0.1:2", StateDir: "/state", DNSServers: []string{"127.0.0.3"}, LogLevel: "error"}); err != nil {
+	if err := Override(&c, Flags{Admin: "127.0.0.1:2", StateDir: "/state", DNSServers: []string{"127.0.0.3"}, LogLevel: "error"}); err != nil {
 		t.Fatal(err)
 	}
 	wantSame(t, c, mustLoad(t, "admin: 127.0.0.1:2\nstate_dir: /state\nlog: {format: json, level: error}\n"+
@@ -70,7 +70,7 @@ func TestRefusedOverrideChangesNothing(t *testing.T) {
 		`--admin: admin cannot listen on :4506, because pool "default" (saltweir.yaml:4) listens on 0.0.0.0:4506; give admin another port`: {Admin: ":4506"},
 	} {
 		c := mustLoad(t, overridden)
-		wantError(t, c.Override(flags), want)
+		wantError(t, Override(&c, flags), want)
 		if !reflect.DeepEqual(c, mustLoad(t, overridden)) {
 			t.Errorf("%+v left %+v", flags, c)
 		}

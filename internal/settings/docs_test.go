@@ -1,4 +1,4 @@
-package config
+package settings
 
 import (
 	"os"
@@ -8,11 +8,13 @@ import (
 	"testing"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/saltweir/saltweir/config"
 )
 
 func docs(t *testing.T) string {
 	t.Helper()
-	data, err := os.ReadFile("../docs/configuration.md")
+	data, err := os.ReadFile("../../docs/configuration.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -26,7 +28,7 @@ func TestDocsListEveryKey(t *testing.T) {
 	for _, row := range keyRow.FindAllStringSubmatch(docs(t), -1) {
 		documented = append(documented, row[1])
 	}
-	paths := keyPaths(newReader("", "").configKeys(new(Config)))
+	paths := keyPaths(newReader("", "").configKeys(new(config.Config)))
 	leaves := slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
 		return slices.ContainsFunc(paths, func(other string) bool { return strings.HasPrefix(other, path+".") })
 	})
@@ -52,10 +54,10 @@ func TestDocumentedDefaultsAreTheDefaults(t *testing.T) {
 		if text == "" {
 			continue
 		}
-		fresh := func() Config {
+		fresh := func() config.Config {
 			c := mustLoad(t, "pools: {masters: salt1}")
-			c.Pools[0].TLS, c.Identity = new(TLS), new(Identity)
-			c.Alerts.Routes = []Route{defaultRoute()}
+			c.Pools[0].TLS, c.Identity = new(config.TLS), new(config.Identity)
+			c.Alerts.Routes = []config.Route{defaultRoute()}
 			return c
 		}
 		c := fresh()

@@ -1,17 +1,19 @@
-package config
+package settings
 
 import (
 	"os"
 	"path/filepath"
 	"reflect"
 	"testing"
+
+	"github.com/saltweir/saltweir/config"
 )
 
 const onePool = "\npools: {masters: [Salt1.example.org, 192.0.2.12:5506]}"
 
 func TestIdentity(t *testing.T) {
 	t.Setenv("CREDENTIALS_DIRECTORY", "/run/credentials/x")
-	for text, want := range map[string]Identity{
+	for text, want := range map[string]config.Identity{
 		"{id: w, key: $CREDENTIALS_DIRECTORY/minion.pem}":                           {Key: "/run/credentials/x/minion.pem", MasterKey: "/run/credentials/x/minion_master.pub"},
 		`{id: w, key: "${CREDENTIALS_DIRECTORY}/k", master_key: m, deep_probe: on}`: {Key: "/run/credentials/x/k", MasterKey: "/etc/saltweir/m", DeepProbe: true},
 		"{id: w, key: /k, master_sign_key: /s, sign_in_ahead: true}":                {Key: "/k", MasterSignKey: "/s", SignInAhead: true},
@@ -44,11 +46,11 @@ func TestPeekNeedsNeitherCredentialsNorFiles(t *testing.T) {
 
 func TestSessionKeys(t *testing.T) {
 	const origin = "saltweir.yaml:1"
-	for text, want := range map[string][]SessionKeys{
-		"/s":         {{"", "/s", origin}},
-		"{path: /s}": {{"", "/s", origin}},
+	for text, want := range map[string][]config.SessionKeys{
+		"/s":         {{Master: "", Path: "/s", Origin: origin}},
+		"{path: /s}": {{Master: "", Path: "/s", Origin: origin}},
 		"[{master: SALT1.example.org., path: /a}, {master: 192.0.2.12:5506, path: /b}, {master: 192.0.2.1, path: /c}, /s]": {
-			{"salt1.example.org", "/a", origin}, {"192.0.2.12:5506", "/b", origin}, {"192.0.2.1", "/c", origin}, {"", "/s", origin},
+			{Master: "salt1.example.org", Path: "/a", Origin: origin}, {Master: "192.0.2.12:5506", Path: "/b", Origin: origin}, {Master: "192.0.2.1", Path: "/c", Origin: origin}, {Master: "", Path: "/s", Origin: origin},
 		},
 	} {
 		if got := mustLoad(t, "session_keys: "+text+onePool).SessionKeys; !reflect.DeepEqual(got, want) {
@@ -62,7 +64,7 @@ func TestCovers(t *testing.T) {
 		"": true, "salt1": true, "salt1:4506": true, "2001:db8::1": true, "[2001:db8::1]:4506": true,
 		"salt2": false, "salt1:5506": false, "2001:db8::2": false, "[2001:db8::1]:5506": false,
 	} {
-		if got := (SessionKeys{Master: master}).Covers("Salt1", "[2001:db8::1]:4506"); got != want {
+		if got := Covers(config.SessionKeys{Master: master}, "Salt1", "[2001:db8::1]:4506"); got != want {
 			t.Errorf("%q: %v", master, got)
 		}
 	}

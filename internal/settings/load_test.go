@@ -1,4 +1,4 @@
-package config
+package settings
 
 import (
 	"encoding/binary"
@@ -12,13 +12,16 @@ import (
 	"testing"
 	"time"
 	"unicode/utf16"
+
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/settings/address"
 )
 
-func load(text string) (Config, error) {
+func load(text string) (config.Config, error) {
 	return newReader("saltweir.yaml", "/etc/saltweir").load([]byte(text))
 }
 
-func mustLoad(t *testing.T, text string) Config {
+func mustLoad(t *testing.T, text string) config.Config {
 	t.Helper()
 	c, err := load(text)
 	if err != nil {
@@ -35,11 +38,11 @@ func wantError(t *testing.T, err error, want string) {
 }
 
 // wantSame compares settings, wherever they were made.
-func wantSame(t *testing.T, got, want Config) {
+func wantSame(t *testing.T, got, want config.Config) {
 	t.Helper()
-	for _, c := range []*Config{&got, &want} {
+	for _, c := range []*config.Config{&got, &want} {
 		c.AdminOrigin = ""
-		c.Pools = append([]Pool(nil), c.Pools...)
+		c.Pools = append([]config.Pool(nil), c.Pools...)
 		for i := range c.Pools {
 			c.Pools[i].Origin = ""
 		}
@@ -124,32 +127,37 @@ pools:
 
 func TestEveryKeyReachesItsField(t *testing.T) {
 	prefix := netip.MustParsePrefix
-	want := Config{
+	want := config.Config{
 		Admin: "[::1]:9000", AdminOrigin: "saltweir.yaml:1", StateDir: "/etc/saltweir/state", ShutdownTimeout: 3 * time.Second,
-		Log:       Log{slog.LevelWarn, "json"},
-		DNS:       DNS{[]string{"192.0.2.53:53", "[2001:db8::53]:5353"}, 2 * time.Second, 24 * time.Hour, true},
-		Health:    Health{250 * time.Millisecond, 4 * time.Second, 90 * time.Second, 4 * time.Minute, 5},
-		Admission: Admission{1000, 3 << 29, 9 * time.Second, 0, 2 * time.Hour},
-		Limits:    Limits{100e6, 3, 7, 11 * time.Second, 12 * time.Second, 13, 14, 2048, 2 << 30},
-		Presence:  Presence{Grace: 16 * time.Second, StartupGrace: 31 * time.Second, MaxMinions: 17},
-		Journal:   Journal{MaxEvents: 18, MaxAge: 48 * time.Hour},
-		Readiness: Readiness{Rate: 19, Interval: 20 * time.Minute},
-		Alerts:    Default().Alerts,
-		Pools: []Pool{{
-			Name: "shards", Origin: "saltweir.yaml:31", Listen: loopback4, PublishPort: 4605, RetPort: 4606,
-			Transport: ZeroMQ, Policy: Spread, PlaceBy: ByID, MaxInFlight: 16, SubscriberIDs: true, RestartReplay: 30 * time.Second,
+		Log:       config.Log{Level: slog.LevelWarn, Format: "json"},
+		DNS:       config.DNS{Servers: []string{"192.0.2.53:53", "[2001:db8::53]:5353"}, MinTTL: 2 * time.Second, MaxTTL: 24 * time.Hour, IPv6: true},
+		Health:    config.Health{Interval: 250 * time.Millisecond, Silence: 4 * time.Second, WorkerSilence: 90 * time.Second, BusySilence: 4 * time.Minute, Rise: 5},
+		Admission: config.Admission{QueueLength: 1000, QueueSize: 3 << 29, Hold: 9 * time.Second, KeepSize: 0, KeepAge: 2 * time.Hour},
+		Limits: config.Limits{MessageSize: 100e6, Frames: 3, Nesting: 7,
+			HandshakeTime: 11 * time.Second, MessageTime: 12 * time.Second, Connections: 13, ConnectionsPerAddress: 14, SubscriberQueue: 2048, Buffered: 2 << 30},
+		Presence:  config.Presence{Grace: 16 * time.Second, StartupGrace: 31 * time.Second, MaxMinions: 17},
+		Journal:   config.Journal{MaxEvents: 18, MaxAge: 48 * time.Hour},
+		Readiness: config.Readiness{Rate: 19, Interval: 20 * time.Minute},
+		Alerts:    config.Default().Alerts,
+		Pools: []config.Pool{{
+			Name: "shards", Origin: "saltweir.yaml:31", Listen: address.Loopback4, PublishPort: 4605, RetPort: 4606,
+			Transport: config.ZeroMQ, Policy: config.Spread, PlaceBy: config.ByID, MaxInFlight: 16, SubscriberIDs: true, RestartReplay: 30 * time.Second,
 			AllowCommands: []string{"publish", "anything_else"},
 			AllowNetworks: []netip.Prefix{prefix("10.0.0.0/8"), prefix("192.0.2.7/32"), prefix("198.51.100.0/24")},
 			ProxyProtocol: []netip.Prefix{prefix("2001:db8::/32")},
-			Masters: []Master{
-				{"salt1.example.org", 4606, 4605, 1}, {"192.0.2.12", 5506, 4605, 1}, {"2001:db8::1", 4606, 4605, 1},
-				{"2001:db8::2", 4606, 4605, 1}, {"2001:db8::3", 5506, 4605, 1}, {"_salt._tcp.example.org", 4606, 4605, 1},
-				{"salt2", 6506, 6505, 3},
+			Masters: []config.Master{
+				{Host: "salt1.example.org", RetPort: 4606, PublishPort: 4605, Weight: 1},
+				{Host: "192.0.2.12", RetPort: 5506, PublishPort: 4605, Weight: 1},
+				{Host: "2001:db8::1", RetPort: 4606, PublishPort: 4605, Weight: 1},
+				{Host: "2001:db8::2", RetPort: 4606, PublishPort: 4605, Weight: 1},
+				{Host: "2001:db8::3", RetPort: 5506, PublishPort: 4605, Weight: 1},
+				{Host: "_salt._tcp.example.org", RetPort: 4606, PublishPort: 4605, Weight: 1},
+				{Host: "salt2", RetPort: 6506, PublishPort: 6505, Weight: 3},
 			},
 		}, {
 			Name: "default", Origin: "saltweir.yaml:40", Listen: netip.IPv6Unspecified(), PublishPort: 4505, RetPort: 4506,
-			Transport: TCP, Policy: Failover, PlaceBy: ByAddress, FailbackAfter: 7 * day,
-			Masters: []Master{{"salt3", 4506, 4505, 1}},
+			Transport: config.TCP, Policy: config.Failover, PlaceBy: config.ByAddress, FailbackAfter: 7 * day,
+			Masters: []config.Master{{Host: "salt3", RetPort: 4506, PublishPort: 4505, Weight: 1}},
 		}},
 	}
 	if got := mustLoad(t, everything); !reflect.DeepEqual(got, want) {

@@ -1,4 +1,4 @@
-package config
+package settings
 
 import (
 	"cmp"
@@ -12,61 +12,12 @@ import (
 	"unicode"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/saltweir/saltweir/config"
 )
 
-// Alerts says where findings are sent.
-type Alerts struct {
-	Instance   string            // instance: empty for the host's name
-	Labels     map[string]string // labels
-	RunbookURL string            // runbook_url
-	StatusURL  string            // status_url
-	Routes     []Route           // routes
-}
-
-// The types of a Route.
-const (
-	Alertmanager = "alertmanager"
-	Webhook      = "webhook"
-	Slack        = "slack"
-)
-
-// Route is one receiver of alerts, or a cluster of them.
-type Route struct {
-	Name        string            // name: by default its type
-	Type        string            // type
-	URLs        []Secret          // url and url_file: each is sent every alert
-	MinSeverity string            // min_severity
-	Ignore      []string          // ignore: codes of findings, which are not checked here
-	Labels      map[string]string // labels
-	Heartbeat   bool              // heartbeat: alertmanager only
-	Timeout     time.Duration     // timeout
-	Username    string            // basic_auth.username
-	Password    Secret            // basic_auth.password or password_file
-	BearerToken Secret            // bearer_token or bearer_token_file
-	TLS         RouteTLS          // tls
-
-	// Origin is where the route was set: "saltweir.yaml:7".
-	Origin string
-
-	urls, urlFiles []string
-}
-
-// RouteTLS says how an https receiver is verified, and what it is shown.
-type RouteTLS struct {
-	CA         string // ca: replaces the system's
-	Cert       string // cert
-	Key        string // key
-	ServerName string // server_name
-}
-
-// Secret is a value, or the file that holds it. At most one is set.
-type Secret struct{ Value, File string }
-
-// String keeps the value out of whatever prints a Config.
-func (s Secret) String() string { return cmp.Or(s.File, "<secret>") }
-
-// Read returns the value. A file is read each time, so it may be replaced.
-func (s Secret) Read() (string, error) {
+// ReadSecret returns a secret's value. A file is read each time, so it may be replaced.
+func ReadSecret(s config.Secret) (string, error) {
 	if s.File == "" {
 		return s.Value, nil
 	}
@@ -81,9 +32,9 @@ func (s Secret) Read() (string, error) {
 	return text, nil
 }
 
-// URL is Read for an entry of Route.URLs. Its error does not hold the URL.
-func (s Secret) URL() (*url.URL, error) {
-	text, err := s.Read()
+// ReadURL is ReadSecret for an entry of Route.URLs. Its error does not hold the URL.
+func ReadURL(s config.Secret) (*url.URL, error) {
+	text, err := ReadSecret(s)
 	if err != nil {
 		return nil, err
 	}
@@ -132,9 +83,9 @@ func parseSecret(s string) (string, error) {
 
 func parseRouteType(s string) (string, error) {
 	if strings.EqualFold(s, "mattermost") {
-		return Slack, nil
+		return config.Slack, nil
 	}
-	return oneOf(Alertmanager, Webhook, Slack)(s)
+	return oneOf(config.Alertmanager, config.Webhook, config.Slack)(s)
 }
 
 func parseSeverity(s string) (string, error) {
@@ -177,28 +128,41 @@ func labels(name string, field *map[string]string) key {
 	}}
 }
 
-func defaultRoute() Route { return Route{MinSeverity: "warning", Timeout: 10 * time.Second} }
+// routeURLs holds the two keys that together make a route's URLs.
+type routeURLs struct{ values, files []string }
 
-func (r *reader) readRoute(v value, route *Route) error {
+func (r *reader) urlsOf(route *config.Route) *routeURLs {
+	if r.urls[route] == nil {
+		r.urls[route] = new(routeURLs)
+	}
+	return r.urls[route]
+}
+
+func defaultRoute() config.Route {
+	return config.Route{MinSeverity: "warning", Timeout: 10 * time.Second}
+}
+
+func (r *reader) readRoute(v value, route *config.Route) error {
 	*route = defaultRoute()
 	route.Origin = v.origin
 	return v.readMap(r.routeKeys(route))
 }
 
-func (r *reader) finishAlerts(a *Alerts) error {
+func (r *reader) finishAlerts(a *config.Alerts) error {
 	for i := range a.Routes {
 		route := &a.Routes[i]
+		urls := r.urlsOf(route)
 		route.Name = cmp.Or(route.Name, route.Type)
-		for _, text := range route.urls {
-			route.URLs = append(route.URLs, Secret{Value: text})
+		for _, text := range urls.values {
+			route.URLs = append(route.URLs, config.Secret{Value: text})
 		}
-		for _, file := range route.urlFiles {
-			route.URLs = append(route.URLs, Secret{File: file})
+		for _, file := range urls.files {
+			route.URLs = append(route.URLs, config.Secret{File: file})
 		}
 		if err := r.checkRoute(route); err != nil {
 			return err
 		}
-		if j := slices.IndexFunc(a.Routes[:i], func(other Route) bool { return other.Name == route.Name }); j >= 0 {
+		if j := slices.IndexFunc(a.Routes[:i], func(other config.Route) bool { return other.Name == route.Name }); j >= 0 {
 			return errorAt(r.origin(&route.Name, route), "the route at %s is also named %q; give each route a name of its own", a.Routes[j].Origin, route.Name)
 		}
 		if !r.peek {
@@ -206,49 +170,49 @@ func (r *reader) finishAlerts(a *Alerts) error {
 				return err
 			}
 		}
-		route.urls, route.urlFiles = nil, nil
 	}
 	return nil
 }
 
-func (r *reader) checkRoute(route *Route) error {
-	password, token := &route.Password, &route.BearerToken
+func (r *reader) checkRoute(route *config.Route) error {
+	password, token, urls := &route.Password, &route.BearerToken, r.urlsOf(route)
 	switch {
 	case route.Type == "":
 		return errorAt(route.Origin, "this route has no type; add type: alertmanager, webhook or slack")
 	case len(route.URLs) == 0:
 		return errorAt(route.Origin, "route %q has no URL; add url, or url_file if it holds a secret", route.Name)
-	case route.Heartbeat && route.Type != Alertmanager:
+	case route.Heartbeat && route.Type != config.Alertmanager:
 		return errorAt(r.origin(&route.Heartbeat), "heartbeat has no meaning for type %s; remove it", route.Type)
 	case password.Value != "" && password.File != "":
 		return errorAt(r.origin(&password.File), "password and password_file are both set; keep one")
 	case token.Value != "" && token.File != "":
 		return errorAt(r.origin(&token.File), "bearer_token and bearer_token_file are both set; keep one")
-	case route.Username == "" && *password != Secret{}:
+	case route.Username == "" && *password != config.Secret{}:
 		return errorAt(r.origin(&password.Value, &password.File), "basic_auth has no username; add one")
-	case route.Username != "" && *token != Secret{}:
+	case route.Username != "" && *token != config.Secret{}:
 		return errorAt(r.origin(&token.Value, &token.File), "a request can carry basic_auth or a bearer token, not both; keep one")
 	case (route.TLS.Cert == "") != (route.TLS.Key == ""):
 		return errorAt(r.origin(&route.TLS.Cert, &route.TLS.Key), "cert and key go together; give both or neither")
-	case route.TLS != RouteTLS{} && slices.ContainsFunc(route.urls, func(u string) bool { return strings.EqualFold(u[:5], "http:") }):
-		return errorAt(r.origin(&route.urls), "route %q has tls settings, but an http URL would not use them; write https, or remove tls", route.Name)
+	case route.TLS != config.RouteTLS{} && slices.ContainsFunc(urls.values, func(u string) bool { return strings.EqualFold(u[:5], "http:") }):
+		return errorAt(r.origin(&urls.values), "route %q has tls settings, but an http URL would not use them; write https, or remove tls", route.Name)
 	}
 	for i, u := range route.URLs {
 		if slices.Contains(route.URLs[:i], u) {
-			return errorAt(r.origin(&route.urls, &route.urlFiles), "route %q lists a URL twice; remove one of the two", route.Name)
+			return errorAt(r.origin(&urls.values, &urls.files), "route %q lists a URL twice; remove one of the two", route.Name)
 		}
 	}
 	return nil
 }
 
-func (r *reader) checkRouteFiles(route *Route) error {
-	for i, file := range route.urlFiles {
-		if _, err := (Secret{File: file}).URL(); err != nil {
-			return r.given[&route.urlFiles[i]].errorf("%w", err)
+func (r *reader) checkRouteFiles(route *config.Route) error {
+	urls := r.urlsOf(route)
+	for i, file := range urls.files {
+		if _, err := ReadURL(config.Secret{File: file}); err != nil {
+			return r.given[&urls.files[i]].errorf("%w", err)
 		}
 	}
-	for _, secret := range []*Secret{&route.Password, &route.BearerToken} {
-		if _, err := secret.Read(); err != nil {
+	for _, secret := range []*config.Secret{&route.Password, &route.BearerToken} {
+		if _, err := ReadSecret(*secret); err != nil {
 			return r.given[&secret.File].errorf("%w", err)
 		}
 	}

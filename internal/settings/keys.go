@@ -1,12 +1,17 @@
-package config
+package settings
+
+import (
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/settings/address"
+)
 
 // These tables are the whole schema. A test holds docs/configuration.md to them.
 
-func (r *reader) configKeys(c *Config) []key {
+func (r *reader) configKeys(c *config.Config) []key {
 	return []key{
 		scalar("admin", &c.Admin, parseAdmin),
 		scalar("admin_web_config", &c.AdminWebConfig, r.parsePath),
-		list("admin_hosts", &c.AdminHosts, parseHost),
+		list("admin_hosts", &c.AdminHosts, address.Host),
 		scalar("state_dir", &c.StateDir, r.parsePath),
 		scalar("shutdown_timeout", &c.ShutdownTimeout, ParseDuration),
 		section("log",
@@ -72,15 +77,15 @@ func (r *reader) configKeys(c *Config) []key {
 	}
 }
 
-func (r *reader) poolKeys(p *Pool) []key {
+func (r *reader) poolKeys(p *config.Pool) []key {
 	return []key{
 		scalar("name", &p.Name, parsePrintable),
 		scalar("listen", &p.Listen, parseListen),
 		scalar("publish_port", &p.PublishPort, parsePort),
 		scalar("ret_port", &p.RetPort, parsePort),
 		scalar("transport", &p.Transport, parseTransport),
-		scalar("policy", &p.Policy, oneOf(Failover, Lane, Spread)),
-		scalar("place_by", &p.PlaceBy, oneOf(ByAddress, ByID)),
+		scalar("policy", &p.Policy, oneOf(config.Failover, config.Lane, config.Spread)),
+		scalar("place_by", &p.PlaceBy, oneOf(config.ByAddress, config.ByID)),
 		scalar("failback_after", &p.FailbackAfter, parseFailback),
 		scalar("max_in_flight", &p.MaxInFlight, parseInFlight),
 		scalar("restart_replay", &p.RestartReplay, parseReplay),
@@ -93,7 +98,7 @@ func (r *reader) poolKeys(p *Pool) []key {
 	}
 }
 
-func masterKeys(m *Master) []key {
+func masterKeys(m *config.Master) []key {
 	return []key{
 		scalar("address", &m.Host, verbatim),
 		scalar("ret_port", &m.RetPort, parsePort),
@@ -102,20 +107,20 @@ func masterKeys(m *Master) []key {
 	}
 }
 
-func (r *reader) tlsKeys(t *TLS) []key {
+func (r *reader) tlsKeys(t *config.TLS) []key {
 	return []key{
 		scalar("cert", &t.Cert, r.parsePath),
 		scalar("key", &t.Key, r.parsePath),
 		scalar("client_ca", &t.ClientCA, r.parsePath),
 		scalar("master_ca", &t.MasterCA, r.parsePath),
-		scalar("master_name", &t.MasterName, parseHost),
+		scalar("master_name", &t.MasterName, address.Host),
 		scalar("client_cert", &t.ClientCert, r.parsePath),
 		scalar("client_key", &t.ClientKey, r.parsePath),
 		scalar("vouch_for_any_minion", &t.VouchForAnyMinion, parseBool),
 	}
 }
 
-func (r *reader) identityKeys(id *Identity) []key {
+func (r *reader) identityKeys(id *config.Identity) []key {
 	return []key{
 		scalar("id", &id.ID, parsePrintable),
 		scalar("key", &id.Key, r.parsePath),
@@ -126,19 +131,19 @@ func (r *reader) identityKeys(id *Identity) []key {
 	}
 }
 
-func (r *reader) sessionKeysKeys(s *SessionKeys) []key {
+func (r *reader) sessionKeysKeys(s *config.SessionKeys) []key {
 	return []key{
 		scalar("master", &s.Master, parseMasterName),
 		scalar("path", &s.Path, r.parsePath),
 	}
 }
 
-func (r *reader) routeKeys(route *Route) []key {
+func (r *reader) routeKeys(route *config.Route) []key {
 	return []key{
 		scalar("type", &route.Type, parseRouteType),
 		scalar("name", &route.Name, parsePrintable),
-		list("url", &route.urls, parseURL),
-		list("url_file", &route.urlFiles, r.parsePath),
+		list("url", &r.urlsOf(route).values, parseURL),
+		list("url_file", &r.urlsOf(route).files, r.parsePath),
 		scalar("min_severity", &route.MinSeverity, parseSeverity),
 		list("ignore", &route.Ignore, verbatim),
 		labels("labels", &route.Labels),
@@ -155,20 +160,20 @@ func (r *reader) routeKeys(route *Route) []key {
 			scalar("ca", &route.TLS.CA, r.parsePath),
 			scalar("cert", &route.TLS.Cert, r.parsePath),
 			scalar("key", &route.TLS.Key, r.parsePath),
-			scalar("server_name", &route.TLS.ServerName, parseHost),
+			scalar("server_name", &route.TLS.ServerName, address.Host),
 		),
 	}
 }
 
-func (r *reader) readPool(v value, p *Pool) error {
-	*p = DefaultPool()
+func (r *reader) readPool(v value, p *config.Pool) error {
+	*p = config.DefaultPool()
 	return v.readMap(r.poolKeys(p))
 }
 
 // readMaster leaves zero what the entry does not give: the pool's own ports
 // may come later in the file.
-func readMaster(v value, m *Master) error {
-	address := v
+func readMaster(v value, m *config.Master) error {
+	given := v
 	if v.isMap() {
 		if err := v.readMap(masterKeys(m)); err != nil {
 			return err
@@ -176,19 +181,19 @@ func readMaster(v value, m *Master) error {
 		if m.Host == "" {
 			return v.errorf("this master has no address; add address: HOST")
 		}
-		address = v.r.given[&m.Host]
+		given = v.r.given[&m.Host]
 	}
-	text, err := address.text()
+	text, err := given.text()
 	if err != nil {
 		return err
 	}
 	host, port, err := parseMaster(text)
 	if err != nil {
-		return address.errorf("%w", err)
+		return given.errorf("%w", err)
 	}
 	if port != 0 {
 		if m.RetPort != 0 && m.RetPort != port {
-			return address.errorf("%q names port %d, but ret_port is %d; give the port once", text, port, m.RetPort)
+			return given.errorf("%q names port %d, but ret_port is %d; give the port once", text, port, m.RetPort)
 		}
 		m.RetPort = port
 	}

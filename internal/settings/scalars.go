@@ -1,4 +1,4 @@
-package config
+package settings
 
 import (
 	"cmp"
@@ -14,6 +14,8 @@ import (
 	"unicode"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/saltweir/saltweir/config"
 )
 
 // A parser is given text that is trimmed and not empty. Its error holds the
@@ -35,7 +37,7 @@ func parseTransport(s string) (string, error) {
 	if strings.EqualFold(s, "ws") {
 		return "", errors.New("saltweir does not speak Salt's ws transport; use zeromq or tcp, on masters and minions too")
 	}
-	return oneOf(ZeroMQ, TCP)(s)
+	return oneOf(config.ZeroMQ, config.TCP)(s)
 }
 
 func parseLevel(s string) (slog.Level, error) {

@@ -6,7 +6,7 @@
 pools:
   - name: default
     # Most preferred first. Each is an IP address, a name or an SRV name.
-    # All must have the same master.pem, and accept the same minions.
+    # All must have the same key pair, and accept the same minions.
     masters:
       - salt1.example.org
       - salt2.example.org

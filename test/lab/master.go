@@ -16,10 +16,10 @@ type Master struct {
 	Addr string // its IP address
 	Dir  string // holds its config, pki/, cache/ and sock/
 	// Key is the pair that the lab's masters share. For a master with another,
-	// assign Lab.NewKey().
+	// assign Lab.NewKey(). With none, its key files are left to Salt and the test.
 	Key Key
 	// Settings is its config. It has two workers, to start quickly. Delete
-	// "worker_threads" for Salt's own default, which on 3008 has worker pools.
+	// "worker_threads" for Salt's own default of five.
 	Settings Settings
 
 	bus *bus
@@ -73,7 +73,9 @@ func (m *Master) Launch() {
 	m.Settings["interface"] = m.Addr
 	config := filepath.Join(m.Dir, "master")
 	l.writeYAML(config, m.Settings)
-	l.writeKey(filepath.Join(m.Dir, "pki"), "master", m.Key)
+	if m.Key != (Key{}) {
+		l.writeKey(filepath.Join(m.Dir, "pki"), "master", m.Key)
+	}
 	m.spawn(l.saltCommand("salt-master", "--config-dir", m.Dir))
 	m.bus.driver.Namespace = m.Namespace
 	m.bus.launch(config)

@@ -33,7 +33,7 @@ func TestEverydayWorkPassesThroughAndIsTraced(t *testing.T) {
 		collector := otlp.Start(t)
 		s := newSite(l, 1, 2)
 		master, web := s.masters[0], s.minions[0]
-		// This one scenario has a stock master, which on 3008 has worker pools.
+		// This one scenario has a stock master, with five workers.
 		delete(master.Settings, "worker_threads")
 		s.proxy.Env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.HTTPEndpoint()}
 		newcomer := l.UnknownMinion("newcomer", s.proxy.Addr)

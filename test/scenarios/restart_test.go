@@ -44,6 +44,10 @@ func TestJobsRightAfterARestartRunOnce(t *testing.T) {
 				t.Errorf("job %d ran on %v, want once on each minion that stayed, and not on the one that started", i+1, runs)
 			}
 		}
+		// The manual warns of this, since reactors run on that event.
+		if again, want := len(stayers[1].Logged(tunedIn)) > 1, l.Salt != zeromq3006; again != want {
+			t.Errorf("%s has fired its start event again: %t, want %t", stayers[1].ID, again, want)
+		}
 		s.checkUndisturbed(t) // a minion logs a job that is out of order
 	})
 }

@@ -61,17 +61,33 @@ type Options struct {
 	Collector func(context.Context) (name string, err error)
 }
 
+// examined is what some tests found, with the seals of the masters that answered.
+type examined struct {
+	checks []Check
+	seals  []seal
+}
+
+func joined(parts ...examined) (all examined) {
+	for _, part := range parts {
+		all = examined{append(all.checks, part.checks...), append(all.seals, part.seals...)}
+	}
+	return all
+}
+
 // Run does all tests, side by side, and returns their results in a fixed order.
 func Run(ctx context.Context, opts Options) []Check {
 	var tests []func() []Check
-	seen := map[config.Master]bool{}
+	entries := map[config.Master]func() examined{} // pools may share one
 	for _, pool := range opts.Config.Pools {
+		var own []func() examined
 		for _, master := range pool.Masters {
-			if !seen[master] {
-				seen[master] = true
-				tests = append(tests, func() []Check { return checkEntry(ctx, opts, pool, master) })
+			if entries[master] == nil {
+				entry := sync.OnceValue(func() examined { return checkEntry(ctx, opts, pool, master) })
+				entries[master], tests = entry, append(tests, func() []Check { return entry().checks })
 			}
+			own = append(own, entries[master])
 		}
+		tests = append(tests, func() []Check { return checkKeys(opts, pool, joined(together(own)...).seals) })
 	}
 	if len(opts.Config.Pools) > 0 {
 		tests = append(tests, func() []Check {
@@ -95,18 +111,18 @@ func together[T any](tasks []func() T) []T {
 }
 
 // checkEntry tests one line of a pool's masters: its name, then each address.
-func checkEntry(ctx context.Context, opts Options, pool config.Pool, entry config.Master) []Check {
+func checkEntry(ctx context.Context, opts Options, pool config.Pool, entry config.Master) examined {
 	var checks []Check
 	answer := resolve(ctx, opts.Config.DNS, entry.Host)
 	dns := trial{"dns", entry.Host}
 	if answer.Err != nil {
-		return []Check{dns.fail("unresolved", "the name does not resolve: "+answer.Err.Error(),
-			"Check its spelling and its record, and the servers in dns.servers or resolv.conf.")}
+		return examined{checks: []Check{dns.fail("unresolved", "the name does not resolve: "+answer.Err.Error(),
+			"Check its spelling and its record, and the servers in dns.servers or resolv.conf.")}}
 	}
 	if _, err := netip.ParseAddr(entry.Host); err != nil {
 		checks = append(checks, dns.ok("resolves to %d address(es) in %s", len(answer.Addresses), brief(answer.Duration)))
 	}
-	var masters []func() []Check
+	var masters []func() examined
 	for _, address := range answer.Addresses {
 		if address.Port() == 0 {
 			address = netip.AddrPortFrom(address.Addr(), entry.RetPort)
@@ -120,9 +136,9 @@ func checkEntry(ctx context.Context, opts Options, pool config.Pool, entry confi
 			pool: pool, host: entry.Host, timeout: opts.Timeout,
 			request: address, publish: netip.AddrPortFrom(address.Addr(), entry.PublishPort),
 		}
-		masters = append(masters, func() []Check { return m.check(ctx) })
+		masters = append(masters, func() examined { return m.check(ctx) })
 	}
-	return append(checks, slices.Concat(together(masters)...)...)
+	return joined(examined{checks: checks}, joined(together(masters)...))
 }
 
 // resolve looks a name up once, just as the proxy would.

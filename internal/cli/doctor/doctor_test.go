@@ -170,7 +170,7 @@ func TestMasters(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			pool := config.Pool{Name: "default", Transport: c.transport, TLS: c.tls}
-			checks := checkEntry(t.Context(), Options{Config: config.Config{DNS: resolver}, Timeout: c.timeout}, pool, c.master)
+			checks := checkEntry(t.Context(), Options{Config: config.Config{DNS: resolver}, Timeout: c.timeout}, pool, c.master).checks
 			echoed := slices.ContainsFunc(checks, func(c Check) bool { return c.Test == "workers" })
 			if got := causes(t, checks); got != c.want || c.want == "" && !echoed {
 				t.Errorf("found %q, want %q: %+v", got, c.want, checks)

@@ -14,6 +14,7 @@ import (
 	"github.com/go-zeromq/zmq4"
 
 	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/salt/envelope"
 )
 
 // echoes is Salt's default number of workers, to whom they are dealt in turn.
@@ -31,24 +32,29 @@ type master struct {
 func (m master) trial(test string) trial { return trial{test, m.request.String()} }
 
 // check stops at a failure that would make every later test fail too.
-func (m master) check(ctx context.Context) []Check {
+func (m master) check(ctx context.Context) examined {
 	checks := together([]func() Check{
 		func() Check { return m.checkPort(ctx, "request_port", m.request, "ret_port") },
 		func() Check { return m.checkPort(ctx, "publish_port", m.publish, "publish_port") },
 	})
 	if checks[0].Result != OK {
-		return checks
+		return examined{checks: checks}
 	}
 	var err error
 	if m.secure, err = m.tlsConfig(); err != nil {
-		return append(checks, m.trial("transport").fail("tls_files", "the pool's TLS files cannot be used: "+err.Error(),
-			"Check the paths in the pool's tls section, and run doctor as a user who may read them."))
+		return examined{checks: append(checks, m.trial("transport").fail("tls_files", "the pool's TLS files cannot be used: "+err.Error(),
+			"Check the paths in the pool's tls section, and run doctor as a user who may read them."))}
 	}
 	first := m.echo(ctx, 1)
 	if first.err != nil && !errors.Is(first.err, errNoWorker) && !errors.Is(first.err, errNoEcho) {
-		return append(checks, m.diagnose(ctx, first.err))
+		return examined{checks: append(checks, m.diagnose(ctx, first.err))}
 	}
-	return append(checks, m.checkTransport(ctx, checks[1].Result == OK), m.checkWorkers(ctx, first))
+	workers := m.checkWorkers(ctx, first)
+	e := examined{checks: append(checks, m.checkTransport(ctx, checks[1].Result == OK), workers)}
+	if workers.Result != Failed {
+		e.seals = []seal{m.askSeal(ctx)}
+	}
+	return e
 }
 
 func (m master) checkPort(ctx context.Context, test string, address netip.AddrPort, setting string) Check {
@@ -76,11 +82,9 @@ type echo struct {
 
 func (m master) echo(ctx context.Context, n uint64) echo {
 	start := time.Now()
-	var err error
-	if m.pool.Transport == config.TCP {
-		err = m.echoTCP(ctx, m.secure, n)
-	} else {
-		err = m.echoZeroMQ(ctx, n)
+	body, err := m.ask(ctx, envelope.Echo(n))
+	if err == nil {
+		err = isEcho(body, n)
 	}
 	return echo{time.Since(start), err}
 }
@@ -147,7 +151,10 @@ func (m master) diagnose(ctx context.Context, err error) Check {
 	}
 	found := together([]func() bool{
 		func() bool { return settles(m.greetsAsZeroMQ(ctx, m.request)) },
-		func() bool { return settles(m.echoTCP(ctx, nil, 1) == nil) },
+		func() bool {
+			body, err := m.askTCP(ctx, nil, envelope.Echo(1))
+			return settles(err == nil && isEcho(body, 1) == nil)
+		},
 		func() bool { return settles(m.speaksTLS(ctx)) },
 	})
 	zeromq, plain, secure := found[0], found[1], found[2]

@@ -108,10 +108,15 @@ func on(value any) bool {
 	return slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(fmt.Sprint(value)))
 }
 
+func readMasterConfig(path string) (*masterConfig, error) {
+	c := &masterConfig{values: map[string]any{"transport": config.ZeroMQ, "publish_port": 4505}, files: map[string]string{}}
+	return c, c.load(path, true)
+}
+
 func checkMasterConfig(path string, pools []config.Pool) []Check {
-	c := masterConfig{values: map[string]any{"transport": config.ZeroMQ, "publish_port": 4505}, files: map[string]string{}}
 	whole := trial{"master_config", path}
-	if err := c.load(path, true); err != nil {
+	c, err := readMasterConfig(path)
+	if err != nil {
 		return []Check{whole.fail("unreadable", err.Error(), "Give the path of a master's main config file, such as /etc/salt/master, as a user who may read it.")}
 	}
 	at := func(key string) trial {

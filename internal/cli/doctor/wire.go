@@ -10,11 +10,13 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/go-zeromq/zmq4"
 	"github.com/go-zeromq/zmq4/security/null"
 
+	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/salt/envelope"
 	"github.com/saltweir/saltweir/internal/salt/tcpframe"
 	"github.com/saltweir/saltweir/internal/sock"
@@ -72,17 +74,27 @@ func (m master) withZeroMQ(ctx context.Context, address netip.AddrPort, socket z
 	return use(peer)
 }
 
-func (m master) echoZeroMQ(ctx context.Context, n uint64) error {
-	return m.withZeroMQ(ctx, m.request, zmq4.Req, func(peer *zmq4.Conn) error {
-		err := peer.SendMsg(zmq4.NewMsgFrom(nil, envelope.Echo(n)))
+// ask sends a clear request by the pool's transport, and returns the reply.
+func (m master) ask(ctx context.Context, request []byte) ([]byte, error) {
+	if m.pool.Transport == config.TCP {
+		return m.askTCP(ctx, m.secure, request)
+	}
+	return m.askZeroMQ(ctx, request)
+}
+
+func (m master) askZeroMQ(ctx context.Context, request []byte) (body []byte, err error) {
+	err = m.withZeroMQ(ctx, m.request, zmq4.Req, func(peer *zmq4.Conn) error {
+		err := peer.SendMsg(zmq4.NewMsgFrom(nil, request))
 		for err == nil {
 			var reply zmq4.Msg
 			if reply, err = peer.RecvMsg(); err == nil && reply.Type != zmq4.CmdMsg {
-				return isEcho(reply.Frames[len(reply.Frames)-1], n)
+				body = reply.Frames[len(reply.Frames)-1]
+				return nil
 			}
 		}
 		return errors.Join(errNoWorker, err)
 	})
+	return body, err
 }
 
 // connect dials a port of the tcp transport. secure is nil without TLS.
@@ -99,24 +111,24 @@ func (m master) connect(ctx context.Context, address netip.AddrPort, secure *tls
 	return client, nil
 }
 
-func (m master) echoTCP(ctx context.Context, secure *tls.Config, n uint64) error {
+func (m master) askTCP(ctx context.Context, secure *tls.Config, request []byte) ([]byte, error) {
 	deadline := time.Now().Add(m.timeout)
 	conn, err := m.connect(ctx, m.request, secure)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	c := sock.New(conn, &sock.Limits{})
 	defer c.Close()
 	const emptyMap = 0x80
-	c.Send(tcpframe.Prefix([]byte{emptyMap}), envelope.Echo(n))
+	c.Send(tcpframe.Prefix([]byte{emptyMap}), request)
 	frame, err := tcpframe.Read(c, tcpframe.Limits{Size: 1 << 20, Nesting: envelope.ReplyNesting})
 	switch {
 	case err == nil:
-		return isEcho(frame.Body, n)
+		return slices.Clone(frame.Body), nil
 	case time.Now().After(deadline):
-		return os.ErrDeadlineExceeded // sock words a timeout as a fault of the peer's
+		return nil, os.ErrDeadlineExceeded // sock words a timeout as a fault of the peer's
 	default:
-		return err
+		return nil, err
 	}
 }
 

@@ -196,7 +196,7 @@ func ofStandby(s readiness.Standby) []Finding {
 	if s.KeyMatches != nil && !*s.KeyMatches {
 		found = append(found, Finding{
 			Code: StandbyWrongKey, Message: fmt.Sprintf("minions would refuse standby %s: %s", s.Address, s.KeyReason),
-			Remedy: "If minions answer the active master, give the standby that one's master.pem and master.pub, and the same master_sign_pubkey setting, then restart it.",
+			Remedy: "If minions answer the active master, move every .pem and .pub file out of the standby's /etc/salt/pki/master, copy the active one's master.pem and master.pub there, give it the same master_sign_pubkey setting, and restart it.",
 		})
 	}
 	if len(s.Rejected) > 0 {

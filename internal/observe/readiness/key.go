@@ -1,8 +1,6 @@
 package readiness
 
 import (
-	"github.com/vmihailenco/msgpack/v5"
-
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -25,20 +23,6 @@ type seal struct {
 }
 
 func sealOf(answer report.Answer) seal { return seal{answer.SignedDigest, answer.SignatureDigest} }
-
-// keyCheck returns a sign-in that concerns no minion. No id may hold a slash, so
-// a master refuses it before it touches a key or fires an event; but it signs
-// the refusal.
-func keyCheck() []byte {
-	signIn, _ := msgpack.Marshal(map[string]any{ // strings and an integer always encode
-		"enc": "clear", "version": 3,
-		"load": map[string]string{
-			"cmd": "_auth", "id": "saltweir/key-check", "pub": "", "nonce": "00000000000000000000000000000000",
-			"enc_algo": "OAEP-SHA1", "sig_algo": "PKCS1v15-SHA1",
-		},
-	})
-	return signIn
-}
 
 // match is a verdict that may be unknown.
 type match int

@@ -7,6 +7,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/salt/envelope"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -239,7 +240,7 @@ func (p *pool) next(to *master, now time.Time) (question, bool) {
 	}
 	q := question{life: to.life, deadline: now.Add(sendWithin)}
 	if to.keyChecked.IsZero() || now.Sub(to.keyChecked) >= p.interval {
-		q.signIn = keyCheck()
+		q.signIn = envelope.KeyCheck()
 		return q, true
 	}
 	for len(to.proved) > 0 {

@@ -123,12 +123,13 @@ groups:
           runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_saturated
 
       # A passive saltweir delivers no job, so one counts only if no saltweir delivered any. They are scraped at
-      # different moments, hence the wait.
+      # different moments, hence the wait. Only the finding knows a syndic's copy of a job that did run.
       - alert: SaltweirJobUnheard
         expr: |
           max without (instance, pod, pool, outcome) (increase(saltweir_publishes_total{outcome="no_minions"}[10m])) > 0
           unless max without (instance, pod, pool, outcome) (increase(saltweir_publishes_total{outcome!="no_minions"}[10m])) > 0
           unless max without (instance, pod, pool) (max_over_time(saltweir_master_drained[10m])) == 1
+          unless ignoring (master) max without (instance, pod, code, severity) (max_over_time(saltweir_findings{code="job_unheard"}[10m])) == 0
         for: 2m
         labels:
           severity: warning

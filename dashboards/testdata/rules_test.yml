@@ -465,6 +465,8 @@ tests:
       - {series: 'saltweir_publishes_total{job="saltweir",instance="one",pool="p",master="b",outcome="no_minions"}', values: 0 1x20}
       - {series: 'saltweir_publishes_total{job="saltweir",instance="two",pool="p",master="b",outcome="no_minions"}', values: 0 1x20}
       - {series: 'saltweir_publishes_total{job="saltweir",instance="one",pool="p",master="a",outcome="delivered"}', values: 0+1x20}
+      - {series: 'saltweir_findings{job="saltweir",instance="one",code="job_unheard",severity="warning"}', values: 0 1x9 0x10}
+      - {series: 'saltweir_findings{job="saltweir",instance="two",code="job_unheard",severity="warning"}', values: 0x20}
     alert_rule_test:
       - eval_time: 4m
         alertname: SaltweirJobUnheard
@@ -478,6 +480,17 @@ tests:
     promql_expr_test:
       - {eval_time: 4m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirJobUnheard"}', value: 1}]}
       - {eval_time: 13m, expr: *firing, exp_samples: []}
+
+  - name: a syndic's copies of jobs are quiet
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_publishes_total{job="saltweir",instance="one",pool="p",master="b",outcome="no_minions"}', values: 0+1x20}
+      - {series: 'saltweir_publishes_total{job="saltweir",instance="one",pool="p",master="a",outcome="delivered"}', values: 0+1x20}
+      - {series: 'saltweir_findings{job="saltweir",instance="one",code="job_unheard",severity="warning"}', values: 0x20}
+    promql_expr_test:
+      - {eval_time: 5m, expr: *firing, exp_samples: []}
 
   - name: jobs that the passive saltweir delivers to nobody are quiet
     interval: 1m

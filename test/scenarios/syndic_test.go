@@ -3,6 +3,7 @@ package scenarios
 import (
 	"maps"
 	"testing"
+	"time"
 
 	"github.com/saltweir/saltweir/report"
 	"github.com/saltweir/saltweir/test/lab"
@@ -35,9 +36,21 @@ func TestJobFromATopMasterPassesSyndicsAfterAFailover(t *testing.T) {
 		start(l, syndics)
 
 		l.Step("before any failover", func(*testing.T) {
-			top.Reach(web)
 			l.Eventually("both syndics to subscribe", func() bool { return upper.StatusOf(top).Subscribers == len(syndics) })
+			top.Reach(web)
 			top.Ping(web)
+		})
+
+		l.Step("only a job that ran nowhere is unheard", func(t *testing.T) {
+			unheard := func() bool { return lower.proxy.Metric("saltweir_findings", `code="job_unheard"`) > 0 }
+			l.Eventually("the standby's copy", func() bool { return lower.proxy.Metric("saltweir_publishes_total", `outcome="no_minions"`) > 0 })
+			copied := time.Now()
+			l.Eventually("the copy to be judged", func() bool { return unheard() || time.Since(copied) > 5*time.Second })
+			if unheard() {
+				t.Fatal("the copy that the standby's syndic passed on raised job_unheard")
+			}
+			lower.masters[1].Publish("*", "test.ping")
+			l.Eventually("a job on the standby to be unheard", unheard)
 		})
 
 		l.Step("after the top master is lost", func(*testing.T) {

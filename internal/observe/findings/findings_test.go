@@ -106,9 +106,9 @@ func TestEachProblemIsFoundAndClears(t *testing.T) {
 		"unchecked":  {func(s *scene) { s.standby.Unchecked = 1 }, "standby_unchecked"},
 		"two falls":  {func(s *scene) { s.Report(fall); s.Report(fall) }, ""},
 		"flapping":   {func(s *scene) { s.Report(fall); s.Report(fall); s.Report(fall) }, "master_flapping"},
-		"unheard":    {func(s *scene) { s.Report(&report.Publish{Received: time.Now(), Outcome: report.NoMinions}) }, "job_unheard"},
+		"unheard":    {func(s *scene) { s.Report(&report.Publish{Received: aWhileAgo(), Outcome: report.NoMinions}) }, "job_unheard"},
 		"heard since": {func(s *scene) {
-			s.Report(&report.Publish{Received: time.Now(), Outcome: report.NoMinions})
+			s.Report(&report.Publish{Received: aWhileAgo(), Outcome: report.NoMinions})
 			s.Report(&report.Publish{Outcome: report.Delivered})
 		}, ""},
 		"pending":             {func(s *scene) { s.signIn("web", "1", report.Pending) }, "keys_pending"},
@@ -134,10 +134,10 @@ func TestEachProblemIsFoundAndClears(t *testing.T) {
 		}, ""},
 		"unheard on a standby": {func(s *scene) {
 			s.pool.Subscribers = 1
-			s.Report(&report.Publish{Pool: "p", Master: "b", Received: time.Now(), Outcome: report.NoMinions})
+			s.Report(&report.Publish{Pool: "p", Master: "b", Received: aWhileAgo(), Outcome: report.NoMinions})
 		}, "job_unheard"},
 		"unheard on a passive host": {func(s *scene) {
-			s.Report(&report.Publish{Pool: "p", Master: "a", Received: time.Now(), Outcome: report.NoMinions})
+			s.Report(&report.Publish{Pool: "p", Master: "a", Received: aWhileAgo(), Outcome: report.NoMinions})
 		}, ""},
 		"full roster": {func(s *scene) {
 			for i := range 4 {

@@ -35,6 +35,7 @@ type history struct {
 	mu            sync.Mutex // guards the rest; the data path takes it
 	falls         map[poolMaster][]time.Time
 	unheard       map[poolMaster]time.Time
+	copies        copies
 	failovers     map[poolMaster]*report.Move // by the master that was left
 	refused       *simplelru.LRU[minionKey, refusal]
 	noDescriptors time.Time
@@ -55,7 +56,8 @@ type refusal struct {
 func newHistory() *history {
 	refused, _ := simplelru.NewLRU[minionKey, refusal](maxRefused, nil) // it fails only for a size below 1
 	return &history{
-		falls: map[poolMaster][]time.Time{}, unheard: map[poolMaster]time.Time{}, failovers: map[poolMaster]*report.Move{}, refused: refused,
+		copies: newCopies(),
+		falls:  map[poolMaster][]time.Time{}, unheard: map[poolMaster]time.Time{}, failovers: map[poolMaster]*report.Move{}, refused: refused,
 	}
 }
 
@@ -81,9 +83,8 @@ func (h *history) report(event report.Event, fingerprint func(id string) string)
 	case *report.Publish:
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		if e.Outcome == report.NoMinions {
-			h.unheard[poolMaster{e.Pool, e.Master}] = e.Received
-		} else {
+		h.copies.add(e)
+		if e.Outcome != report.NoMinions {
 			delete(h.unheard, poolMaster{e.Pool, e.Master})
 		}
 	case *report.Refusal:
@@ -115,6 +116,7 @@ func (h *history) pardon(pool report.PoolStatus) {
 	defer h.mu.Unlock()
 	maps.DeleteFunc(h.falls, func(m poolMaster, _ []time.Time) bool { return m.pool == pool.Name && isDrained(pool, m.master) })
 	maps.DeleteFunc(h.failovers, func(m poolMaster, _ *report.Move) bool { return m.pool == pool.Name && isDrained(pool, m.master) })
+	maps.DeleteFunc(h.copies.doubtful, func(p publishKey, _ time.Time) bool { return p.pool == pool.Name && pool.Subscribers == 0 })
 	maps.DeleteFunc(h.unheard, func(m poolMaster, _ time.Time) bool { return m.pool == pool.Name && pool.Subscribers == 0 })
 }
 
@@ -153,6 +155,7 @@ func (h *history) ofMasters(now time.Time) []Finding {
 			})
 		}
 	}
+	h.copies.settle(now, h.unheard)
 	maps.DeleteFunc(h.unheard, func(_ poolMaster, at time.Time) bool { return now.Sub(at) > unheardFor })
 	for m, at := range h.unheard {
 		found = append(found, Finding{

@@ -2,6 +2,7 @@ package traces
 
 import (
 	"math"
+	"slices"
 	"time"
 )
 
@@ -11,6 +12,14 @@ const (
 	buckets        = 24 * stepsPerDouble // up to about ten minutes
 )
 
+// tops holds the longest duration of each bucket but the last, which has no end.
+var tops = func() (tops [buckets - 1]time.Duration) {
+	for i := range tops {
+		tops[i] = time.Duration(float64(shortest) * math.Exp2(float64(i)/stepsPerDouble))
+	}
+	return tops
+}()
+
 // histogram counts durations in buckets that each reach 19% further than the last.
 type histogram struct {
 	counts [buckets]uint32
@@ -19,8 +28,8 @@ type histogram struct {
 }
 
 func (h *histogram) add(d time.Duration) {
-	steps := math.Ceil(stepsPerDouble * math.Log2(float64(max(d, shortest))/float64(shortest)))
-	h.counts[min(int(steps), buckets-1)]++
+	bucket, _ := slices.BinarySearch(tops[:], d)
+	h.counts[bucket]++
 	h.count++
 	h.max = max(h.max, d)
 }
@@ -30,7 +39,7 @@ func (h *histogram) percentile(p int) time.Duration {
 	below := 0
 	for i, n := range h.counts[:buckets-1] {
 		if below += int(n); below*100 >= h.count*p {
-			return min(time.Duration(float64(shortest)*math.Exp2(float64(i)/stepsPerDouble)), h.max)
+			return min(tops[i], h.max)
 		}
 	}
 	return h.max

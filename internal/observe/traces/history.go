@@ -49,7 +49,7 @@ func (s *Store) second(at time.Time) *second {
 	return slot
 }
 
-func (s *second) add(e entry) {
+func (s *second) add(e *entry) {
 	s.latency.add(e.duration())
 	if e.failed() {
 		s.failed++

@@ -95,20 +95,20 @@ func (s *Store) candidates(view View) []entry {
 }
 
 func (q Query) selects(e entry) bool {
-	return (q.Master == "" || q.Master == e.Master) && (q.Pool == "" || q.Pool == e.Pool) &&
-		(q.Minion == nil || q.Minion(report.Text(e.MinionID)))
+	return (q.Master == "" || q.Master == e.master) && (q.Pool == "" || q.Pool == e.pool) &&
+		(q.Minion == nil || q.Minion(report.Text(e.minion)))
 }
 
-func (e entry) trace() Trace {
+func (e *entry) trace() Trace {
 	t := Trace{
-		Seq: e.seq, Time: e.Received.UTC(), Pool: e.Pool, Transport: e.Transport, Master: e.Master,
-		Minion: report.Text(e.MinionID), Address: e.Peer.Addr().String(),
-		Kind: e.Kind, Command: report.Text(e.Command), Outcome: e.Outcome, Failed: e.failed(), Detail: report.Text(e.Detail),
-		Seconds: e.duration().Seconds(), QueueSeconds: e.QueueTime.Seconds(), MasterSeconds: e.MasterTime.Seconds(),
-		Sends: e.Sends, RequestBytes: e.RequestBytes, ReplyBytes: e.ReplyBytes,
+		Seq: e.seq, Time: time.Unix(0, e.received).UTC(), Pool: e.pool, Transport: e.transport, Master: e.master,
+		Minion: report.Text(e.minion), Address: e.address.String(),
+		Kind: e.kind, Command: report.Text(e.command), Outcome: e.outcome, Failed: e.failed(), Detail: report.Text(e.detail),
+		Seconds: e.duration().Seconds(), QueueSeconds: e.queueTime.Seconds(), MasterSeconds: e.masterTime.Seconds(),
+		Sends: e.sends, RequestBytes: e.requestBytes, ReplyBytes: e.replyBytes,
 	}
-	if e.Job != nil {
-		t.JID, t.Function = e.Job.JID, e.Job.Function
+	if e.job != nil {
+		t.JID, t.Function = e.job.JID, e.job.Function
 	}
 	return t
 }

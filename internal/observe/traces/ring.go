@@ -3,16 +3,20 @@ package traces
 // ring holds the latest entries, in no order.
 type ring struct {
 	entries []entry
-	next    int
+	oldest  int
 }
 
 func newRing(size int) ring { return ring{entries: make([]entry, 0, size)} }
 
-func (r *ring) add(e entry) {
-	if len(r.entries) < cap(r.entries) {
-		r.entries = append(r.entries, e)
-		return
+// next returns the place of one more entry, which is the oldest's once the ring is full.
+func (r *ring) next() *entry {
+	if n := len(r.entries); n < cap(r.entries) {
+		r.entries = r.entries[:n+1]
+		return &r.entries[n]
 	}
-	r.entries[r.next] = e
-	r.next = (r.next + 1) % len(r.entries)
+	e := &r.entries[r.oldest]
+	if r.oldest++; r.oldest == len(r.entries) {
+		r.oldest = 0
+	}
+	return e
 }

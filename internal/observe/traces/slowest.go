@@ -18,7 +18,7 @@ type slowest [slowMinutes]struct {
 	entries []entry // slowest first
 }
 
-func (s *slowest) add(e entry) {
+func (s *slowest) add(e *entry) {
 	minute := e.ended().Unix() / 60
 	slot := &s[uint64(minute)%slowMinutes]
 	if slot.minute != minute {
@@ -30,8 +30,8 @@ func (s *slowest) add(e entry) {
 		}
 		slot.entries = slot.entries[:slowPerMinute-1]
 	}
-	i, _ := slices.BinarySearchFunc(slot.entries, e, slowerFirst)
-	slot.entries = slices.Insert(slot.entries, i, e)
+	i, _ := slices.BinarySearchFunc(slot.entries, *e, slowerFirst)
+	slot.entries = slices.Insert(slot.entries, i, *e)
 }
 
 func (s *slowest) appendTo(entries []entry) []entry {

@@ -5,7 +5,6 @@ package traces
 
 import (
 	"sync"
-	"time"
 
 	"github.com/saltweir/saltweir/report"
 )
@@ -19,6 +18,7 @@ const (
 type Store struct {
 	mu      sync.Mutex // guards the rest; the data path takes it, so readers only copy under it
 	seq     uint64
+	labels  *labels // of the last request
 	recent  ring
 	failed  ring
 	slowest slowest
@@ -39,21 +39,14 @@ func (s *Store) Report(event report.Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.seq++
-	e := entry{s.seq, request}
-	s.recent.add(e)
+	if s.labels == nil || !s.labels.fit(request) {
+		s.labels = labelsOf(request)
+	}
+	e := s.recent.next()
+	e.set(s.seq, s.labels, request)
 	if e.failed() {
-		s.failed.add(e)
+		*s.failed.next() = *e
 	}
 	s.slowest.add(e)
 	s.second(e.ended()).add(e)
 }
-
-// entry is a request, numbered in the order of ending.
-type entry struct {
-	seq uint64
-	*report.Request
-}
-
-func (e entry) duration() time.Duration { return e.QueueTime + e.MasterTime }
-func (e entry) ended() time.Time        { return e.Received.Add(e.duration()) }
-func (e entry) failed() bool            { return e.Outcome != report.OK && e.Outcome != report.Accepted }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -153,5 +154,23 @@ func BenchmarkReport(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		s.Report(r)
+	}
+}
+
+// BenchmarkFullStore is the memory that a busy saltweir's store holds.
+func BenchmarkFullStore(b *testing.B) {
+	heapSize := func() float64 {
+		runtime.GC()
+		var stats runtime.MemStats
+		runtime.ReadMemStats(&stats)
+		return float64(stats.HeapAlloc)
+	}
+	for b.Loop() {
+		before, s := heapSize(), traces.New()
+		for i := range 20_000 {
+			s.Report(ended(fmt.Sprint("web", i, ".example.org"), time.Millisecond, report.OK))
+		}
+		b.ReportMetric((heapSize()-before)/1e6, "MB")
+		runtime.KeepAlive(s)
 	}
 }

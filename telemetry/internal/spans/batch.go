@@ -12,7 +12,6 @@ import (
 	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
 	resourcepb "go.opentelemetry.io/proto/otlp/resource/v1"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/saltweir/saltweir/report"
@@ -87,7 +86,7 @@ func (b *batch) add(q queued) {
 	}
 	d.limit(b.limits)
 	b.scope.Spans = append(b.scope.Spans, &d.span)
-	b.bytes += protowire.SizeTag(1) + protowire.SizeBytes(proto.Size(&d.span))
+	b.bytes += d.mostBytes()
 }
 
 // server names the side that minions connect to, which is saltweir and not the master.
@@ -124,6 +123,19 @@ type slot struct {
 	integer commonpb.AnyValue_IntValue
 	double  commonpb.AnyValue_DoubleValue
 	boolean commonpb.AnyValue_BoolValue
+}
+
+// mostBytes is no less than the span's encoded size, and far cheaper to work out.
+func (d *draft) mostBytes() int {
+	const perSpan, perAttribute = 192, 20 // for ids, times, a name, a link, numbers and tags
+	n := perSpan + len(d.span.Status.GetMessage())
+	for _, attribute := range d.span.Attributes {
+		n += perAttribute + len(attribute.Key) + len(attribute.Value.GetStringValue())
+		if list := attribute.Value.GetArrayValue(); list != nil {
+			n += proto.Size(list)
+		}
+	}
+	return n
 }
 
 func (d *draft) begin(name string, kind tracepb.Span_SpanKind, start time.Time, length time.Duration) {

@@ -124,6 +124,14 @@ type process struct {
 // start returns once saltweir says that it is running.
 func start(t *testing.T, env []string, args ...string) *process {
 	t.Helper()
+	p := launch(t, env, args...)
+	p.awaitLine("saltweir is running")
+	return p
+}
+
+// launch is start, but has read nothing of the log.
+func launch(t *testing.T, env []string, args ...string) *process {
+	t.Helper()
 	cmd := command(t, env, args...)
 	stderr, err := cmd.StderrPipe()
 	if err != nil {
@@ -134,7 +142,6 @@ func start(t *testing.T, env []string, args ...string) *process {
 	}
 	p := &process{t: t, cmd: cmd, stderr: stderr, lines: bufio.NewScanner(stderr)}
 	t.Cleanup(func() { p.exitCode() })
-	p.awaitLine("saltweir is running")
 	return p
 }
 

@@ -136,8 +136,11 @@ func TestBadTelemetryVariablesAreWarnedOfAndStopNothing(t *testing.T) {
 			t.Errorf("%v: exit %d: %s%s", args, code, stdout, stderr)
 		}
 	}
-	p := start(t, env, "run", "--config", file)
-	p.awaitLine("exporting spans")
+	p := launch(t, env, "run", "--config", file)
+	if first := p.awaitLine("OTEL_"); !strings.Contains(first, "level=WARN") {
+		t.Errorf("the first word of a variable is not saltweir's warning: %s", first)
+	}
+	p.awaitLine("saltweir is running")
 	p.signal(syscall.SIGTERM)
 	if code := p.exitCode(); code != 0 {
 		t.Errorf("ended with %v", p.cmd.ProcessState)

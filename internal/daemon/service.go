@@ -6,6 +6,9 @@ import (
 	"io"
 	"log/slog"
 
+	"github.com/go-logr/logr"
+	"go.opentelemetry.io/otel"
+
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/api/admin"
 	"github.com/saltweir/saltweir/internal/ha/pair"
@@ -55,6 +58,7 @@ func newService(version string, reloader *reloader, stderr io.Writer) (*service,
 			return nil, err
 		}
 	}
+	otel.SetLogger(logr.Discard()) // It would repeat telemetry's warnings, in a format of its own.
 	s.telemetry, err = telemetry.New(telemetry.Options{
 		Version: s.version, LogOutput: stderr, LogLevel: &reloader.level, LogJSON: cfg.Log.Format == "json", Status: s.status,
 	})

@@ -13,8 +13,6 @@ import (
 )
 
 const (
-	// maxStreams leaves most of the admin port's connections to health checks and scrapes.
-	maxStreams     = maxConnections / 4
 	streamIdle     = 15 * time.Second // before a comment shows both ends that the other is there
 	streamPatience = 30 * time.Second // with a reader that takes nothing
 )
@@ -28,6 +26,8 @@ func addEvents(mux *http.ServeMux, from Sources) {
 		}
 	})
 
+	// Most of the admin port's connections are left to health checks and scrapes.
+	maxStreams := int64(connectionLimit() / 4)
 	streams := semaphore.NewWeighted(maxStreams)
 	mux.HandleFunc("/api/v1/events/stream", func(w http.ResponseWriter, r *http.Request) {
 		q := newQuery(r, "after")

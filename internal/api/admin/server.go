@@ -11,16 +11,10 @@ import (
 	"net/http"
 	"syscall"
 	"time"
-
-	"golang.org/x/net/netutil"
 )
 
-const (
-	// maxConnections keeps the admin port from using up the minions' descriptors.
-	maxConnections = 64
-	// stopPatience is how long a response under way may delay shutdown.
-	stopPatience = 500 * time.Millisecond
-)
+// stopPatience is how long a response under way may delay shutdown.
+const stopPatience = 500 * time.Millisecond
 
 // Server is a bound admin port.
 type Server struct {
@@ -67,12 +61,13 @@ func (s *Server) Run(ctx context.Context, from Sources, log *slog.Logger) error 
 		WriteTimeout:   30 * time.Second,
 		IdleTimeout:    20 * time.Second,
 		MaxHeaderBytes: 32 << 10,
+		ConnState:      (&limiter{log: log, done: ctx.Done(), idle: map[net.Conn]time.Time{}}).track,
 		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
 	defer server.Close()
 	defer s.listener.Close() // in case the web config has gone bad since Secure
 	served := make(chan error, 1)
-	go func() { served <- s.serve(server, netutil.LimitListener(s.listener, maxConnections), log) }()
+	go func() { served <- s.serve(server, s.listener, log) }()
 
 	select {
 	case err := <-served:

@@ -1,6 +1,8 @@
 package settings
 
 import (
+	"net"
+
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/settings/address"
 )
@@ -175,6 +177,9 @@ func (r *reader) readPool(v value, p *config.Pool) error {
 func readMaster(v value, m *config.Master) error {
 	given := v
 	if v.isMap() {
+		if err := refuseSpacedPort(v); err != nil {
+			return err
+		}
 		if err := v.readMap(masterKeys(m)); err != nil {
 			return err
 		}
@@ -199,4 +204,17 @@ func readMaster(v value, m *config.Master) error {
 	}
 	m.Host = host
 	return nil
+}
+
+// refuseSpacedPort explains "- HOST: PORT", which YAML takes for a key and its value.
+func refuseSpacedPort(v value) error {
+	if len(v.node.Content) != 2 {
+		return nil
+	}
+	host, port := v.node.Content[0].Value, v.node.Content[1].Value
+	_, isKey := find(masterKeys(new(config.Master)), host)
+	if _, err := parsePort(port); isKey || err != nil {
+		return nil
+	}
+	return v.errorf("%q has a space after its colon, so YAML takes it for a key; write %q", host+": "+port, net.JoinHostPort(host, port))
 }

@@ -183,6 +183,7 @@ func TestSpellingsReadAsClean(t *testing.T) {
 		"CR":                   with("\n", "\r"),
 		"no last newline":      strings.TrimSpace(clean),
 		"quotes":               with("4606", `"4606"`, "false", "'false'"),
+		"capital units":        "presence: {startup_grace: 30S, forget_after: 30D}\nhealth: {interval: 500MS}\nreadiness: {interval: 1H}\n" + clean,
 		"leading zero":         with("4606", "04606"),
 		"no":                   with("false", "No"),
 		"scalar for a list":    with("[salt1]", "salt1"),

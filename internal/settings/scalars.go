@@ -128,7 +128,7 @@ var (
 
 // ParseDuration reads a duration as the config file has them, days included.
 func ParseDuration(s string) (time.Duration, error) {
-	text := s
+	text := strings.ToLower(s)
 	if bareNumber.MatchString(text) {
 		text += "s"
 	}
@@ -136,6 +136,9 @@ func ParseDuration(s string) (time.Duration, error) {
 	parts := durationForm.FindStringSubmatch(text)
 	if parts == nil || text == "" {
 		return 0, bad
+	}
+	if strings.Contains(s, "M") && !strings.Contains(s, "MS") {
+		return 0, fmt.Errorf("%q may mean minutes or months; write m for minutes, or give days, as in 30d", s)
 	}
 	days, daysErr := strconv.ParseFloat(cmp.Or(parts[1], "0"), 64)
 	rest, restErr := time.ParseDuration(cmp.Or(strings.ReplaceAll(parts[2], " ", ""), "0"))

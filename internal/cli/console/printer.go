@@ -97,6 +97,9 @@ func heading(titles ...string) []cell {
 // narrowest is the least room in which a last column is wrapped beside the others.
 const narrowest = 24
 
+// widest bounds a column. A longer cell, such as an id that a minion chose, pushes out only its own row.
+const widest = 64
+
 // table aligns rows. Their last cells may be sentences, and are wrapped.
 func (p *Printer) table(rows ...[]cell) {
 	var widths []int
@@ -106,14 +109,16 @@ func (p *Printer) table(rows ...[]cell) {
 			if i == len(widths) {
 				widths = append(widths, 0)
 			}
-			widths[i] = max(widths[i], displayWidth(row[i].text))
+			if columns := displayWidth(row[i].text); columns <= widest {
+				widths[i] = max(widths[i], columns)
+			}
 		}
 	}
 	var b strings.Builder
 	for _, row := range rows {
 		line, indent := "", 0
 		for i, c := range row {
-			switch gap := strings.Repeat(" ", widths[i]-displayWidth(c.text)); {
+			switch gap := strings.Repeat(" ", max(widths[i]-displayWidth(c.text), 0)); {
 			case c.right:
 				line += gap + p.paint(c) + "  "
 			case i < len(row)-1:

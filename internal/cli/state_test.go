@@ -5,8 +5,11 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
+
+	"github.com/saltweir/saltweir/internal/sim/standin"
 )
 
 func (s site) await(t *testing.T, path, text string) string {
@@ -75,4 +78,24 @@ func TestForgetSaysWhatIsWrong(t *testing.T) {
 	if code != 0 || strings.Join(strings.Fields(stdout), "") != `{"forgotten":[],"present":[]}` {
 		t.Errorf("with nobody to forget by age: exit %d: %s%s", code, stdout, stderr)
 	}
+}
+
+func TestADeletedStateFolderIsWrittenAnew(t *testing.T) {
+	s := newStage(t)
+	a, b := s.master(standin.Config{}), s.master(standin.Config{})
+	s.configure("", a, b)
+	s.start()
+	s.join("web", 3)
+	s.expect(0, "is drained and idle", "drain", b.name)
+	if err := os.Rename(s.stateDir(), s.stateDir()+".gone"); err != nil {
+		t.Fatal(err)
+	}
+	s.awaitVerb("3 known", "minions") // through a new socket
+	s.process.signal(syscall.SIGKILL)
+	s.process.exitCode()
+
+	s.start()
+	s.expect(0, " drained master "+b.name, "events", "--type", "operator.*")
+	s.expect(0, "web-00002", "events", "--type", "minion.new")
+	s.awaitVerb(`"drained": true`, "status", "--json")
 }

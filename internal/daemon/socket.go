@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"log/slog"
 	"net/http"
 
 	"github.com/saltweir/saltweir/config"
@@ -12,15 +13,9 @@ import (
 )
 
 // listenControl opens the socket in the state folder, and returns the service
-// that answers the verbs on it. A failure to open it is that service's error.
-func listenControl(dir string, api http.Handler, p *proxy.Proxy, state *recorder.Recorder, reloader *reloader) func(context.Context) error {
-	if !state.HasFolder() {
-		return func(context.Context) error { return nil } // a finding says so
-	}
-	server, err := control.Listen(dir)
-	if err != nil {
-		return func(context.Context) error { return err }
-	}
+// that answers the verbs on it.
+func listenControl(dir string, api http.Handler, p *proxy.Proxy, state *recorder.Recorder, reloader *reloader, log *slog.Logger) func(context.Context) error {
+	server := control.Listen(dir, state.HasFolder, log)
 	server.Show(api)
 	control.Forget.Serve(server, func(ctx context.Context, user string, r control.ForgetRequest) (roster.Forgotten, error) {
 		return state.Forget(ctx, user, r.Globs, r.AbsentFor), nil

@@ -11,6 +11,8 @@ import (
 	"net/http"
 	"path/filepath"
 	"syscall"
+
+	"github.com/saltweir/saltweir/internal/state/store"
 )
 
 // Send gives the command to the saltweir whose state folder is dir.
@@ -72,6 +74,10 @@ func explain(socket string, err error) error {
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("no permission to use %s; run this as root, or as the user that saltweir runs as", socket)
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
+		if dir := filepath.Dir(socket); store.InUse(dir) {
+			return fmt.Errorf("saltweir is running, but has no socket in %s; unless it is starting or stopping, that folder is read-only or full: "+
+				"mend that, and meanwhile read with --admin HOST:PORT", dir)
+		}
 		return fmt.Errorf("%w on %s; start it, or name its state folder with --state-dir or --config", ErrNobody, socket)
 	case errors.Is(err, context.DeadlineExceeded):
 		return fmt.Errorf("saltweir did not answer on %s in time; see whether it is stopped or starved", socket)

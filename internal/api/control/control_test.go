@@ -3,6 +3,7 @@ package control
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -10,6 +11,8 @@ import (
 	"testing"
 
 	"go.uber.org/goleak"
+
+	"github.com/saltweir/saltweir/internal/state/store"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -18,10 +21,7 @@ const greet Command[map[string]string, string] = "greet"
 
 func serve(t *testing.T, dir string) (stop func()) {
 	t.Helper()
-	s, err := Listen(dir)
-	if err != nil {
-		t.Fatal(err)
-	}
+	s := Listen(dir, func() bool { return true }, slog.New(slog.DiscardHandler))
 	greet.Serve(s, func(_ context.Context, user string, request map[string]string) (string, error) {
 		if request["word"] == "" {
 			return "", errors.New("say a word")
@@ -76,5 +76,17 @@ func TestRefusalsSayWhy(t *testing.T) {
 		if _, err := command.Send(t.Context(), dir, map[string]string{"option": "x"}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", command, err, want)
 		}
+	}
+}
+
+func TestARunningSaltweirWithNoSocketIsNotCalledAbsent(t *testing.T) {
+	dir := t.TempDir()
+	folder, _, err := store.Open(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer folder.Close()
+	if _, err := greet.Send(t.Context(), dir, nil); errors.Is(err, ErrNobody) || !strings.Contains(err.Error(), "saltweir is running") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -7,12 +7,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
+	"log/slog"
 	"net"
 	"net/http"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 )
 
@@ -21,35 +22,71 @@ const (
 	maxBody    = 16 << 20 // a command may name a whole fleet
 )
 
-// Server listens on the control socket.
+// Server answers on the control socket.
 type Server struct {
-	path     string
-	listener net.Listener
-	mux      *http.ServeMux
+	dir  string
+	held func() bool
+	log  *slog.Logger
+	mux  *http.ServeMux
+
+	listener net.Listener // nil while there is no socket
+	file     fs.FileInfo  // the socket's
+	failing  bool
 }
 
-// Listen creates the socket in dir. The caller must hold the folder's lock,
+// Listen creates the socket in dir, or leaves it to Run to try again. held says
+// whether this process holds the folder's lock. Only then is the folder touched,
 // since a socket that is already there is taken for a dead one's.
-func Listen(dir string) (*Server, error) {
-	s := &Server{path: filepath.Join(dir, socketName), mux: http.NewServeMux()}
-	if err := os.Remove(s.path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("control socket: %w", err)
+func Listen(dir string, held func() bool, log *slog.Logger) *Server {
+	s := &Server{dir: dir, held: held, log: log, mux: http.NewServeMux()}
+	s.renew()
+	return s
+}
+
+func (s *Server) path() string { return filepath.Join(s.dir, socketName) }
+
+func (s *Server) inPlace() bool {
+	now, _ := os.Lstat(s.path())
+	return s.listener != nil && os.SameFile(s.file, now)
+}
+
+// renew makes the socket if it is not there, and reports whether it did.
+func (s *Server) renew() bool {
+	if s.inPlace() || !s.held() {
+		return false
 	}
-	err := withAddress(dir, func(address string) (err error) {
+	if s.listener != nil {
+		_ = s.listener.Close()
+	}
+	var err error
+	if s.listener, s.file, err = s.bind(); err != nil && !s.failing {
+		s.log.Error("there is no control socket, so verbs can only read, with --admin; make the state folder writable", "error", err.Error())
+	}
+	s.failing = err != nil
+	return err == nil
+}
+
+func (s *Server) bind() (listener net.Listener, file fs.FileInfo, err error) {
+	if err := os.Remove(s.path()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, err
+	}
+	err = withAddress(s.dir, func(address string) (err error) {
 		config := net.ListenConfig{Control: ownerOnly}
-		s.listener, err = config.Listen(context.Background(), "unix", address)
+		listener, err = config.Listen(context.Background(), "unix", address)
 		return err
 	})
 	if err != nil {
-		return nil, fmt.Errorf("control socket %s: %w", s.path, err)
+		return nil, nil, err
 	}
 	// The address that it was bound by may mean another folder by the time it closes.
-	s.listener.(*net.UnixListener).SetUnlinkOnClose(false)
-	if err := os.Chmod(s.path, 0o600); err != nil {
-		_ = s.listener.Close()
-		return nil, fmt.Errorf("control socket: %w", err)
+	listener.(*net.UnixListener).SetUnlinkOnClose(false)
+	if err = os.Chmod(s.path(), 0o600); err == nil {
+		file, err = os.Lstat(s.path())
 	}
-	return s, nil
+	if err != nil {
+		return nil, nil, errors.Join(err, listener.Close())
+	}
+	return listener, file, nil
 }
 
 // Show has s answer every GET with api, so that verbs need neither the admin
@@ -95,7 +132,8 @@ func respond(w http.ResponseWriter, status int, body any) {
 	_ = json.NewEncoder(w).Encode(body) // it fails only if the client has left
 }
 
-// Run serves commands until ctx ends, then removes the socket.
+// Run serves commands until ctx ends, then removes the socket. It makes the
+// socket again whenever that has been deleted.
 func (s *Server) Run(ctx context.Context) error {
 	server := &http.Server{
 		Handler:           s.mux,
@@ -105,21 +143,27 @@ func (s *Server) Run(ctx context.Context) error {
 			return context.WithValue(ctx, userKey{}, peerUser(conn))
 		},
 	}
-	defer os.Remove(s.path)
-	served := make(chan error, 1)
-	go func() { served <- server.Serve(s.listener) }()
-	select {
-	case err := <-served:
-		return fmt.Errorf("control socket %s: %w", s.path, err)
-	case <-ctx.Done():
+	var serving sync.WaitGroup
+	defer serving.Wait()
+	for fresh := s.listener != nil; ctx.Err() == nil; fresh = ctx.Err() == nil && s.renew() {
+		if listener := s.listener; fresh {
+			serving.Go(func() { _ = server.Serve(listener) }) // it ends when the listener is closed
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Second):
+		}
+	}
+	if s.inPlace() {
+		_ = os.Remove(s.path())
 	}
 	finishing, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
 	if server.Shutdown(finishing) != nil {
 		_ = server.Close()
 	}
-	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
-		return err
+	if s.listener != nil {
+		_ = s.listener.Close() // in case it was never served
 	}
 	return nil
 }

@@ -62,7 +62,8 @@ func (m *memory) restore(senders map[string]*sender) {
 
 func (m *memory) save(state map[string]remembered) {
 	data, err := json.Marshal(state)
-	if err == nil && (bytes.Equal(data, m.last) || m.last == nil && len(state) == 0) {
+	_, missing := os.Stat(m.path)
+	if err == nil && (bytes.Equal(data, m.last) && missing == nil || missing != nil && len(state) == 0) {
 		return
 	}
 	if err == nil {

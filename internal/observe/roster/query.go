@@ -167,6 +167,13 @@ func (r *Roster) Counts() Counts {
 	return r.counts
 }
 
+// Entered returns how many minions have been put in the roster in this run.
+func (r *Roster) Entered() uint64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.entered
+}
+
 // TurnedAway returns when a minion last found the roster full.
 func (r *Roster) TurnedAway() time.Time {
 	r.mu.Lock()

@@ -38,6 +38,7 @@ type Roster struct {
 	subs     map[uint64]*subscription
 	unread   map[place]unread // tcp subscriptions whose id saltweir has no key to read
 	counts   Counts
+	entered  uint64
 	added    []*minion // verified, and not yet in the index
 	unsaved  []*minion
 	unshown  []*minion
@@ -187,6 +188,7 @@ func (r *Roster) enter(id string, m *minion) *minion {
 	}
 	m.verified = true
 	r.counts.Known++
+	r.entered++
 	r.added = append(r.added, m)
 	return m
 }

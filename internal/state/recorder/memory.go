@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/state/store"
@@ -16,6 +17,7 @@ import (
 type memory struct {
 	mu      sync.Mutex // guards the rest
 	known   report.Memory
+	notDown []string // masters whose record in store.Down is to be deleted
 	unsaved bool
 }
 
@@ -26,7 +28,15 @@ func newMemory(pools []config.Pool, stored store.Contents) *memory {
 	standing := maps.Collect(store.Records[orders](stored, store.Orders))
 	m := &memory{known: report.Memory{
 		Serving: map[string]string{}, Addresses: map[string][]netip.AddrPort{}, Orders: map[string]report.Orders{},
+		DownSince: map[string]time.Time{},
 	}}
+	for master, since := range store.Records[time.Time](stored, store.Down) {
+		if slices.ContainsFunc(pools, func(pool config.Pool) bool { return mayList(pool, master, addresses) }) {
+			m.known.DownSince[master] = since
+		} else {
+			m.notDown, m.unsaved = append(m.notDown, master), true
+		}
+	}
 	// Records of what has gone are emptied, or they would apply again if it came back.
 	for pool := range standing {
 		m.known.Orders[pool], m.unsaved = report.Orders{}, true
@@ -79,6 +89,15 @@ func (m *memory) report(event report.Event) {
 			defer m.mu.Unlock()
 			m.known.Serving[e.Pool], m.unsaved = e.Master, true
 		}
+	case *report.Health:
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if _, wasDown := m.known.DownSince[e.Master]; wasDown && e.State.Live() {
+			delete(m.known.DownSince, e.Master)
+			m.notDown, m.unsaved = append(m.notDown, e.Master), true
+		} else if !wasDown && e.State == report.Down {
+			m.known.DownSince[e.Master], m.unsaved = e.Time, true
+		}
 	case *report.Maintenance:
 		m.mu.Lock()
 		defer m.mu.Unlock()
@@ -95,7 +114,10 @@ func (m *memory) report(event report.Event) {
 func (m *memory) snapshot() report.Memory {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return report.Memory{Serving: maps.Clone(m.known.Serving), Addresses: maps.Clone(m.known.Addresses), Orders: maps.Clone(m.known.Orders)}
+	return report.Memory{
+		Serving: maps.Clone(m.known.Serving), Addresses: maps.Clone(m.known.Addresses), Orders: maps.Clone(m.known.Orders),
+		DownSince: maps.Clone(m.known.DownSince),
+	}
 }
 
 func (m *memory) save(b *store.Batch) {
@@ -104,7 +126,13 @@ func (m *memory) save(b *store.Batch) {
 	if !m.unsaved && !b.Whole {
 		return
 	}
-	m.unsaved = false
+	for _, master := range m.notDown {
+		b.Delete(store.Down, master)
+	}
+	m.notDown, m.unsaved = nil, false
+	for master, since := range m.known.DownSince {
+		b.Put(store.Down, master, since)
+	}
 	for pool, master := range m.known.Serving {
 		b.Put(store.Serving, pool, master)
 	}

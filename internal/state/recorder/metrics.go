@@ -13,6 +13,7 @@ func (r *Recorder) Metrics() prometheus.Collector {
 			out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, labels), prometheus.GaugeValue, float64(value))
 		}
 		counts := r.Roster.Counts()
+		r.saveNewMinions()
 		gauge("saltweir_minions_known", "Minions in the roster.", counts.Known, nil)
 		gauge("saltweir_minions_present", "Minions that are present.", counts.Present, nil)
 		gauge("saltweir_minions_unverified", "Subscribed ids that no master is known to have accepted.", counts.Unverified, nil)

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -42,6 +43,7 @@ type Recorder struct {
 	orderer orderer
 	writer  *writer
 	log     *slog.Logger
+	entered atomic.Uint64      // the roster's Entered, as of the last commit
 	flushes chan chan struct{} // each is closed once what was added before it is shown
 }
 
@@ -95,7 +97,7 @@ func canDoWithout(err error, optional bool) bool {
 }
 
 // HasFolder reports whether this process holds the state folder's lock.
-func (r *Recorder) HasFolder() bool { return r.writer.folder != nil }
+func (r *Recorder) HasFolder() bool { return r.writer.folder != nil && r.writer.folder.Held() }
 
 // Memory returns what the proxy should be told of its last run.
 func (r *Recorder) Memory() report.Memory {
@@ -168,7 +170,7 @@ func (r *Recorder) forgot(ids []string, reason string) {
 
 // commit numbers, saves and shows what has happened since the last call.
 func (r *Recorder) commit(saveRoster func(*store.Batch)) {
-	entries := r.Journal.Number(time.Now())
+	entries, entered := r.Journal.Number(time.Now()), r.Roster.Entered()
 	r.writer.write(r.Journal.Last(), func(b *store.Batch) {
 		saveRoster(b)
 		r.Journal.Save(b)
@@ -176,6 +178,7 @@ func (r *Recorder) commit(saveRoster func(*store.Batch)) {
 		r.memory.save(b)
 	})
 	r.Roster.Show(r.Journal.Show)
+	r.entered.Store(entered)
 	for _, entry := range entries {
 		r.logEntry(entry)
 	}
@@ -205,6 +208,22 @@ func (r *Recorder) Forget(ctx context.Context, user string, globs []string, abse
 	r.forgot(result.Forgotten, "by hand")
 	r.flush(ctx)
 	return result
+}
+
+// Minions is the roster's List for an operator: a crash takes back no minion that it names or counts.
+func (r *Recorder) Minions(q roster.Query) roster.Page {
+	defer r.saveNewMinions()
+	return r.Roster.List(q)
+}
+
+// saveNewMinions is for a reader to call after it has read. The data path puts a
+// minion in the roster at once, and the next step would save it only later.
+func (r *Recorder) saveNewMinions() {
+	if r.Roster.Entered() != r.entered.Load() {
+		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		defer cancel()
+		r.flush(ctx)
+	}
 }
 
 // flush returns once all that was reported before it is saved and shown.

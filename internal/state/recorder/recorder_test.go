@@ -16,6 +16,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/observe/journal"
 	"github.com/saltweir/saltweir/internal/observe/readiness"
@@ -193,6 +195,91 @@ func TestABadDiskStopsNothing(t *testing.T) {
 				t.Error("the roster was not saved")
 			}
 		})
+	}
+}
+
+// kill lets go of the folder with no last write, and opens it again.
+func kill(t *testing.T, r *Recorder, opts Options) *Recorder {
+	_ = r.writer.folder.Close()
+	r = open(t, opts)
+	t.Cleanup(func() { r.Close() })
+	return r
+}
+
+func TestWhatIsDeletedIsWrittenAnew(t *testing.T) {
+	for name, remove := range map[string]func(dir string) error{
+		"the folder":       os.RemoveAll,
+		"the file":         func(dir string) error { return os.Remove(filepath.Join(dir, "state.db")) },
+		"the folder moved": func(dir string) error { return os.Rename(dir, dir+".old") },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			opts := options(filepath.Join(t.TempDir(), "state"))
+			r := open(t, opts)
+			stop := run(r)
+			signIn(r, "web")
+			subscribe(r, "web", 1, true)
+			r.Report(&report.Maintenance{Pool: "default", Action: "drain", Orders: report.Orders{Drained: []string{"192.0.2.11:4506"}}})
+			wait(5 * time.Second)
+			if err := remove(opts.Dir); err != nil || !r.Trouble().Rewritten.IsZero() {
+				t.Fatal(err, r.Trouble())
+			}
+			wait(5 * time.Second)
+			if trouble := r.Trouble(); trouble.Rewritten.IsZero() || trouble.NotSaved != "" || !store.InUse(opts.Dir) || r.writer.folder.Reserved() == 0 {
+				t.Errorf("%s: %+v", name, trouble)
+			}
+			stop()
+
+			r = kill(t, r, opts)
+			expectStory(t, r, "saltweir.started, operator.drain, minion.new web, saltweir.started")
+			if memory := r.Memory(); len(memory.Present) != 1 || len(memory.Orders["default"].Drained) != 1 {
+				t.Errorf("%s: remembered %+v", name, memory)
+			}
+		})
+	}
+}
+
+func TestAKillTakesBackNoMinionThatWasCounted(t *testing.T) {
+	for name, count := range map[string]func(*Recorder){
+		"listing": func(r *Recorder) { r.Minions(roster.Query{}) },
+		"metrics": func(r *Recorder) { r.Metrics().Collect(make(chan prometheus.Metric, 100)) },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			opts := options(t.TempDir())
+			r := open(t, opts)
+			stop := run(r)
+			signIn(r, "web")
+			count(r)
+			stop()
+			if known := kill(t, r, opts).Roster.Counts().Known; known != 1 {
+				t.Errorf("%s: %d are known", name, known)
+			}
+		})
+	}
+}
+
+func TestDownSinceOutlastsRestarts(t *testing.T) {
+	opts := options(t.TempDir())
+	live := func(events ...*report.Health) map[string]time.Time {
+		r := open(t, opts)
+		defer r.Close()
+		remembered := r.Memory().DownSince
+		for _, e := range events {
+			r.Report(e)
+		}
+		return remembered
+	}
+	const a, b = "192.0.2.11:4506", "192.0.2.12:4506"
+	first := time.Unix(1_000_000_000, 0)
+	live(&report.Health{Master: a, State: report.Down, Time: first}, &report.Health{Master: b, State: report.Down, Time: first})
+	live(&report.Health{Master: a, State: report.Down, Time: time.Now()}, &report.Health{Master: b, State: report.Up})
+	if got := live(); len(got) != 1 || !got[a].Equal(first) {
+		t.Errorf("remembered %v", got)
+	}
+	listed := opts.Readiness.Pools
+	opts.Readiness.Pools = nil
+	live()
+	if opts.Readiness.Pools = listed; len(live()) != 0 {
+		t.Error("a master that left the config came back as down")
 	}
 }
 

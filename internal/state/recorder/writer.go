@@ -12,13 +12,15 @@ import (
 
 // Trouble is what is wrong with the state folder.
 type Trouble struct {
-	NotSaved string   // why the state is not being saved; empty if it is
-	SetAside []string // damaged files that lie in the folder
+	NotSaved  string    // why the state is not being saved; empty if it is
+	SetAside  []string  // damaged files that lie in the folder
+	Rewritten time.Time // when the file was last found deleted, and written anew
 }
 
 // folder is a *store.Store.
 type folder interface {
 	Write(*store.Batch) error
+	Held() bool
 	Reserved() uint64
 	Reserve(limit uint64) error
 	SetAside() []string
@@ -30,7 +32,7 @@ const (
 	closePatience = 5 * time.Second  // with a write at shutdown
 	stuckAfter    = 10 * time.Second // a write that takes so long is reported
 	retryEvery    = 5 * time.Second
-	lookEvery     = 2 * time.Second // for damaged files that the operator has removed
+	lookEvery     = 2 * time.Second // for files that have been deleted
 	reserveAhead  = 100_000
 )
 
@@ -40,6 +42,7 @@ type writer struct {
 	folder  folder     // nil if there is none
 	pending chan error // the write under way
 	failed  bool       // the last write did, so the next must be whole
+	lost    bool       // it failed because the file was deleted, which needs no pause
 	began   time.Time  // the last write
 
 	mu      sync.Mutex // guards the rest
@@ -55,13 +58,21 @@ func (w *writer) write(lastSeq uint64, collect func(*store.Batch)) {
 		collect(&store.Batch{})
 		return
 	}
-	if !w.idle(0) || w.failed && time.Since(w.began) < retryEvery {
+	if !w.idle(0) || w.failed && !w.lost && time.Since(w.began) < retryEvery {
 		return
 	}
+	if w.start(lastSeq, collect) && w.idle(patience) && w.lost {
+		w.start(lastSeq, collect)
+		w.idle(patience)
+	}
+}
+
+// start reports whether there was anything to begin.
+func (w *writer) start(lastSeq uint64, collect func(*store.Batch)) bool {
 	batch := &store.Batch{Whole: w.failed}
 	collect(batch)
 	if batch.Empty() && time.Since(w.began) < lookEvery {
-		return
+		return false
 	}
 	w.began = time.Now()
 	w.mu.Lock()
@@ -71,7 +82,7 @@ func (w *writer) write(lastSeq uint64, collect func(*store.Batch)) {
 	done := make(chan error, 1)
 	w.pending = done
 	go func() { done <- w.save(lastSeq, batch) }()
-	w.idle(patience)
+	return true
 }
 
 func (w *writer) save(lastSeq uint64, batch *store.Batch) error {
@@ -79,11 +90,11 @@ func (w *writer) save(lastSeq uint64, batch *store.Batch) error {
 	if w.folder.Reserved() < lastSeq+reserveAhead/2 {
 		err = w.folder.Reserve(lastSeq + reserveAhead)
 	}
-	if !batch.Empty() {
-		err = cmp.Or(w.folder.Write(batch), err)
-	}
-	trouble := Trouble{SetAside: w.folder.SetAside()}
-	if err != nil {
+	err = cmp.Or(w.folder.Write(batch), err)
+	trouble := Trouble{SetAside: w.folder.SetAside(), Rewritten: w.trouble(time.Time{}).Rewritten}
+	if errors.Is(err, store.ErrLost) {
+		trouble.Rewritten = time.Now()
+	} else if err != nil {
 		trouble.NotSaved = err.Error()
 	}
 	w.setTrouble(trouble)
@@ -104,7 +115,7 @@ func (w *writer) idle(wait time.Duration) bool {
 		}
 		err = <-w.pending
 	}
-	w.pending, w.failed = nil, err != nil
+	w.pending, w.failed, w.lost = nil, err != nil, errors.Is(err, store.ErrLost)
 	return true
 }
 

@@ -9,10 +9,10 @@ import (
 	"io/fs"
 	"iter"
 	"os"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -26,7 +26,7 @@ import (
 // key and the body, then the body. bbolt has no checksums for its data. A body is
 // msgpack, with a struct's fields named by their json tags: JSON itself would
 // take most of a second to read for a large fleet. A bucket's sequence counts its
-// records. All the buckets but "orders" exist from the start.
+// records. The buckets "orders" and "down" may be missing.
 const (
 	format     = 1
 	metaBucket = "meta"
@@ -44,9 +44,12 @@ const (
 	Addresses  Bucket = "addresses"   // by DNS name
 	MasterKeys Bucket = "master_keys" // by pool; digests only
 	Orders     Bucket = "orders"      // by pool
+	Down       Bucket = "down"        // by master
 )
 
-func buckets() []Bucket { return []Bucket{Roster, Journal, Serving, Addresses, MasterKeys, Orders} }
+func buckets() []Bucket {
+	return []Bucket{Roster, Journal, Serving, Addresses, MasterKeys, Orders, Down}
+}
 
 var errDamaged = errors.New("the state file is damaged")
 
@@ -157,9 +160,22 @@ func createBuckets(tx *bolt.Tx) error {
 	return nil
 }
 
-func writeFormat(tx *bolt.Tx) error {
+// write fills a new file.
+func (c Contents) write(tx *bolt.Tx) error {
 	if err := createBuckets(tx); err != nil {
 		return err
+	}
+	for name, records := range c {
+		bucket := tx.Bucket([]byte(name))
+		for _, r := range records {
+			key := []byte(r.key)
+			if err := bucket.Put(key, append(binary.BigEndian.AppendUint32(nil, checksum(key, r.body)), r.body...)); err != nil {
+				return err
+			}
+		}
+		if err := bucket.SetSequence(uint64(len(records))); err != nil {
+			return err
+		}
 	}
 	meta, err := tx.CreateBucket([]byte(metaBucket))
 	if err != nil {
@@ -192,11 +208,17 @@ func read(path string) (Contents, error) {
 			return err
 		}
 		defer db.Close()
+		info, err := file.Stat()
+		if err != nil {
+			return err
+		}
+		var progress atomic.Int64
+		defer stopRunaway(db, info.Size(), &progress)()
 		return db.View(func(tx *bolt.Tx) error {
-			if err := checkPages(file, tx); err != nil {
-				return err
+			if tx.Size() > info.Size() {
+				return errDamaged
 			}
-			return contents.load(tx)
+			return contents.load(tx, &progress)
 		})
 	})
 	switch {
@@ -211,12 +233,13 @@ func read(path string) (Contents, error) {
 	}
 }
 
-func (c Contents) load(tx *bolt.Tx) error {
+func (c Contents) load(tx *bolt.Tx, progress *atomic.Int64) error {
 	meta := tx.Bucket([]byte(metaBucket))
 	if meta == nil {
 		return errDamaged
 	}
-	found, err := strconv.Atoi(string(meta.Get([]byte(formatKey))))
+	digits := meta.Get([]byte(formatKey))
+	found, err := strconv.Atoi(string(digits[:min(len(digits), 20)]))
 	if err != nil || found < 1 {
 		return errDamaged
 	}
@@ -225,19 +248,19 @@ func (c Contents) load(tx *bolt.Tx) error {
 	}
 	for _, name := range buckets() {
 		bucket := tx.Bucket([]byte(name))
-		if bucket == nil && name == Orders {
+		if bucket == nil && (name == Orders || name == Down) {
 			continue
 		} else if bucket == nil {
 			return errDamaged
 		}
-		if c[name], err = loadBucket(bucket); err != nil {
+		if c[name], err = loadBucket(bucket, progress); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func loadBucket(bucket *bolt.Bucket) ([]record, error) {
+func loadBucket(bucket *bolt.Bucket, progress *atomic.Int64) ([]record, error) {
 	var records []record
 	err := bucket.ForEach(func(key, value []byte) error {
 		if len(value) < crc32.Size || binary.BigEndian.Uint32(value) != checksum(key, value[crc32.Size:]) {
@@ -247,22 +270,11 @@ func loadBucket(bucket *bolt.Bucket) ([]record, error) {
 			return errDamaged
 		}
 		records = append(records, record{string(key), slices.Clone(value[crc32.Size:])})
+		progress.Add(1)
 		return nil
 	})
 	if err == nil && uint64(len(records)) != bucket.Sequence() {
 		return nil, errDamaged
 	}
 	return records, err
-}
-
-// guard turns the ways in which bbolt meets a damaged file, a panic or a fault
-// in its mapping, into an error.
-func guard(use func() error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%w: %v", errDamaged, cause)
-		}
-	}()
-	return use()
 }

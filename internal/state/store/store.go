@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -28,12 +29,17 @@ var (
 	ErrNewerFormat = errors.New("it was written by a newer saltweir; run that release, or move the file away to start afresh")
 )
 
+// ErrLost says that the file has been deleted. The next batch makes a new one.
+var ErrLost = errors.New("the state file has been deleted")
+
 // Store is a locked state folder. It is for one goroutine at a time.
 type Store struct {
 	dir      string
-	lock     *os.File
-	db       *bolt.DB // nil until a write has opened it
-	damaged  bool     // the file must be set aside before anything is written
+	lock     atomic.Pointer[os.File]
+	db       *bolt.DB    // nil until a write has made it
+	file     fs.FileInfo // what should be at the path; nil if nothing of ours
+	found    Contents    // what was read, until it is in db
+	damaged  bool        // the file must be set aside before anything is written
 	reserved uint64
 }
 
@@ -44,14 +50,15 @@ func Open(dir string) (*Store, Contents, error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("state folder %s: %w", dir, err)
 	}
-	s := &Store{dir: dir, lock: lock}
+	s := &Store{dir: dir}
+	s.lock.Store(lock)
 	contents, err := read(s.path())
 	s.damaged = errors.Is(err, errDamaged)
 	if err != nil && !s.damaged {
 		_ = lock.Close()
 		return nil, nil, fmt.Errorf("state file %s: %w", s.path(), err)
 	}
-	s.reserved = s.findReservation()
+	s.found, s.reserved = contents, s.findReservation()
 	return s, contents, nil
 }
 
@@ -65,7 +72,14 @@ func lockFolder(dir string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := syscall.Flock(int(folder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+	// InUse holds the lock for a moment, and that must not fail a start.
+	for range 50 {
+		if err = syscall.Flock(int(folder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); !errors.Is(err, syscall.EWOULDBLOCK) {
+			break
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+	if err != nil {
 		_ = folder.Close()
 		if errors.Is(err, syscall.EWOULDBLOCK) {
 			return nil, ErrInUse
@@ -75,11 +89,27 @@ func lockFolder(dir string) (*os.File, error) {
 	return folder, nil
 }
 
+// InUse reports whether a saltweir holds the folder.
+func InUse(dir string) bool {
+	folder, err := os.Open(dir)
+	if err != nil {
+		return false
+	}
+	defer folder.Close()
+	return errors.Is(syscall.Flock(int(folder.Fd()), syscall.LOCK_SH|syscall.LOCK_NB), syscall.EWOULDBLOCK)
+}
+
 func (s *Store) path() string { return filepath.Join(s.dir, fileName) }
 
 // Write applies all of a batch or none of it. After an error, the file may be
-// a new one, so the next batch must be Whole.
+// a new one, so the next batch must be Whole. An empty batch only looks for ErrLost.
 func (s *Store) Write(b *Batch) error {
+	if err := s.noteLoss(); err != nil {
+		return err
+	}
+	if b.Empty() {
+		return nil
+	}
 	if s.damaged {
 		if err := s.setAside(); err != nil {
 			return err
@@ -87,9 +117,7 @@ func (s *Store) Write(b *Batch) error {
 	}
 	err := guard(func() error {
 		if s.db == nil {
-			if err := s.openForWriting(); err != nil {
-				return err
-			}
+			return s.create(b)
 		}
 		return s.db.Update(b.apply)
 	})
@@ -100,30 +128,67 @@ func (s *Store) Write(b *Batch) error {
 	return err
 }
 
-func (s *Store) openForWriting() error {
-	if _, err := os.Lstat(s.path()); errors.Is(err, fs.ErrNotExist) {
-		if err := s.create(); err != nil {
-			return err
+// noteLoss lets go of a file or a folder that has been deleted or moved, since
+// writes to it would go on succeeding.
+func (s *Store) noteLoss() error {
+	if !s.Held() {
+		lock, err := lockFolder(s.dir)
+		if err != nil {
+			return fmt.Errorf("the state folder %s is gone, and cannot be had again: %w", s.dir, err)
 		}
+		_ = s.lock.Swap(lock).Close()
 	}
-	db, err := bolt.Open(s.path(), 0o600, &bolt.Options{Timeout: time.Second, FreelistType: bolt.FreelistMapType})
-	s.db = db
-	return err
+	now, err := os.Stat(s.path())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if s.file == nil || os.SameFile(s.file, now) {
+		return nil
+	}
+	if s.db != nil {
+		_ = s.db.Close()
+	}
+	// A file that someone has put in the place of ours is not ours to overwrite.
+	s.db, s.file, s.damaged = nil, nil, err == nil
+	s.reserved = s.findReservation()
+	return ErrLost
 }
 
-// create builds the file under another name, so that a kill or a full disk
-// cannot leave half of one to be taken for damage.
-func (s *Store) create() error {
+// Held reports whether the folder at the path is still the one that was locked.
+// Any goroutine may call it.
+func (s *Store) Held() bool {
+	locked, _ := s.lock.Load().Stat()
+	now, _ := os.Stat(s.dir)
+	return os.SameFile(locked, now)
+}
+
+// create copies what was read into a new file, applies b, and only then gives
+// the file its name. So bbolt, which believes its list of free pages, never
+// writes to a file that it did not make in this run, and a kill or a full disk
+// cannot leave half of one.
+func (s *Store) create(b *Batch) error {
 	draft := s.path() + ".new"
 	_ = os.Remove(draft)
-	db, err := bolt.Open(draft, 0o600, &bolt.Options{Timeout: time.Second})
+	db, err := bolt.Open(draft, 0o600, &bolt.Options{Timeout: time.Second, FreelistType: bolt.FreelistMapType})
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(db.Update(writeFormat), db.Close()); err != nil {
+	file, err := os.Stat(draft)
+	if err == nil {
+		err = db.Update(s.found.write)
+	}
+	if err == nil {
+		err = db.Update(b.apply)
+	}
+	if err == nil {
+		err = s.rename(draft, s.path())
+	}
+	if err != nil {
+		_, _ = db.Close(), os.Remove(draft)
 		return err
 	}
-	return s.rename(draft, s.path())
+	s.db, s.file, s.found = db, file, nil
+	return nil
 }
 
 func (s *Store) setAside() error {
@@ -131,7 +196,7 @@ func (s *Store) setAside() error {
 	if err := s.rename(s.path(), aside); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("setting the damaged state file aside: %w", err)
 	}
-	s.damaged = false
+	s.file, s.damaged = nil, false
 	return nil
 }
 
@@ -140,7 +205,7 @@ func (s *Store) rename(from, to string) error {
 		return err
 	}
 	// Some file systems cannot sync a folder; the rename has happened all the same.
-	_ = s.lock.Sync()
+	_ = s.lock.Load().Sync()
 	return nil
 }
 
@@ -171,5 +236,5 @@ func (s *Store) Close() error {
 	if s.db != nil {
 		err = s.db.Close()
 	}
-	return errors.Join(err, s.lock.Close())
+	return errors.Join(err, s.lock.Load().Close())
 }

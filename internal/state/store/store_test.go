@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"maps"
@@ -127,6 +128,14 @@ func TestADamagedFileIsSetAside(t *testing.T) {
 			cases[fmt.Sprint(field, " of page ", start/page)] = damaged
 		}
 	}
+	// Wherever a page may hold a link, have it lead back to that page.
+	for id := 2; id*page < used; id++ {
+		for _, at := range []int{24, 40} {
+			damaged := bytes.Clone(good)
+			binary.NativeEndian.PutUint64(damaged[id*page+at:], uint64(id))
+			cases[fmt.Sprint("circle at ", at, " of page ", id)] = damaged
+		}
+	}
 	for name, damaged := range cases {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
@@ -134,6 +143,9 @@ func TestADamagedFileIsSetAside(t *testing.T) {
 			got := visit(t, dir, batchOf(map[string]string{"new": "1"}))
 			aside := (&Store{dir: dir}).SetAside()
 			if _, sure := certain[name]; !sure && len(aside) == 0 && maps.Equal(got, records) {
+				if again := visit(t, dir); len(again) != len(records)+1 {
+					t.Errorf("after a write it holds %d records", len(again))
+				}
 				return
 			}
 			if len(got) != 0 || len(aside) != 1 {
@@ -166,6 +178,35 @@ func TestDamageWhileRunningCostsOneWrite(t *testing.T) {
 	must(t, s.Close())
 	if got := visit(t, dir); got["web"] != "2" {
 		t.Errorf("read %v", got)
+	}
+}
+
+func TestAFileInThePlaceOfOursIsKept(t *testing.T) {
+	dir := t.TempDir()
+	s, _, err := Open(dir)
+	must(t, err)
+	must(t, s.Write(batchOf(map[string]string{"web": "1"})))
+	must(t, errors.Join(os.Remove(s.path()), os.WriteFile(s.path(), []byte("a backup"), 0o600)))
+	if err := s.Write(&Batch{}); !errors.Is(err, ErrLost) {
+		t.Fatalf("got %v", err)
+	}
+	must(t, errors.Join(s.Write(batchOf(map[string]string{"web": "2"})), s.Close()))
+	if got, aside := visit(t, dir), s.SetAside(); got["web"] != "2" || len(aside) != 1 {
+		t.Errorf("read %v, and set aside %v", got, aside)
+	}
+}
+
+func TestAFolderThatAnotherHasTakenIsLeftAlone(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "state")
+	first, _, err := Open(dir)
+	must(t, err)
+	defer first.Close()
+	must(t, errors.Join(first.Write(batchOf(map[string]string{"web": "1"})), os.RemoveAll(dir)))
+	second, _, err := Open(dir)
+	must(t, err)
+	defer second.Close()
+	if err := first.Write(batchOf(map[string]string{"web": "2"})); !errors.Is(err, ErrInUse) || first.Held() {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -20,7 +20,7 @@ func TestDoctorNamesTheCause(t *testing.T) {
 	cert, key, root := filepath.Join(ca.Dir, "all.crt"), filepath.Join(ca.Dir, "all.key"), filepath.Join(ca.Dir, "ca.crt")
 	tcp.Settings["transport"], secure.Settings["transport"] = lab.TCP, lab.TCP
 	secure.Settings["ssl"] = lab.Settings{"certfile": cert, "keyfile": key, "ca_certs": root, "cert_reqs": "CERT_REQUIRED"}
-	secure.Settings["worker_pools_enabled"] = false // with them, 3008.5 answers nothing over TLS
+	secure.Settings["worker_pools_enabled"] = false // with them, 3008.6 answers nothing over TLS
 	l.Start(zeromq, tcp, secure)
 	l.DNS().Set("salt.test", time.Minute, zeromq.Addr)
 	withTLS := fmt.Sprintf("transport: tcp, tls: {cert: %s, key: %s, client_cert: %[1]s, client_key: %[2]s, client_ca: %[3]s, master_ca: %[3]s}", cert, key, root)

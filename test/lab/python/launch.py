@@ -33,7 +33,7 @@ def gethostbyaddr(address: str) -> Any:
 
 
 def mend_syndic() -> None:
-    """Keep a 3008.5 syndic from hanging on its second request.
+    """Keep a 3008.6 syndic from hanging on its second request.
 
     After a blocking request, Salt cancels the tasks that no object owns. Up to
     Python 3.11 asyncio.wait_for makes such a task, and without it the zeromq

@@ -42,7 +42,9 @@ func of(pool, master string) string { return fmt.Sprintf("pool=%q, master=%q", p
 func (w saltweir) pool(name string, subscribers int, masters ...string) saltweir {
 	pool := fmt.Sprintf("pool=%q", name)
 	w.is("pool_ready", pool, 1)
+	w.is("pool_verdict", pool, safe)
 	w.is("subscribers", pool, subscribers)
+	w.is("minions_served", pool, subscribers)
 	w.is("request_connections", pool, subscribers)
 	for _, m := range masters {
 		w.is("master_up", of(name, m), 1)
@@ -57,6 +59,8 @@ func (w saltweir) pool(name string, subscribers int, masters ...string) saltweir
 
 func (w saltweir) losesEveryMaster() {
 	w.is("pool_ready", `pool="p"`, 0)
+	w.is("pool_verdict", `pool="p"`, down)
+	w.is("minions_served", `pool="p"`, 0)
 	w.is("master_up", of("p", "a"), 0)
 	w.is("master_up", of("p", "b"), 0)
 }
@@ -94,6 +98,7 @@ var sites = []struct {
 			w.has("failovers_total", `pool="p", planned="true"`, "0x25 2x4")
 			w.has("master_transitions_total", of("p", "b")+`, state="down"`, "1x25 2x4")
 			w.is("findings", `code="no_standby", severity="warning"`, 1)
+			w.is("pool_verdict", `pool="p"`, atRisk)
 		}
 		active.has("publishes_total", of("p", "a")+`, outcome="delivered"`, "0+60x30")
 		passive.has("publishes_total", of("p", "a")+`, outcome="no_minions"`, "0+60x30")
@@ -113,7 +118,7 @@ var sites = []struct {
 		s.saltweir("two", 0).pool("p", 0, "b", "a")
 	}, map[string]result{
 		"overview/Fleet": just(safe), "overview/Masters up": just(2), "overview/Masters down": just(0),
-		"overview/Masters": {of("p", "a"): 2, of("p", "b"): 1},
+		"overview/Masters": {of("p", "a"): 2, of("p", "b"): 1}, "overview/Findings": {`code="No findings"`: 0},
 	}},
 	{"a pair just after a takeover, while the old one's roster lags", func(s series) {
 		s.saltweir("one", 40).pool("p", 0, "a", "b")
@@ -132,32 +137,33 @@ var sites = []struct {
 		passive.dies()
 	}, map[string]result{
 		"overview/Fleet": just(atRisk), "overview/Saltweirs up": just(1),
-		"saltweir/Role": {`instance="one"`: 1, `instance="two"`: 2},
+		"overview/Findings": {`code="No data from a saltweir that does not answer"`: 1},
+		"saltweir/Role":     {`instance="one"`: 1, `instance="two"`: 2},
 	}},
 	{"a pair that is gone", func(s series) {
 		active, passive := pair(s)
 		active.dies()
 		passive.dies()
-	}, map[string]result{"overview/Fleet": just(noSaltweir), "overview/Saltweirs up": just(0), "overview/Masters down": {}}},
+	}, map[string]result{
+		"overview/Fleet": just(noSaltweir), "overview/Saltweirs up": just(0), "overview/Masters down": {},
+		"overview/Findings": {`code="No data from a saltweir that does not answer"`: 2},
+	}},
+	{"no saltweir among the targets", func(s series) { s[`up{job="other", instance="x"}`] = "1x30" }, map[string]result{
+		"overview/Fleet": just(noSaltweir), "overview/Findings": {},
+	}},
 	{"a drained master that is stopped", func(s series) {
 		active, passive := pair(s)
 		active.is("master_drained", of("p", "b"), 1)
+		active.is("pool_verdict", `pool="p"`, atRisk)
 		active.is("master_up", of("p", "b"), 0)
 		passive.is("master_up", of("p", "b"), 0)
 	}, map[string]result{
 		"overview/Fleet": just(atRisk), "overview/Masters down": just(0), "overview/Masters": {of("p", "a"): 2, of("p", "b"): 5},
 	}},
-	{"a standby that lacks keys", func(s series) {
-		active, _ := pair(s)
-		active.is("standby_minions", of("p", "b")+`, result="not_accepted"`, 3)
-	}, map[string]result{"overview/Fleet": just(atRisk)}},
-	{"a critical finding", func(s series) {
-		active, _ := pair(s)
-		active.is("findings", `code="standby_wrong_key", severity="critical"`, 1)
-	}, map[string]result{"overview/Fleet": just(atRisk)}},
-	{"one master", func(s series) {
-		s.saltweir("one", 40).pool("p", 40, "a").is("findings", `code="no_standby", severity="warning"`, 1)
-	}, map[string]result{"overview/Fleet": just(atRisk)}},
+	{"a pair whose minions have vanished", func(s series) {
+		s.saltweir("one", 0).pool("p", 0, "a", "b").is("pool_verdict", `pool="p"`, down)
+		s.saltweir("two", 0).pool("p", 0, "a", "b")
+	}, map[string]result{"overview/Fleet": just(down)}},
 	{"two saltweirs that share a spread pool", func(s series) {
 		for name, minions := range map[string]int{"one": 30, "two": 10} {
 			w := s.saltweir(name, minions).pool("p", minions, "a", "b", "c")

@@ -111,3 +111,13 @@ func TestProvisioningLeadsFromExemplarsToTraces(t *testing.T) {
 		t.Errorf("%+v does not link trace_id to %+v", metrics, traces)
 	}
 }
+
+func TestNoEmptyPanelReadsAsGoodNews(t *testing.T) {
+	for _, d := range grafana.Load(t, "grafana") {
+		for _, found := range regexp.MustCompile(`"noValue": "([^"]*)"`).FindAllStringSubmatch(read(t, "grafana/"+d.Name+".json"), -1) {
+			if !strings.HasPrefix(found[1], "No data") {
+				t.Errorf("while saltweir is down, a panel of %s says %q", d.Name, found[1])
+			}
+		}
+	}
+}

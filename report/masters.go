@@ -101,7 +101,7 @@ const (
 	Fit       Fitness = iota - 1 // it accepts every known minion
 	Unchecked                    // nothing is known against it
 	Unfit                        // some minions would be left out
-	WrongKey                     // minions would refuse its key: never chosen automatically
+	WrongKey                     // minions would refuse its key: never chosen automatically, and left if another can serve
 )
 
 // Memory is what the proxy is told of its last run.

@@ -211,6 +211,125 @@ groups:
           description: Run `saltweir minions --state absent`, and look for what they have in common.
           runbook_url: file:///usr/share/doc/saltweir/runbook.md#many_minions_lost
 
+  # What minions get, as `saltweir status` tells it.
+  - name: saltweir-verdict
+    rules:
+      # One saltweir of several may lose all its minions to the others.
+      - alert: SaltweirMinionsVanished
+        expr: |
+          max without (instance, pod, code, severity) (saltweir_findings{code="minions_vanished"}) > 0
+          unless min without (pool) (sum without (instance, pod) (saltweir_subscribers)) > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: A pool has a master, but every minion has vanished.
+          description: Check the way from the minions to saltweir. `saltweir status` names the pool.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#minions_vanished
+
+      - alert: SaltweirMinionsRefused
+        expr: max without (instance, pod, code, severity) (saltweir_findings{code="minions_refused"}) > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: The active master refuses minions that were served before.
+          description: Accept their keys there, or move the pool. `saltweir status` names them.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#minions_refused
+
+      - alert: SaltweirMinionsShutOut
+        expr: sum without (code, severity) (saltweir_findings{code="minions_shut_out"}) > 0
+        for: 30s
+        labels:
+          severity: critical
+        annotations:
+          summary: The saltweir at {{ $labels.instance }} shuts minions out.
+          description: It is out of descriptors, or at another limit. `saltweir status` says which.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#minions_shut_out
+
+      - alert: SaltweirActiveWrongKey
+        expr: max without (instance, pod, code, severity) (saltweir_findings{code="active_wrong_key"}) > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: Minions refuse the key of the active master.
+          description: Drain it, and give it the key pair that they know.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#active_wrong_key
+
+      - alert: SaltweirActiveBadLoad
+        expr: max without (instance, pod, code, severity) (saltweir_findings{code="active_bad_load"}) > 0
+        for: 30s
+        labels:
+          severity: critical
+        annotations:
+          summary: The active master refuses every request, and no other can take over.
+          description: Compare its clock with those of the minions.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#active_bad_load
+
+      - alert: SaltweirMasterBadLoad
+        expr: |
+          max without (instance, pod, pool, fault) (saltweir_master_fault{fault="bad_load"}) == 1
+          unless max without (instance, pod, pool) (saltweir_master_drained) == 1
+        for: 30s
+        labels:
+          severity: warning
+        annotations:
+          summary: Master {{ $labels.master }} refuses the requests of minions that have just signed in.
+          description: Compare its clock with those of the minions, and see its request_server_ttl.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_bad_load
+
+      - alert: SaltweirAuthWorkersStalled
+        expr: |
+          max without (instance, pod, pool, fault) (saltweir_master_fault{fault="auth_workers"}) == 1
+          unless max without (instance, pod, pool) (saltweir_master_drained) == 1
+        for: 30s
+        labels:
+          severity: warning
+        annotations:
+          summary: Master {{ $labels.master }} answers no sign-in.
+          description: Look at the workers that take _auth, then restart it.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#auth_workers_stalled
+
+      - alert: SaltweirSlowRequests
+        expr: |
+          max without (instance, pod, pool, fault) (saltweir_master_fault{fault="slow_requests"}) == 1
+          unless max without (instance, pod, pool) (saltweir_master_drained) == 1
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: Slow requests may have taken every worker of master {{ $labels.master }}.
+          description: A move would not help. `saltweir status` names the minions that sent them.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#slow_requests
+
+      - alert: SaltweirKeptRequestsDropped
+        expr: sum without (instance, pod, outcome) (increase(saltweir_kept_outcomes_total{outcome=~"refused|too_old|no_room"}[15m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Pool {{ $labels.pool }} has dropped requests that it kept for a master.
+          description: Returns or events are lost. `saltweir status` says whose.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#kept_requests_dropped
+
+      - alert: SaltweirTransfersCut
+        expr: sum without (instance, pod, direction) (increase(saltweir_transfers_cut_total[15m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Pool {{ $labels.pool }} lost a master in the middle of a file transfer.
+          description: Repeat the transfer, or check the file. `saltweir status` names the minions.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#transfers_cut
+
+      - alert: SaltweirStateRewritten
+        expr: sum without (code, severity) (saltweir_findings{code="state_rewritten"}) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: The state folder of the saltweir at {{ $labels.instance }} was deleted.
+          description: It was written anew from memory. Find out what deleted it.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#state_rewritten
+
   - name: saltweir-itself
     rules:
       # A target is known for a saltweir by what it served in the last day, or else by its job's name.
@@ -265,7 +384,9 @@ groups:
           saltweir_findings{
             severity!="info",
             code!~"no_live_master|master_down|no_standby|standby_not_ready|master_flapping|master_degraded",
-            code!~"job_unheard|stale_dns|spans_dropped|certificate_expiring"
+            code!~"job_unheard|stale_dns|spans_dropped|certificate_expiring|state_rewritten",
+            code!~"minions_vanished|many_minions_lost|minions_refused|minions_shut_out|active_wrong_key|active_bad_load",
+            code!~"master_bad_load|auth_workers_stalled|slow_requests|kept_requests_dropped|transfers_cut"
           } > 0
         for: 3m
         annotations:

@@ -839,3 +839,237 @@ tests:
       - {eval_time: 2m, expr: *firing, exp_samples: []}
       - {eval_time: 5m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirFinding"}', value: 1}]}
       - {eval_time: 12m, expr: *firing, exp_samples: []}
+
+  - name: vanished minions are told, until another saltweir has them
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_findings{job="saltweir",instance="one",code="minions_vanished",severity="critical"}', values: 0 0 1x28}
+      - {series: 'saltweir_subscribers{job="saltweir",instance="one",pool="p"}', values: 2 0x29}
+      - {series: 'saltweir_subscribers{job="saltweir",instance="two",pool="p"}', values: 0x15 2x14}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: SaltweirMinionsVanished, exp_alerts: []}
+      - eval_time: 7m
+        alertname: SaltweirMinionsVanished
+        exp_alerts:
+          - exp_labels: {severity: critical, job: saltweir}
+            exp_annotations:
+              summary: A pool has a master, but every minion has vanished.
+              description: Check the way from the minions to saltweir. `saltweir status` names the pool.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#minions_vanished
+    promql_expr_test:
+      - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirMinionsVanished"}', value: 1}]}
+      - {eval_time: 25m, expr: *firing, exp_samples: []}
+
+  - name: minions_refused raises one alert, until it clears
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_findings{job="saltweir",instance="one",code="minions_refused",severity="critical"}', values: 0 0 1x9 0x20}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: SaltweirMinionsRefused, exp_alerts: []}
+      - eval_time: 7m
+        alertname: SaltweirMinionsRefused
+        exp_alerts:
+          - exp_labels: {severity: critical, job: saltweir}
+            exp_annotations:
+              summary: The active master refuses minions that were served before.
+              description: Accept their keys there, or move the pool. `saltweir status` names them.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#minions_refused
+    promql_expr_test:
+      - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirMinionsRefused"}', value: 1}]}
+      - {eval_time: 25m, expr: *firing, exp_samples: []}
+
+  - name: minions_shut_out raises one alert, until it clears
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_findings{job="saltweir",instance="one",code="minions_shut_out",severity="critical"}', values: 0 0 1x9 0x20}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: SaltweirMinionsShutOut, exp_alerts: []}
+      - eval_time: 7m
+        alertname: SaltweirMinionsShutOut
+        exp_alerts:
+          - exp_labels: {severity: critical, job: saltweir, instance: one}
+            exp_annotations:
+              summary: The saltweir at one shuts minions out.
+              description: It is out of descriptors, or at another limit. `saltweir status` says which.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#minions_shut_out
+    promql_expr_test:
+      - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirMinionsShutOut"}', value: 1}]}
+      - {eval_time: 25m, expr: *firing, exp_samples: []}
+
+  - name: active_wrong_key raises one alert, until it clears
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_findings{job="saltweir",instance="one",code="active_wrong_key",severity="critical"}', values: 0 0 1x9 0x20}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: SaltweirActiveWrongKey, exp_alerts: []}
+      - eval_time: 7m
+        alertname: SaltweirActiveWrongKey
+        exp_alerts:
+          - exp_labels: {severity: critical, job: saltweir}
+            exp_annotations:
+              summary: Minions refuse the key of the active master.
+              description: Drain it, and give it the key pair that they know.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#active_wrong_key
+    promql_expr_test:
+      - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirActiveWrongKey"}', value: 1}]}
+      - {eval_time: 25m, expr: *firing, exp_samples: []}
+
+  - name: active_bad_load raises one alert, until it clears
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_findings{job="saltweir",instance="one",code="active_bad_load",severity="critical"}', values: 0 0 1x9 0x20}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: SaltweirActiveBadLoad, exp_alerts: []}
+      - eval_time: 7m
+        alertname: SaltweirActiveBadLoad
+        exp_alerts:
+          - exp_labels: {severity: critical, job: saltweir}
+            exp_annotations:
+              summary: The active master refuses every request, and no other can take over.
+              description: Compare its clock with those of the minions.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#active_bad_load
+    promql_expr_test:
+      - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirActiveBadLoad"}', value: 1}]}
+      - {eval_time: 25m, expr: *firing, exp_samples: []}
+
+  - name: master_bad_load is told, unless the master is drained
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_master_fault{job="saltweir",instance="one",pool="p",master="a",fault="bad_load"}', values: 0 0 1x9 0x20}
+      - {series: 'saltweir_master_fault{job="saltweir",instance="one",pool="p",master="b",fault="bad_load"}', values: 0 0 1x9 0x20}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="one",pool="p",master="b"}', values: 1x30}
+      - {series: 'saltweir_findings{job="saltweir",instance="one",code="master_bad_load",severity="warning"}', values: 0 0 1x9 0x20}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: SaltweirMasterBadLoad, exp_alerts: []}
+      - eval_time: 7m
+        alertname: SaltweirMasterBadLoad
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir, master: a}
+            exp_annotations:
+              summary: Master a refuses the requests of minions that have just signed in.
+              description: Compare its clock with those of the minions, and see its request_server_ttl.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_bad_load
+    promql_expr_test:
+      - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirMasterBadLoad"}', value: 1}]}
+      - {eval_time: 25m, expr: *firing, exp_samples: []}
+
+  - name: auth_workers_stalled is told, unless the master is drained
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_master_fault{job="saltweir",instance="one",pool="p",master="a",fault="auth_workers"}', values: 0 0 1x9 0x20}
+      - {series: 'saltweir_master_fault{job="saltweir",instance="one",pool="p",master="b",fault="auth_workers"}', values: 0 0 1x9 0x20}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="one",pool="p",master="b"}', values: 1x30}
+      - {series: 'saltweir_findings{job="saltweir",instance="one",code="auth_workers_stalled",severity="warning"}', values: 0 0 1x9 0x20}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: SaltweirAuthWorkersStalled, exp_alerts: []}
+      - eval_time: 7m
+        alertname: SaltweirAuthWorkersStalled
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir, master: a}
+            exp_annotations:
+              summary: Master a answers no sign-in.
+              description: Look at the workers that take _auth, then restart it.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#auth_workers_stalled
+    promql_expr_test:
+      - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirAuthWorkersStalled"}', value: 1}]}
+      - {eval_time: 25m, expr: *firing, exp_samples: []}
+
+  - name: slow_requests is told, unless the master is drained
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_master_fault{job="saltweir",instance="one",pool="p",master="a",fault="slow_requests"}', values: 0 0 1x9 0x20}
+      - {series: 'saltweir_master_fault{job="saltweir",instance="one",pool="p",master="b",fault="slow_requests"}', values: 0 0 1x9 0x20}
+      - {series: 'saltweir_master_drained{job="saltweir",instance="one",pool="p",master="b"}', values: 1x30}
+      - {series: 'saltweir_findings{job="saltweir",instance="one",code="slow_requests",severity="warning"}', values: 0 0 1x9 0x20}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: SaltweirSlowRequests, exp_alerts: []}
+      - eval_time: 7m
+        alertname: SaltweirSlowRequests
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir, master: a}
+            exp_annotations:
+              summary: Slow requests may have taken every worker of master a.
+              description: A move would not help. `saltweir status` names the minions that sent them.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#slow_requests
+    promql_expr_test:
+      - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirSlowRequests"}', value: 1}]}
+      - {eval_time: 25m, expr: *firing, exp_samples: []}
+
+  - name: kept requests that are dropped are told, and those that are delivered are not
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_kept_outcomes_total{job="saltweir",instance="one",pool="p",outcome="no_room"}', values: 0 0 3x28}
+      - {series: 'saltweir_kept_outcomes_total{job="saltweir",instance="one",pool="p",outcome="delivered"}', values: 0+9x30}
+      - {series: 'saltweir_findings{job="saltweir",instance="one",code="kept_requests_dropped",severity="warning"}', values: 0 0 1x9 0x20}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: SaltweirKeptRequestsDropped, exp_alerts: []}
+      - eval_time: 7m
+        alertname: SaltweirKeptRequestsDropped
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir, pool: p}
+            exp_annotations:
+              summary: Pool p has dropped requests that it kept for a master.
+              description: Returns or events are lost. `saltweir status` says whose.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#kept_requests_dropped
+    promql_expr_test:
+      - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirKeptRequestsDropped"}', value: 1}]}
+      - {eval_time: 25m, expr: *firing, exp_samples: []}
+
+  - name: a cut transfer is told
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_transfers_cut_total{job="saltweir",instance="one",pool="p",direction="upload"}', values: 0 0 1x28}
+      - {series: 'saltweir_findings{job="saltweir",instance="one",code="transfers_cut",severity="warning"}', values: 0 0 1x9 0x20}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: SaltweirTransfersCut, exp_alerts: []}
+      - eval_time: 7m
+        alertname: SaltweirTransfersCut
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir, pool: p}
+            exp_annotations:
+              summary: Pool p lost a master in the middle of a file transfer.
+              description: Repeat the transfer, or check the file. `saltweir status` names the minions.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#transfers_cut
+    promql_expr_test:
+      - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirTransfersCut"}', value: 1}]}
+      - {eval_time: 25m, expr: *firing, exp_samples: []}
+
+  - name: state_rewritten raises one alert, until it clears
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_findings{job="saltweir",instance="one",code="state_rewritten",severity="warning"}', values: 0 0 1x9 0x20}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: SaltweirStateRewritten, exp_alerts: []}
+      - eval_time: 7m
+        alertname: SaltweirStateRewritten
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir, instance: one}
+            exp_annotations:
+              summary: The state folder of the saltweir at one was deleted.
+              description: It was written anew from memory. Find out what deleted it.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#state_rewritten
+    promql_expr_test:
+      - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirStateRewritten"}', value: 1}]}
+      - {eval_time: 25m, expr: *firing, exp_samples: []}

@@ -18,7 +18,7 @@ func newStatusCommand() *cobra.Command {
 		Use:   "status",
 		Short: "Say whether the fleet is safe, and what is wrong",
 		Long: `Say whether the fleet is safe, what is wrong and what to do about it, and show
-each master. Exits with 2 if a pool has no master or a finding is critical.`,
+each master. Exits with 2 if a pool serves nobody or a finding is critical.`,
 		Example: `  saltweir status
   saltweir status --admin 192.0.2.10:4580 --json`,
 		Args: noArguments,
@@ -27,7 +27,7 @@ each master. Exits with 2 if a pool has no master or a finding is critical.`,
 			if err != nil {
 				return err
 			}
-			trouble := o.Verdict == console.Down || o.Has(findings.Critical) || strict && (o.Verdict != console.Safe || o.Has(findings.Warning))
+			trouble := o.Word == findings.Down || o.Has(findings.Critical) || strict && (o.Word != findings.Safe || o.Has(findings.Warning))
 			return cmp.Or(show(cmd, asJSON, o, (*console.Printer).Status), exitIf(trouble, exitTrouble))
 		}),
 	}

@@ -111,7 +111,7 @@ func (s *service) status() report.Status { return s.proxy.Status() }
 func (s *service) sources() admin.Sources {
 	return admin.Sources{
 		Version: s.version, Status: s.status, Metrics: s.telemetry.Metrics(), Offenders: s.offenders.Top,
-		Findings: s.findings.Current, Minions: s.state.Minions, Events: s.state.Journal.Read, Readiness: s.state.Readiness.Survey,
+		Evidence: s.findings.Evidence, Minions: s.state.Minions, Events: s.state.Journal.Read, Readiness: s.state.Readiness.Survey,
 		Traces: s.traces.List, History: s.traces.History, Jobs: s.keys.Jobs.List, Job: s.keys.Jobs.Get, Connections: s.connections.List,
 		Advice: func(q advise.Question) advise.Report { return s.meter.Advise(q, s.status()) },
 	}
@@ -120,14 +120,14 @@ func (s *service) sources() admin.Sources {
 func (s *service) facts() findings.Facts {
 	survey := s.state.Readiness.Survey()
 	return findings.Facts{
-		Status: s.status(), Standbys: survey.Standbys, Refused: survey.Refused, State: s.state.Trouble(),
+		Status: s.status(), Standbys: survey.Standbys, Actives: survey.Actives, State: s.state.Trouble(),
 		Offenders: s.offenders.Top, SpansDropped: s.telemetry.SpansDropped(), Routes: s.alerts.Trouble(), SessionKeys: s.keys.Trouble(),
 	}
 }
 
 func (s *service) run(caught signals) error {
 	cfg, log, state, sources := s.reloader.current(), s.log, s.state, s.sources()
-	serveControl := listenControl(cfg.StateDir, admin.API(sources), s.proxy, state, s.reloader, log)
+	serveControl := s.listenControl(cfg.StateDir, admin.API(sources))
 	log.Info("saltweir is running", "version", s.version, "admin", s.adminPort.Addr().String())
 	for _, pool := range cfg.Pools {
 		log.Info("pool is listening", "pool", pool.Name, "listen", pool.Listen.String(),

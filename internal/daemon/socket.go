@@ -2,20 +2,18 @@ package daemon
 
 import (
 	"context"
-	"log/slog"
 	"net/http"
 
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/api/control"
 	"github.com/saltweir/saltweir/internal/observe/roster"
-	"github.com/saltweir/saltweir/internal/state/recorder"
-	"github.com/saltweir/saltweir/proxy"
 )
 
 // listenControl opens the socket in the state folder, and returns the service
 // that answers the verbs on it.
-func listenControl(dir string, api http.Handler, p *proxy.Proxy, state *recorder.Recorder, reloader *reloader, log *slog.Logger) func(context.Context) error {
-	server := control.Listen(dir, state.HasFolder, log)
+func (s *service) listenControl(dir string, api http.Handler) func(context.Context) error {
+	p, state, reloader := s.proxy, s.state, s.reloader
+	server := control.Listen(dir, state.HasFolder, s.log)
 	server.Show(api)
 	control.Forget.Serve(server, func(ctx context.Context, user string, r control.ForgetRequest) (roster.Forgotten, error) {
 		return state.Forget(ctx, user, r.Globs, r.AbsentFor), nil
@@ -32,6 +30,13 @@ func listenControl(dir string, api http.Handler, p *proxy.Proxy, state *recorder
 	control.ExpectReconnects.Serve(server, func(context.Context, string, struct{}) (struct{}, error) {
 		p.ExpectReconnects()
 		return struct{}{}, nil
+	})
+	control.Passive.Serve(server, func(_ context.Context, _ string, r control.PassiveRequest) (struct{}, error) {
+		s.findings.Passive(r.Pools)
+		return struct{}{}, nil
+	})
+	control.CheckStandbys.Serve(server, func(ctx context.Context, _ string, r control.CheckRequest) (struct{}, error) {
+		return struct{}{}, state.Readiness.CheckNow(ctx, r.Pool)
 	})
 
 	order := func(give func(pool, master string, force bool) error) func(context.Context, string, control.OrderRequest) (control.OrderReply, error) {

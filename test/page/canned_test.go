@@ -26,7 +26,9 @@ import (
 // scene is a state of saltweir that would be slow to bring about.
 type scene struct {
 	pools    []report.PoolStatus
-	findings []findings.Code
+	findings []findings.Finding
+	fleet    []findings.Fleet
+	kept     int
 	broken   bool // the way to saltweir
 }
 
@@ -38,12 +40,9 @@ func serveScenes(t *testing.T, now *atomic.Pointer[scene], minions *roster.Roste
 func serveWithJobs(t *testing.T, now *atomic.Pointer[scene], minions *roster.Roster, table *jobs.Table) (url string) {
 	ring := traces.New()
 	api := http.StripPrefix("/saltweir", admin.API(admin.Sources{
-		Status: func() report.Status { return report.Status{Pools: now.Load().pools} },
-		Findings: func() (found []findings.Finding) {
-			for _, code := range now.Load().findings {
-				found = append(found, findings.Finding{Code: code, Severity: code.Severity(), Since: time.Now()})
-			}
-			return found
+		Status: func() report.Status { return report.Status{Pools: now.Load().pools, KeptRequests: now.Load().kept} },
+		Evidence: func(status report.Status) findings.Evidence {
+			return findings.Evidence{Status: status, Findings: now.Load().findings, Fleet: now.Load().fleet}
 		},
 		Metrics: http.NotFoundHandler(), Minions: minions.List, Traces: ring.List, History: ring.History, Jobs: table.List, Job: table.Get,
 		Events:    journal.New(journal.Options{}, nil, 0).Read,
@@ -77,6 +76,10 @@ func failover(masters ...string) []report.PoolStatus {
 	return []report.PoolStatus{pool("default", "failover", masters...)}
 }
 
+func found(code findings.Code, message string) findings.Finding {
+	return findings.Finding{Code: code, Severity: code.Severity(), Pool: "default", Message: message, Remedy: "Mend it.", Since: time.Now()}
+}
+
 func TestVerdicts(t *testing.T) {
 	t.Parallel()
 	var now atomic.Pointer[scene]
@@ -85,22 +88,30 @@ func TestVerdicts(t *testing.T) {
 	b := newBrowser(t)
 	checkConsole := b.watchConsole()
 	run(b, chromedp.Navigate(url))
-	b.see("#verdict.info h1", "Starting")
+	b.see("#verdict.info h1", "starting")
 	b.see("#jobs", "has no key", "identity", "session_keys")
 
-	calm := failover("a up active", "b up")
+	calm, serving := failover("a up active", "b up"), failover("a up active", "b up")
+	serving[0].Subscribers, serving[0].Masters[0].Subscribers = 1, 1
+	three := []findings.Fleet{{Pool: "default", Expected: 3}}
+	pending := found(findings.KeysPending, "waiting for a master to accept its key: db7")
 	for _, c := range []struct {
 		scene
 		tone, headline string
 	}{
-		{scene{pools: calm}, "info", "waiting for the first minion"},
+		{scene{pools: calm}, "info", "Safe: a serves no minion yet"},
 		{scene{broken: true}, "critical", "Lost touch"},
-		{scene{pools: calm, findings: []findings.Code{findings.KeysPending}}, "warning", "1 finding needs attention"},
-		{scene{pools: calm, findings: []findings.Code{findings.StandbyWrongKey}}, "critical", "a failover would cut some off"},
-		{scene{pools: calm, findings: []findings.Code{findings.WrongPublishPort}}, "critical", "Minions may miss jobs"},
+		{scene{pools: serving, findings: []findings.Finding{pending}}, "warning", "accept its key: db7"},
+		{
+			scene{pools: serving, fleet: three, findings: []findings.Finding{found(findings.MinionsRefused, "a refuses web2, web3"), pending}},
+			"critical", "At risk: a serves 1 of 3 minions, but a refuses web2, web3",
+		},
+		{
+			scene{pools: calm, fleet: three, findings: []findings.Finding{found(findings.MinionsVanished, "no minion is connected"), pending}},
+			"critical", "Down: no minion is connected",
+		},
 		{scene{pools: failover("a degraded active", "b up")}, "warning", "master a is degraded"},
-		{scene{pools: failover("a up drained", "b down")}, "critical", "cut off: no master is in service"},
-		{scene{pools: append(failover("a up active"), pool("west", "spread", "b down"))}, "critical", "Minions of pool “west” are cut off"},
+		{scene{pools: append(failover("a up active"), pool("west", "spread", "b down"))}, "critical", `Down: pool "west" has no master in service`},
 		{scene{pools: []report.PoolStatus{pool("a", "lane", "a up active"), pool("b", "lane", "b down")}}, "critical", "the other lanes still serve"},
 	} {
 		now.Store(&c.scene)
@@ -109,6 +120,14 @@ func TestVerdicts(t *testing.T) {
 			t.Errorf("the tab's title is %q, want %q in it", title, c.headline)
 		}
 	}
+
+	slow := failover("a up active", "b down")
+	slow[0].Subscribers, slow[0].Masters[1].Kept = 3, 12
+	slow[0].Masters[0].Fault, slow[0].Masters[0].SlowMinions = report.FaultSlowRequests, []string{markup}
+	now.Store(&scene{pools: slow, kept: 12})
+	b.see("#verdict.warning", "At risk: a serves 3 minions, but slow requests", report.Text(markup), "12 requests that minions gave up on", "3 of 3 minions served")
+	b.see(".member.down", "12 requests kept for it")
+	b.checkLooks("slow")
 	checkConsole("network")
 }
 
@@ -128,7 +147,6 @@ func TestSearchAmong100000Minions(t *testing.T) {
 	b := newBrowser(t)
 	checkConsole := b.watchConsole()
 	run(b, chromedp.Navigate(url))
-	b.see("#verdict.warning h1", "most minions are absent")
 	b.see("#minion-note", "1–10 of 100,000")
 
 	run(b, chromedp.Focus(chromedp.CSS("#minion-next")))

@@ -27,8 +27,8 @@ func TestPageFollowsAFailover(t *testing.T) {
 	err := demo.Simulate(t.Context(), binary, groups, func(ctx context.Context, s *demo.Simulation) error {
 		checkConsole := b.watchConsole()
 		run(b, chromedp.Navigate("http://"+s.Admin))
-		b.see("h1", "All is well")
-		b.see("#facts", "40 of 40 minions present")
+		b.see("#verdict.good h1", "Safe: ", "serves 40 minions, and a standby is ready")
+		b.see("#facts", "40 of 40 minions served")
 		b.await("the charts", func() bool { return len(b.visible("#charts path")) >= 5 })
 		b.checkLooks("calm")
 
@@ -38,12 +38,12 @@ func TestPageFollowsAFailover(t *testing.T) {
 		seeMarkupAsText(b)
 
 		s.Kill(1)
-		b.see("#verdict.critical h1", "Minions are cut off: no master is live")
+		b.see("#verdict.critical h1", "Down: ", "its 40 minions cannot be reached")
 		b.checkLooks("outage")
 		if err := s.Revive(0); err != nil {
 			return err
 		}
-		b.see("#verdict.warning h1", "Minions are served")
+		b.see("#verdict.warning h1", "At risk: ", "serves 40 minions")
 		checkConsole()
 		if !evaluate[bool](b, `try { document.createElement('p').innerHTML = '<b>'; false } catch { true }`) {
 			t.Error("the content security policy lets a string become markup")
@@ -71,7 +71,8 @@ func seeADeath(ctx context.Context, b *browser, s *demo.Simulation) {
 			evaluate[bool](b, `document.getElementById('facts').innerText.includes(%s)`, dead.Reason)
 	})
 	dead, heir := masters[0], masters[1]
-	b.see("#verdict.warning h1", "Minions are served", dead.Address+" is down", "no standby")
+	b.see("#verdict.warning h1", "At risk: ", heir.Address+" serves 40 minions", "no standby")
+	b.see("#facts", "Down", dead.Address)
 	b.see("#facts", "Failed over", "From "+dead.Address+" to "+heir.Address, "Run jobs on "+heir.Address)
 	b.see("#findings", dead.Address, "Mend that master now")
 	b.see(".member.down", dead.Address, dead.Reason[1:]) // its first letter is a capital there

@@ -11,10 +11,10 @@ func itself() board {
 				timeline("Role", "A saltweir is serving while minions subscribe to it. The passive one of a pair is idle.",
 					each(`max by (instance) (2 * (`+saltweirsGone+` + 1) or saltweir_subscribers{POOL} > bool 0)`),
 					[]state{{0, "idle", "blue"}, {1, "serving", "green"}, {2, "gone", "red"}}),
-				list("Versions", "Each saltweir's version, and how long it has run.", units.DurationSeconds, "running for", "No saltweir answers",
+				list("Versions", "Each saltweir's version, and how long it has run.", units.DurationSeconds, "running for", noSaltweir,
 					`max by (instance, version) ((time() - process_start_time_seconds{INSTANCE}) * on (job, instance) group_left (version) saltweir_build_info{INSTANCE})`),
 				list("Certificates", "How long each TLS file of a pool stays valid. saltweir picks a new one up without a restart.",
-					units.DurationSeconds, "left", "No pool uses TLS",
+					units.DurationSeconds, "left", "no pool uses TLS, or "+noSaltweir,
 					`min by (instance, file) (saltweir_certificate_expiry_timestamp_seconds{POOL}) - time()`),
 			}},
 			graphs(

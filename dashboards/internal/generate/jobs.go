@@ -32,7 +32,7 @@ func jobs() board {
 		returns   = `saltweir_job_returns_total{` + ofJobs + `}`
 		failures  = `saltweir_job_returns_total{` + ofJobs + `, result="failure"}`
 		took      = `saltweir_job_return_duration_seconds_bucket{` + ofJobs + `}`
-		needsKeys = "Needs session_keys"
+		needsKeys = "needs session_keys"
 	)
 	// Every saltweir of a pool reads each publish, but only one carries each return.
 	once := func(counts string) string { return `max by (pool, function) (` + counts + `)` }
@@ -50,7 +50,7 @@ func jobs() board {
 		lines: []line{
 			stats(
 				optionalCount("Jobs", "Jobs published in this time range, less the polling of the salt command.",
-					"Needs identity", plain(), `sum(`+once(sinceRangeStart(published))+`)`),
+					"needs identity", plain(), `sum(`+once(sinceRangeStart(published))+`)`),
 				optionalCount("Returns", "Returns that a master took in this time range.",
 					needsKeys, plain(), `sum(`+sinceRangeStart(returns)+`)`),
 				optionalCount("Failed returns", "Those of them that report a failure.",
@@ -69,9 +69,9 @@ func jobs() board {
 			),
 			graphs(
 				list("Slowest functions", "The time within which 95% of each function's returns came, in this time range. `saltweir job JID` names the slowest minions.",
-					units.Seconds, "p95", "No returns", `sort_desc(`+quantile("0.95", "le, function", sinceRangeStart(took))+` >= 0)`),
+					units.Seconds, "p95", "no returns, or "+noSaltweir, `sort_desc(`+quantile("0.95", "le, function", sinceRangeStart(took))+` >= 0)`),
 				list("Failing functions", "The share of each function's returns that failed, in this time range.",
-					units.PercentUnit, "failed", "No failures",
+					units.PercentUnit, "failed", "no failures, or "+noSaltweir,
 					`sort_desc((sum by (function) (`+sinceRangeStart(failures)+`) > 0) / sum by (function) (`+sinceRangeStart(returns)+`))`),
 			),
 			graphs(

@@ -20,8 +20,10 @@ func masters() board {
 			graphs(
 				masterTimeline(),
 				list("Falls", "How often each master went down in this time range. `saltweir events --type master.health` gives the reasons.",
-					units.NoUnit, "falls", "No masters",
+					units.NoUnit, "falls", noSaltweir,
 					`max by (master) (`+counted(`saltweir_master_transitions_total{POOL, state="down"}`)+`)`),
+				graph("Faults", "Masters whose ports answer, but which sign nobody in, refuse every request, or have every worker on a slow one. `saltweir status` names them.",
+					units.Short, q("{{fault}}", `sum by (fault) (max by (master, fault) (saltweir_master_fault{POOL}))`)),
 			).under("Health"),
 			graphs(
 				graph("Minions that a standby would leave out", "Minions whose key it has left pending, or rejects. A rejected minion exits at a failover. `saltweir readiness` names them.",
@@ -57,6 +59,16 @@ func masters() board {
 				graph("Time in the queue", "From a request's arrival until it was sent to a master. A dot opens a trace.",
 					units.Seconds, percentiles("", `saltweir_queue_duration_seconds_bucket{POOL}`)...),
 			).under("Admission"),
+			graphs(
+				graph("Kept requests", "Requests whose minion gave up, and which wait for their master to have room.",
+					units.Short, ofQueue("saltweir_master_kept_requests")),
+				graph("Size of kept requests", "What each saltweir holds, against `admission.keep_size`.",
+					units.BytesIEC, q("{{instance}}", `max by (instance) (saltweir_kept_bytes{INSTANCE})`)),
+				graph("What became of them", "`refused`, `too_old` and `no_room` are lost. `saltweir status` says whose they were.",
+					units.RequestsPerSecond, rateBy("outcome", `saltweir_kept_outcomes_total{POOL}`)),
+				bars("Cut transfers", "File transfers that the loss of a master interrupted. `saltweir status` names the minions.",
+					q("{{direction}}", `sum by (direction) (increase(saltweir_transfers_cut_total{POOL}[STEP]))`)),
+			).under("Kept requests and transfers"),
 			graphs(
 				timeline("Names", "Whether each master's name resolves. A stale one keeps its last addresses. Masters that are listed by address are not shown.",
 					q("{{name}}", `max by (name) (saltweir_dns_stale{POOL})`), []state{{0, "resolves", "green"}, {1, "stale", "orange"}}),

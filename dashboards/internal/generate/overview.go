@@ -2,33 +2,22 @@ package main
 
 import "github.com/grafana/grafana-foundation-sdk/go/units"
 
-// verdict is that of `saltweir status`, for all the chosen saltweirs. `or` takes
-// the first of its sides that holds.
+// verdict is the worst of the chosen saltweirs' own. `or` takes the first of its sides that holds.
 const verdict = `3 * absent(saltweir_pool_ready{POOL})
 	or on () 2 * group(` + cutOff + `)
-	or on () group(
-		saltweir_pool_ready{POOL} == 0
-		or ` + noFitStandby + `
-		or saltweir_findings{INSTANCE, severity="critical"} > 0
-		or ` + saltweirsGone + `
-	)
-	or on () vector(0)`
+	or on () group(saltweir_pool_verdict{POOL} > 0 or ` + saltweirsGone + `)
+	or on () 0 * group(saltweir_pool_verdict{POOL})`
 
-// A passive saltweir with no master cuts nobody off.
-const cutOff = `max by (pool) (saltweir_pool_ready{POOL}) == 0
-	or (saltweir_pool_ready{POOL} == 0 and saltweir_subscribers{POOL} + saltweir_request_connections{POOL} > 0)`
-
-// The finding tells a pool of one master from a lane of one, which needs no standby.
-const noFitStandby = `(
-	sum by (job, instance, pool) (
-		saltweir_master_up{POOL} unless saltweir_master_drained{POOL} + saltweir_master_draining{POOL} > 0
-		unless ignoring (result) saltweir_standby_minions{POOL, result="not_accepted"} > 0
-	) < 2
-	and (
-		count by (job, instance, pool) (saltweir_master_up{POOL}) > 1
-		or (group by (job, instance, pool) (saltweir_pool_ready{POOL}) and on (job, instance) saltweir_findings{INSTANCE, code="no_standby"} > 0)
-	)
+// A saltweir that nobody is connected to cuts nobody off, as long as another serves the pool.
+const cutOff = `saltweir_pool_verdict{POOL} == 2 unless (
+	saltweir_subscribers{POOL} + saltweir_request_connections{POOL} == 0 and on (pool) saltweir_minions_served{POOL} > 0
 )`
+
+// That nothing is wrong is a row of its own, which only a saltweir that answers can give.
+const findingRows = `max by (severity, code) (saltweir_findings{INSTANCE, code!="job_unheard"}
+		or (saltweir_findings{INSTANCE} and on (job, instance) saltweir_subscribers{POOL} > 0)) > 0
+	or label_replace(count(` + saltweirsGone + `), "code", "No data from a saltweir that does not answer", "", "")
+	or on () label_replace(0 * group(saltweir_findings{INSTANCE}), "code", "No findings", "", "")`
 
 func verdicts() []state {
 	return []state{{0, "SAFE", "green"}, {1, "AT RISK", "orange"}, {2, "DOWN", "red"}, {3, "NO SALTWEIR", "dark-red"}}
@@ -40,17 +29,15 @@ func overview() board {
 		lines: []line{
 			{height: 6, panels: []panel{
 				banner("Fleet",
-					"SAFE: every pool has a master, and a live standby with nothing known against it. "+
-						"AT RISK: minions are served, but a pool has no such standby, a finding is critical, or one of several saltweirs is out of action. "+
-						"DOWN: a pool has no master. NO SALTWEIR: none answers Prometheus.",
+					"The verdict of `saltweir status`. SAFE: minions are served, and would be after a failure. "+
+						"AT RISK: some are not, or would not be, or one of several saltweirs is out of action. "+
+						"DOWN: a pool serves none of its minions. NO SALTWEIR: none answers Prometheus.",
 					verdict, verdicts()),
 				list("Findings",
 					"What is wrong now, as the saltweir that sees the most of it counts. `saltweir status` has the details, and the runbook a section for each code.",
-					units.NoUnit, "count", "No findings",
-					`max by (severity, code) (saltweir_findings{INSTANCE, code!="job_unheard"}
-						or (saltweir_findings{INSTANCE} and on (job, instance) saltweir_subscribers{POOL} > 0)) > 0`),
+					units.NoUnit, "count", noSaltweir, findingRows),
 				list("Masters", "Run jobs on an active master: one published on a standby reaches nobody.",
-					units.NoUnit, "state", "No masters", masterState, masterStates()...),
+					units.NoUnit, "state", noSaltweir, masterState, masterStates()...),
 			}},
 			stats(
 				count("Masters up", "Masters that every saltweir finds live. One that is in several pools counts once.",
@@ -74,9 +61,10 @@ func overview() board {
 					units.RequestsPerSecond, rateBy("outcome", `saltweir_requests_total{POOL}`)),
 				graph("Time to answer", "From a request's arrival until its end, as the minion feels it. A dot opens a trace.",
 					units.Seconds, percentiles("", `saltweir_request_duration_seconds_bucket{POOL}`)...),
-				graph("Waiting", "Requests that wait in saltweir for a slot at their master, or for any master to be live. Both are normally 0.", units.Short,
+				graph("Waiting", "Requests that wait in saltweir for a slot at their master, or for any master to be live, and those kept after their minion gave up. All are normally 0.", units.Short,
 					q("for a slot", `sum(max by (instance, master) (saltweir_master_queued_requests{POOL}))`),
-					q("for a master", `sum(saltweir_held_requests{POOL})`)),
+					q("for a master", `sum(saltweir_held_requests{POOL})`),
+					q("kept", `sum(saltweir_kept_requests{INSTANCE})`)),
 			),
 		},
 	}

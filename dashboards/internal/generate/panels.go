@@ -68,6 +68,12 @@ func colourMode(mode dashboard.FieldColorModeId) *dashboard.FieldColorBuilder {
 	return dashboard.NewFieldColorBuilder().Mode(mode)
 }
 
+// An empty panel must not read as good news: every one is empty while saltweir is down.
+const (
+	noData     = "No data: "
+	noSaltweir = "no saltweir answers"
+)
+
 // An instant query, so that a stat never shows the last value of a saltweir that is gone.
 func newStat(at place, title, description, unit string, c colours, expr string) *stat.PanelBuilder {
 	return begin(stat.NewPanelBuilder(), at, title, description, unit).
@@ -86,10 +92,10 @@ func count(title, description string, c colours, expr string) panel {
 	}
 }
 
-// optionalCount is a count of something that needs a setting. none is shown without it.
+// optionalCount is a count of something that needs a setting. none says which.
 func optionalCount(title, description, none string, c colours, expr string) panel {
 	return func(at place) cog.Builder[dashboard.Panel] {
-		return newStat(at, title, description, "locale", c, expr).Decimals(0).NoValue(none)
+		return newStat(at, title, description, "locale", c, expr).Decimals(0).NoValue(noData + none)
 	}
 }
 
@@ -158,12 +164,12 @@ func timeline(title, description string, x query, states []state) panel {
 }
 
 // list is a table with a column for each label, and one named value for the
-// number. none is shown if there are no rows.
+// number. none says why there may be no rows.
 func list(title, description, unit, value, none, expr string, states ...state) panel {
 	return func(at place) cog.Builder[dashboard.Panel] {
 		b := begin(table.NewPanelBuilder(), at, title, description, unit).
 			WithTarget(q("", expr).target(0).Instant().Format(prometheus.PromQueryFormatTable)).
-			NoValue(none).
+			NoValue(noData + none).
 			Footer(common.NewTableFooterOptionsBuilder().Show(false).Reducer([]string{})).
 			WithTransformation(dashboard.DataTransformerConfig{Id: "organize", Options: map[string]any{
 				"excludeByName": map[string]bool{"Time": true},

@@ -29,7 +29,7 @@ func sources(status report.Status) admin.Sources {
 		Status:    func() report.Status { return status },
 		Metrics:   http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "saltweir_x 1\n") }),
 		Offenders: offenders.New().Top,
-		Findings:  func() []findings.Finding { return nil },
+		Evidence:  func(status report.Status) findings.Evidence { return findings.Evidence{Status: status} },
 		Minions:   roster.New(roster.Options{}, nil).List,
 		Events:    newJournal().Read,
 		Readiness: readiness.New(readiness.Options{}, nil).Survey,

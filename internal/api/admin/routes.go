@@ -23,7 +23,7 @@ type Sources struct {
 	Status      func() report.Status
 	Metrics     http.Handler
 	Offenders   func() offenders.Top
-	Findings    func() []findings.Finding
+	Evidence    func(report.Status) findings.Evidence
 	Minions     func(roster.Query) roster.Page
 	Events      func(after uint64, limit int) (page journal.Page, more <-chan struct{})
 	Readiness   func() readiness.Survey

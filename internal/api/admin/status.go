@@ -8,6 +8,7 @@ import (
 )
 
 type statusBody struct {
+	findings.Verdict
 	Version  string             `json:"version"`
 	Findings []findings.Finding `json:"findings"`
 	report.Status
@@ -15,7 +16,8 @@ type statusBody struct {
 
 func addStatus(mux *http.ServeMux, from Sources) {
 	mux.HandleFunc("/api/v1/status", func(w http.ResponseWriter, _ *http.Request) {
-		writeJSON(w, statusBody{Version: from.Version, Findings: list(from.Findings()), Status: withoutNulls(from.Status())})
+		e := from.Evidence(from.Status())
+		writeJSON(w, statusBody{Verdict: e.Verdict(), Version: from.Version, Findings: list(e.Findings), Status: withoutNulls(e.Status)})
 	})
 }
 

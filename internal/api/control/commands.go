@@ -35,6 +35,14 @@ type OrderReply struct {
 	NotSaved string `json:"not_saved,omitempty"` // why it would not outlast a restart
 }
 
+// CheckStandbys has the standbys asked afresh about each minion.
+const CheckStandbys Command[CheckRequest, struct{}] = "check-standbys"
+
+// CheckRequest names a pool, or none for all.
+type CheckRequest struct {
+	Pool string `json:"pool,omitempty"`
+}
+
 // Reload applies the config file again.
 const Reload Command[struct{}, Reloaded] = "reload"
 

@@ -40,25 +40,18 @@ func calm() Overview {
 	}
 }
 
-func TestVerdicts(t *testing.T) {
-	for want, change := range map[string]func(o *Overview, pool *report.PoolStatus){
-		"safe: " + a + " serves 7 minions, and a standby is ready": func(*Overview, *report.PoolStatus) {},
-		"safe: not fully checked":                                  func(o *Overview, _ *report.PoolStatus) { o.Standbys = nil },
-		"safe: 2 masters serve":                                    func(_ *Overview, p *report.PoolStatus) { p.Policy, p.Masters[1].Active = config.Spread, true },
-		"at_risk: has no standby":                                  func(_ *Overview, p *report.PoolStatus) { p.Masters[1].State = report.Down },
-		`at_risk: "default" has no`:                                func(_ *Overview, p *report.PoolStatus) { p.Masters[1].Drained = true },
-		"at_risk: no standby of pool":                              func(o *Overview, _ *report.PoolStatus) { o.Standbys[0].NotAccepted = []string{"db"} },
-		"at_risk: a critical finding": func(o *Overview, _ *report.PoolStatus) {
-			o.Findings = []findings.Finding{{Severity: findings.Critical}}
-		},
-		"down: its 7 minions cannot b": func(_ *Overview, p *report.PoolStatus) { p.Ready = false },
-	} {
-		o := calm()
-		change(&o, &o.Pools[0])
-		verdict, summary := o.judge()
-		if wantVerdict, part, _ := strings.Cut(want, ": "); string(verdict) != wantVerdict || !strings.Contains(summary, part) {
-			t.Errorf("got %s: %s; want %s", verdict, summary, want)
-		}
+func TestAnOlderSaltweirIsJudgedHere(t *testing.T) {
+	server := serve(t, func(*http.Request) any { return calm() })
+	if o, err := clientOf(t, server.URL).Overview(t.Context()); err != nil || o.Word != findings.Safe || o.Summary != a+" serves 7 minions, and a standby is ready" {
+		t.Errorf("%+v, %v", o.Verdict, err)
+	}
+}
+
+func TestReadinessSaysHowOldItIs(t *testing.T) {
+	var out strings.Builder
+	NewPrinter(&out).Readiness(readiness.Survey{Enabled: true, Standbys: []readiness.Standby{{Address: b, Ready: true, OldestCheck: time.Now().Add(-3 * time.Hour)}}})
+	if !strings.Contains(out.String(), "was ready 3h00m ago") || !strings.Contains(out.String(), "--check") {
+		t.Error(out.String())
 	}
 }
 

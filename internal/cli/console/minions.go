@@ -33,7 +33,7 @@ func (p *Printer) Minions(page roster.Page) {
 	rows := [][]cell{heading("ID", "STATE", ">FOR", "ADDRESS", "MASTER", "KEY", ">LAST REQUEST")}
 	for _, m := range page.Minions {
 		state := word(roster.Unknown)
-		if isFalse(m.Present) {
+		if m.Present != nil && !*m.Present {
 			state = word(roster.Absent).in(bad)
 		} else if m.Present != nil {
 			state = word(roster.Present).in(good)

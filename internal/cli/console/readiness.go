@@ -3,6 +3,7 @@ package console
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/saltweir/saltweir/internal/observe/readiness"
 	"github.com/saltweir/saltweir/report"
@@ -13,12 +14,18 @@ func (c *Client) Readiness(ctx context.Context) (readiness.Survey, error) {
 	return get[readiness.Survey](ctx, c, "readiness", nil)
 }
 
-func isFalse(b *bool) bool { return b != nil && !*b }
-
-// unfit reports whether a standby is known to leave minions out.
-func unfit(s readiness.Standby) bool {
-	return s.Barred || s.Drained || isFalse(s.KeyMatches) || isFalse(s.PublishPortMatches) || len(s.NotAccepted) > 0
+// Checked returns the survey once the check that was ordered has ended, or when its time is up.
+func (c *Client) Checked(ctx context.Context, timeout time.Duration) (readiness.Survey, error) {
+	for deadline := time.Now().Add(timeout); ; {
+		survey, err := c.Readiness(ctx)
+		if err != nil || !survey.Checking || time.Now().After(deadline) || !pause(ctx, pollEvery) {
+			return survey, err
+		}
+	}
 }
+
+// staleAfter is the age at which readiness is worth a warning.
+const staleAfter = time.Minute
 
 // Unready reports whether a standby is known not to be ready, or none exists,
 // and whether one is still to be checked.
@@ -26,7 +33,7 @@ func Unready(survey readiness.Survey) (known, unchecked bool) {
 	known = survey.Enabled && len(survey.Standbys) == 0
 	unchecked = !survey.Enabled
 	for _, s := range survey.Standbys {
-		known = known || unfit(s) || s.State == report.Down
+		known = known || s.Unfit() || s.State == report.Down
 		unchecked = unchecked || !s.Ready
 	}
 	return known, unchecked
@@ -53,19 +60,22 @@ func (p *Printer) Readiness(survey readiness.Survey) {
 		p.Say("There is no standby. Add a second master with the same key pair to the pool's masters.")
 		return
 	}
-	rows := [][]cell{heading("POOL", "STANDBY", "STATE", "READY", "KEY", "PUBLISH PORT", ">ACCEPTED", ">NOT ACCEPTED", ">UNCHECKED")}
+	rows := [][]cell{heading("POOL", "STANDBY", "STATE", "READY", "KEY", "PUBLISH PORT", ">ACCEPTED", ">NOT ACCEPTED", ">UNCHECKED", ">OLDEST CHECK")}
 	var notes [][]cell
 	for _, s := range survey.Standbys {
 		ready := word("not known").in(caution)
 		if s.Ready {
 			ready = word("yes").in(good)
-		} else if unfit(s) || s.State == report.Down {
+		} else if s.Unfit() || s.State == report.Down {
 			ready = word("no").in(bad)
 		}
 		rows = append(rows, []cell{
 			word(s.Pool), word(s.Address), stateCell(s.State), ready, match(s.KeyMatches), match(s.PublishPortMatches),
-			number(s.Accepted), number(len(s.NotAccepted)), number(s.Unchecked),
+			number(s.Accepted), number(len(s.NotAccepted)), number(s.Unchecked), {text: p.ago(s.OldestCheck), right: true},
 		})
+		if s.Ready && !s.OldestCheck.IsZero() && p.now().Sub(s.OldestCheck) > staleAfter {
+			notes = append(notes, []cell{word(s.Address), text("was ready %s. A key deleted there since may be unseen; `saltweir readiness --check` asks now.", p.ago(s.OldestCheck))})
+		}
 		for _, note := range obstacles(s) {
 			notes = append(notes, []cell{word(s.Address), note})
 		}
@@ -84,10 +94,10 @@ func obstacles(s readiness.Standby) (notes []cell) {
 	if s.Drained {
 		notes = append(notes, text("is drained; `saltweir enable %s` makes it a standby again.", s.Address))
 	}
-	if isFalse(s.KeyMatches) {
+	if s.WrongKey() {
 		notes = append(notes, text("has a key that minions would refuse: %s. Give it the active master's key pair, and restart it.", s.KeyReason))
 	}
-	if isFalse(s.PublishPortMatches) {
+	if s.WrongPort() {
 		notes = append(notes, word("tells minions another publish port than the pool's. Set its publish_port to the pool's."))
 	}
 	if len(s.Rejected) > 0 {

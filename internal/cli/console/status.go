@@ -1,32 +1,21 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/observe/findings"
 	"github.com/saltweir/saltweir/internal/observe/journal"
 	"github.com/saltweir/saltweir/internal/observe/readiness"
 	"github.com/saltweir/saltweir/report"
 )
 
-// Verdict says whether the fleet is safe.
-type Verdict string
-
-// The verdicts.
-const (
-	Safe   Verdict = "safe"
-	AtRisk Verdict = "at_risk" // minions are served, but would not all be after a failure
-	Down   Verdict = "down"    // a pool has no master
-)
-
-// Overview is /api/v1/status and what is needed to judge it. Its JSON form is a promise.
+// Overview is /api/v1/status, with the standbys and the last move. Its JSON form is a promise.
 type Overview struct {
-	Verdict  Verdict            `json:"verdict"`
-	Summary  string             `json:"summary"`
+	findings.Verdict
 	Version  string             `json:"version"`
 	Findings []findings.Finding `json:"findings"`
 	report.Status
@@ -54,7 +43,9 @@ func (c *Client) Overview(ctx context.Context) (Overview, error) {
 		o.LastMove = &moves.Events[0]
 	}
 	o.Standbys = survey.Standbys
-	o.Verdict, o.Summary = o.judge()
+	if o.Word == "" { // an older saltweir, which an upgrade has left running
+		o.Verdict = findings.Evidence{Status: o.Status, Findings: o.Findings, Standbys: o.Standbys}.Verdict()
+	}
 	return o, err
 }
 
@@ -70,73 +61,6 @@ func (o Overview) standby(pool, address string) readiness.Standby {
 		return readiness.Standby{}
 	}
 	return o.Standbys[i]
-}
-
-// judge goes by the masters themselves where it can, since findings lag them by a moment.
-func (o Overview) judge() (Verdict, string) {
-	var down, risks []string
-	checked := true
-	for _, pool := range o.Pools {
-		live, fit, ready := o.spares(pool)
-		switch {
-		case !pool.Ready:
-			down = append(down, fmt.Sprintf("pool %q has no master in service, so its %s cannot be reached", pool.Name, plural(pool.Subscribers, "minion")))
-		case pool.Policy == config.Lane && len(pool.Masters) == 1: // the other lanes stand by for it
-		case live == 0:
-			risks = append(risks, fmt.Sprintf("pool %q has no standby", pool.Name))
-		case fit == 0:
-			risks = append(risks, fmt.Sprintf("no standby of pool %q is ready", pool.Name))
-		default:
-			checked = checked && ready > 0
-		}
-	}
-	switch served := o.served(); {
-	case len(down) > 0:
-		return Down, strings.Join(down, "; ")
-	case len(risks) > 0:
-		return AtRisk, served + ", but " + strings.Join(risks, ", and ")
-	case o.Has(findings.Critical):
-		return AtRisk, served + ", but there is a critical finding"
-	case len(o.Pools) > 1:
-		return Safe, served + ", and none depends on a single one"
-	case checked:
-		return Safe, served + ", and a standby is ready"
-	default:
-		return Safe, served + ", and a standby is up, though not fully checked"
-	}
-}
-
-// spares counts the masters that could take over: those that are live, those of
-// them with nothing known against them, and those known to be ready.
-func (o Overview) spares(pool report.PoolStatus) (live, fit, ready int) {
-	for _, m := range pool.Masters {
-		if !m.State.Live() || m.Drained || m.Draining || m.Active && pool.Policy != config.Spread {
-			continue
-		}
-		s := o.standby(pool.Name, m.Address)
-		live++
-		if !unfit(s) {
-			fit++
-		}
-		if s.Ready {
-			ready++
-		}
-	}
-	if pool.Policy == config.Spread { // each stands by for the others, and none for itself
-		return max(live-1, 0), max(fit-1, 0), max(ready-1, 0)
-	}
-	return live, fit, ready
-}
-
-func (o Overview) served() string {
-	if len(o.Pools) != 1 {
-		return fmt.Sprintf("all %d pools have a master", len(o.Pools))
-	}
-	active := activeMasters(o.Pools[0])
-	if len(active) == 1 {
-		return fmt.Sprintf("%s serves %s", active[0], plural(o.Pools[0].Subscribers, "minion"))
-	}
-	return fmt.Sprintf("%d masters serve %s", len(active), plural(o.Pools[0].Subscribers, "minion"))
 }
 
 func activeMasters(pool report.PoolStatus) (addresses []string) {
@@ -159,7 +83,8 @@ func (p *Printer) Status(o Overview) {
 }
 
 func (p *Printer) verdict(o Overview) {
-	label := map[Verdict]cell{Safe: word("SAFE").in("1;" + good), AtRisk: word("AT RISK").in("1;" + caution), Down: word("DOWN").in(bad)}[o.Verdict]
+	label := map[findings.Word]cell{findings.Safe: word("SAFE"), findings.AtRisk: word("AT RISK"), findings.Down: word("DOWN")}[o.Word].
+		in(cmp.Or(map[findings.Severity]tone{findings.Critical: bad, findings.Warning: "1;" + caution}[o.Tone], "1;"+good))
 	rows := [][]cell{{label, word(o.Summary + ".").in(strong)}}
 	if move := o.LastMove; move != nil {
 		what := "Last failover"
@@ -199,7 +124,7 @@ func (p *Printer) pools(o Overview) {
 		if pool.Moving {
 			about += "; about to move"
 		}
-		rows := [][]cell{heading("MASTER", "STATE", ">FOR", "ROLE", ">MINIONS", ">SENT", ">QUEUED", "REASON")}
+		rows := [][]cell{heading("MASTER", "STATE", ">FOR", "ROLE", ">MINIONS", ">SENT", ">QUEUED", ">KEPT", "REASON")}
 		for _, m := range pool.Masters {
 			name, state := m.Address, stateCell(m.State)
 			if !strings.Contains(m.Address, m.Name) {
@@ -210,7 +135,7 @@ func (p *Printer) pools(o Overview) {
 			}
 			rows = append(rows, []cell{
 				word(name), state, {text: p.age(m.Since), right: true}, o.role(pool, m),
-				number(m.Subscribers), number(m.InFlight), number(m.Queued), word(m.Reason),
+				number(m.Subscribers), number(m.InFlight), number(m.Queued), number(m.Kept), word(m.Reason),
 			})
 		}
 		p.blank()
@@ -236,7 +161,7 @@ func (o Overview) role(pool report.PoolStatus, m report.MasterStatus) cell {
 		return word("leaving").in(caution)
 	case !m.State.Live():
 		return word("-")
-	case unfit(s):
+	case s.Unfit():
 		return word("standby, not ready").in(bad)
 	case s.Ready:
 		return word("standby, ready")

@@ -177,6 +177,8 @@ func (f *Follower) align(ctx context.Context, pools []string) error {
 	if len(pools) == 0 {
 		return nil
 	}
+	_, err = control.Passive.Send(ctx, f.StateDir, control.PassiveRequest{Pools: pools})
+	f.say(err, "", "this host's saltweir cannot be told that it is passive, so it may report the minions as vanished")
 	there, err := f.Peer.Status(ctx)
 	if err != nil {
 		return err

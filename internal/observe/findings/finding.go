@@ -74,6 +74,18 @@ const (
 	DeepProbeFailing        Code = "deep_probe_failing"
 	SessionKeysUnusable     Code = "session_keys_unusable"
 	AlertRouteFailing       Code = "alert_route_failing"
+
+	MinionsVanished     Code = "minions_vanished"
+	ManyMinionsLost     Code = "many_minions_lost"
+	MinionsRefused      Code = "minions_refused"
+	MinionsShutOut      Code = "minions_shut_out"
+	ActiveBadLoad       Code = "active_bad_load"
+	MasterBadLoad       Code = "master_bad_load"
+	AuthWorkersStalled  Code = "auth_workers_stalled"
+	SlowRequests        Code = "slow_requests"
+	KeptRequestsDropped Code = "kept_requests_dropped"
+	StateRewritten      Code = "state_rewritten"
+	TransfersCut        Code = "transfers_cut"
 )
 
 // Failover is news and not a problem, so it is in no list of findings, nor among Codes.
@@ -83,11 +95,13 @@ const Failover Code = "failover"
 // Codes lists every Code, most urgent first.
 func Codes() []Code {
 	return []Code{
-		NoLiveMaster, WrongPublishPort, ActiveWrongKey, StandbyWrongKey, StandbyRejects,
+		NoLiveMaster, ActiveBadLoad, ActiveWrongKey, MinionsVanished, MinionsShutOut, MinionsRefused, ManyMinionsLost,
+		WrongPublishPort, StandbyWrongKey, StandbyRejects,
+		SlowRequests, KeptRequestsDropped, TransfersCut, AuthWorkersStalled, MasterBadLoad,
 		NoStandby, StandbyNotReady, MasterDown, MasterFlapping, MasterDegraded, DeepProbeFailing, StaleDNS, JobUnheard,
 		AlertRouteFailing, IdentityDistrustsMaster, IdentityRefused, SessionKeysUnusable,
 		IDWithTwoKeys, IDAtTwoAddresses, KeysRejected, KeysPending, NoisyPeer, DescriptorsLow,
-		CertificateExpiring, StateNotSaved, StateSetAside, RosterFull, SpansDropped,
+		CertificateExpiring, StateNotSaved, StateSetAside, StateRewritten, RosterFull, SpansDropped,
 		MasterDrained, StandbyUnchecked, NotOnPreferredMaster,
 	}
 }
@@ -95,7 +109,8 @@ func Codes() []Code {
 // Severity returns the severity of every finding with this code.
 func (c Code) Severity() Severity {
 	switch c {
-	case NoLiveMaster, WrongPublishPort, ActiveWrongKey, StandbyWrongKey, StandbyRejects:
+	case NoLiveMaster, ActiveBadLoad, ActiveWrongKey, MinionsVanished, MinionsShutOut, MinionsRefused, ManyMinionsLost,
+		WrongPublishPort, StandbyWrongKey, StandbyRejects:
 		return Critical
 	case MasterDrained, StandbyUnchecked, NotOnPreferredMaster:
 		return Info

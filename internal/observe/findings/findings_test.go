@@ -39,7 +39,7 @@ func (s *scene) heal() {
 	s.Facts = Facts{
 		Offenders: offenders.New().Top,
 		Status: report.Status{Connections: 10, ConnectionLimit: 100, Pools: []report.PoolStatus{{
-			Name: "p", Policy: config.Failover, Ready: true,
+			Name: "p", Policy: config.Failover, Ready: true, Subscribers: 1,
 			Masters: []report.MasterStatus{{Address: "a", Name: "a", State: report.Up, Active: true}, {Address: "b", Name: "b", State: report.Up}},
 		}}},
 		Standbys: []readiness.Standby{{Pool: "p", Address: "b", State: report.Up}},
@@ -95,9 +95,11 @@ func TestEachProblemIsFoundAndClears(t *testing.T) {
 		"stale DNS": {func(s *scene) {
 			s.pool.Names = []report.NameStatus{{Name: "salt", Error: "timeout"}, {Name: "fine", Addresses: []string{"a"}}}
 		}, "stale_dns"},
-		"certificate":             {func(s *scene) { s.pool.Certificates = []report.Certificate{{NotAfter: time.Now().Add(time.Hour)}} }, "certificate_expiring"},
-		"a rebuilt active master": {func(s *scene) { s.Refused = []readiness.Standby{{Pool: s.pool.Name, Address: s.a.Address}} }, "active_wrong_key"},
-		"wrong key":               {func(s *scene) { s.standby.KeyMatches, s.standby.Barred = new(false), true }, "standby_wrong_key no_standby"},
+		"certificate": {func(s *scene) { s.pool.Certificates = []report.Certificate{{NotAfter: time.Now().Add(time.Hour)}} }, "certificate_expiring"},
+		"a rebuilt active master": {func(s *scene) {
+			s.Actives = []readiness.Standby{{Pool: s.pool.Name, Address: s.a.Address, KeyMatches: new(false)}}
+		}, "active_wrong_key"},
+		"wrong key": {func(s *scene) { s.standby.KeyMatches, s.standby.Barred = new(false), true }, "standby_wrong_key no_standby"},
 		"only a wrong key is left": {func(s *scene) {
 			s.pool.Ready, s.a.State, s.standby.KeyMatches, s.standby.Barred = false, report.Down, new(false), true
 		}, "no_live_master standby_wrong_key"},
@@ -120,8 +122,9 @@ func TestEachProblemIsFoundAndClears(t *testing.T) {
 		"noisy":               {open, "noisy_peer"},
 		"a NAT":               {func(s *scene) { open(s); s.signIn("web", "1", report.Accepted); s.signIn("db", "2", report.Accepted) }, ""},
 		"near the limit":      {func(s *scene) { s.Status.Connections = 80 }, "descriptors_low"},
-		"out of descriptors":  {func(s *scene) { s.Report(&report.Refusal{Cause: report.CauseDescriptors}) }, "descriptors_low"},
+		"out of descriptors":  {func(s *scene) { s.Report(&report.Refusal{Cause: report.CauseDescriptors}) }, "minions_shut_out descriptors_low"},
 		"disk":                {func(s *scene) { s.State.NotSaved, s.State.SetAside = "full", []string{"x"} }, "state_not_saved state_set_aside"},
+		"deleted state":       {func(s *scene) { s.State.Rewritten = time.Now() }, "state_rewritten"},
 		"spans":               {func(s *scene) { s.SpansDropped = 5 }, "spans_dropped"},
 		"identity refused":    {func(s *scene) { s.a.Identity = &report.IdentityStatus{State: report.IdentityRefused} }, "identity_refused"},
 		"distrust":            {func(s *scene) { s.a.Identity = &report.IdentityStatus{State: report.IdentityDistrusted} }, "identity_distrusts_master"},
@@ -133,10 +136,10 @@ func TestEachProblemIsFoundAndClears(t *testing.T) {
 			s.pool.Ready, s.pool.Masters, s.pool.Names = false, nil, []report.NameStatus{{Name: "salt"}}
 		}, ""},
 		"unheard on a standby": {func(s *scene) {
-			s.pool.Subscribers = 1
 			s.Report(&report.Publish{Pool: "p", Master: "b", Received: aWhileAgo(), Outcome: report.NoMinions})
 		}, "job_unheard"},
 		"unheard on a passive host": {func(s *scene) {
+			s.pool.Subscribers = 0
 			s.Report(&report.Publish{Pool: "p", Master: "a", Received: aWhileAgo(), Outcome: report.NoMinions})
 		}, ""},
 		"full roster": {func(s *scene) {

@@ -13,7 +13,7 @@ func outOfSight(f Finding, status report.Status) bool {
 		return false
 	}
 	switch f.Code {
-	case NoLiveMaster:
+	case NoLiveMaster, MinionsVanished, ManyMinionsLost, MinionsRefused:
 		return !pool.Ready
 	case NoStandby:
 		return !pool.Ready || undecided(pool)

@@ -54,7 +54,7 @@ func TestOnlyWhatComesOfADrainIsPlanned(t *testing.T) {
 	unplanned := func() string {
 		s.update(s.Facts, time.Now())
 		var found []Finding
-		for _, f := range append(*s.open.Load(), s.history.ofFailovers(time.Now())...) {
+		for _, f := range append(s.seen.Load().Findings, s.history.ofFailovers(time.Now())...) {
 			if !f.Planned {
 				found = append(found, f)
 			}

@@ -32,13 +32,38 @@ const (
 
 // history keeps what the data path's events say, for as long as that matters.
 type history struct {
-	mu            sync.Mutex // guards the rest; the data path takes it
-	falls         map[poolMaster][]time.Time
-	unheard       map[poolMaster]time.Time
-	copies        copies
-	failovers     map[poolMaster]*report.Move // by the master that was left
-	refused       *simplelru.LRU[minionKey, refusal]
-	noDescriptors time.Time
+	mu        sync.Mutex // guards the rest; the data path takes it
+	falls     map[poolMaster][]time.Time
+	unheard   map[poolMaster]time.Time
+	copies    copies
+	failovers map[poolMaster]*report.Move // by the master that was left
+	refused   *simplelru.LRU[minionKey, refusal]
+	pools     map[string]poolHistory
+	full      denial // for want of descriptors or connections
+	denied    *simplelru.LRU[deniedAddress, denial]
+	losses    map[lossKey]*loss
+
+	keptTotals, cutTotals map[tallyKey]int
+}
+
+type poolHistory struct {
+	moved        time.Time
+	rekeyed      time.Time // when its minions last had to sign in again, for a move or any other reason
+	passiveUntil time.Time
+}
+
+func (h *history) ofPool(name string) poolHistory {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.pools[name]
+}
+
+func (h *history) note(pool string, change func(*poolHistory)) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	p := h.pools[pool]
+	change(&p)
+	h.pools[pool] = p
 }
 
 type poolMaster struct{ pool, master string }
@@ -47,17 +72,19 @@ type minionKey struct{ pool, id, fingerprint string }
 
 type refusal struct {
 	minionKey
-	outcome report.Outcome
-	address netip.Addr
-	at      time.Time
-	known   string // the fingerprint that the roster had for the id at the time
+	outcome   report.Outcome
+	address   netip.Addr
+	master    string
+	first, at time.Time
+	known     string // the fingerprint that the roster had for the id at the time
 }
 
 func newHistory() *history {
 	refused, _ := simplelru.NewLRU[minionKey, refusal](maxRefused, nil) // it fails only for a size below 1
+	denied, _ := simplelru.NewLRU[deniedAddress, denial](maxDenied, nil)
 	return &history{
-		copies: newCopies(),
-		falls:  map[poolMaster][]time.Time{}, unheard: map[poolMaster]time.Time{}, failovers: map[poolMaster]*report.Move{}, refused: refused,
+		falls: map[poolMaster][]time.Time{}, unheard: map[poolMaster]time.Time{}, failovers: map[poolMaster]*report.Move{}, refused: refused,
+		copies: newCopies(), pools: map[string]poolHistory{}, denied: denied, losses: map[lossKey]*loss{}, keptTotals: map[tallyKey]int{}, cutTotals: map[tallyKey]int{},
 	}
 }
 
@@ -74,7 +101,12 @@ func (h *history) report(event report.Event, fingerprint func(id string) string)
 			m := poolMaster{e.Pool, e.Master}
 			h.falls[m] = append(h.falls[m], e.Time)
 		}
+	case *report.Serving:
+		h.note(e.Pool, func(p *poolHistory) { p.rekeyed = e.Time })
+	case *report.Rekey:
+		h.note(e.Pool, func(p *poolHistory) { p.rekeyed = e.Time })
 	case *report.Move:
+		h.note(e.Pool, func(p *poolHistory) { p.moved, p.rekeyed = e.Time, e.Time })
 		if !e.Planned {
 			h.mu.Lock()
 			defer h.mu.Unlock()
@@ -88,11 +120,11 @@ func (h *history) report(event report.Event, fingerprint func(id string) string)
 			delete(h.unheard, poolMaster{e.Pool, e.Master})
 		}
 	case *report.Refusal:
-		if e.Cause == report.CauseDescriptors || e.Cause == report.CauseConnections {
-			h.mu.Lock()
-			defer h.mu.Unlock()
-			h.noDescriptors = time.Now()
-		}
+		h.deny(e, time.Now())
+	case *report.KeptRequest:
+		h.kept(e)
+	case *report.TransferCut:
+		h.cut(e)
 	}
 }
 
@@ -104,8 +136,11 @@ func (h *history) signIn(e *report.Request, fingerprint func(id string) string) 
 	switch e.Outcome {
 	case report.Accepted:
 		h.refused.Remove(key)
-	case report.Pending, report.Rejected:
-		h.refused.Add(key, refusal{key, e.Outcome, e.Peer.Addr(), e.Received, known})
+	case report.Pending, report.Rejected, report.Full:
+		// A sign-in that was held through a failover was received before it.
+		at := e.Received.Add(e.QueueTime + e.MasterTime)
+		before, _ := h.refused.Peek(key)
+		h.refused.Add(key, refusal{key, e.Outcome, e.Peer.Addr(), e.Master, cmp.Or(before.first, at), at, known})
 	}
 }
 
@@ -167,12 +202,6 @@ func (h *history) ofMasters(now time.Time) []Finding {
 	return found
 }
 
-func (h *history) outOfDescriptors(now time.Time) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return now.Sub(h.noDescriptors) < shortFor
-}
-
 // refusals returns those that still stand, by id.
 func (h *history) refusals(now time.Time, fingerprint func(id string) string) []refusal {
 	h.mu.Lock()
@@ -180,7 +209,7 @@ func (h *history) refusals(now time.Time, fingerprint func(id string) string) []
 	h.mu.Unlock()
 	all = slices.DeleteFunc(all, func(r refusal) bool {
 		lasts := rejectedFor
-		if r.outcome == report.Pending {
+		if r.outcome != report.Rejected {
 			lasts = pendingFor
 		}
 		// A key accepted since then is the minion's new one, which ends the matter.
@@ -194,6 +223,9 @@ func (h *history) refusals(now time.Time, fingerprint func(id string) string) []
 func ofKeys(refusals []refusal) []Finding {
 	ids, where := map[Code][]string{}, map[Code][]string{}
 	for i, r := range refusals {
+		if r.outcome == report.Full {
+			continue
+		}
 		otherKey := func(j int) bool {
 			return j >= 0 && j < len(refusals) && refusals[j].id == r.id && refusals[j].fingerprint != r.fingerprint
 		}

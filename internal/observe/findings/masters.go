@@ -30,9 +30,11 @@ func ofPool(pool report.PoolStatus, standbys []readiness.Standby, now time.Time)
 				Remedy: fmt.Sprintf("Set publish_port: %d in the master's config and restart it, or set that on every minion.", pool.PublishPort),
 			})
 		}
-		if m.State == report.Degraded {
+		if fault := ofFault(m); fault.Code != "" {
+			found = append(found, fault)
+		} else if m.State == report.Degraded {
 			found = append(found, Finding{
-				Code: MasterDegraded, Master: m.Address, Message: fmt.Sprintf("master %s is degraded: %s", m.Address, m.Reason),
+				Code: MasterDegraded, Master: m.Address, Message: degraded(m),
 				Remedy: "Look in its log for a pillar or returner that hangs, then restart salt-master.",
 			})
 		}
@@ -181,11 +183,15 @@ func ofCertificates(pool report.PoolStatus, now time.Time) []Finding {
 }
 
 func ofRefused(active readiness.Standby) Finding {
+	do := "may refuse"
+	if len(active.Refusing) > 0 {
+		do = "refuse"
+	}
 	return Finding{
 		Code: ActiveWrongKey, Pool: active.Pool, Master: active.Address,
-		Message: fmt.Sprintf("minions may refuse the active master %s: %s", active.Address, active.KeyReason),
+		Message: fmt.Sprintf("minions %s the active master %s: %s", do, active.Address, active.KeyReason),
 		Remedy:  "Unless you have replaced the fleet's key, drain it, and give it the key pair that the minions know.",
-	}
+	}.about(active.Refusing)
 }
 
 // A check needs a request from the minion, and a batch keeps them within its pace.

@@ -23,7 +23,7 @@ import (
 type Facts struct {
 	Status       report.Status
 	Standbys     []readiness.Standby
-	Refused      []readiness.Standby // active masters whose key minions may refuse
+	Actives      []readiness.Standby // what the same checks have shown of the active masters
 	State        recorder.Trouble
 	Offenders    func() offenders.Top
 	SpansDropped uint64 // since the start
@@ -38,7 +38,7 @@ type RouteTrouble struct{ Name, Problem string }
 type Watcher struct {
 	roster  *roster.Roster
 	history *history
-	open    atomic.Pointer[[]Finding] // the hidden ones too
+	seen    atomic.Pointer[Evidence] // at the last look, with the hidden findings too
 	wake    chan struct{}
 	tell    func([]Finding)
 
@@ -47,12 +47,16 @@ type Watcher struct {
 	droppedAt    time.Time
 	noise        []Finding
 	noiseAt      time.Time
+	shutOut      []Finding
+	shutOutAt    time.Time
+	census       map[string]*census // by pool
 }
 
 // New returns a Watcher with no findings.
 func New(minions *roster.Roster) *Watcher {
-	w := &Watcher{roster: minions, history: newHistory(), wake: make(chan struct{}, 1), tell: func([]Finding) {}}
-	w.open.Store(&[]Finding{})
+	w := &Watcher{roster: minions, history: newHistory(), wake: make(chan struct{}, 1), tell: func([]Finding) {}, census: map[string]*census{}}
+	w.seen.Store(&Evidence{Findings: []Finding{}})
+	w.wake <- struct{}{} // so that the first look comes at once
 	return w
 }
 
@@ -74,8 +78,28 @@ func (w *Watcher) Report(e report.Event) {
 func (w *Watcher) Tell(tell func([]Finding)) { w.tell = tell }
 
 // Current returns the findings, most urgent first.
-func (w *Watcher) Current() []Finding {
-	return slices.DeleteFunc(slices.Clone(*w.open.Load()), func(f Finding) bool { return f.hidden })
+func (w *Watcher) Current() []Finding { return w.seen.Load().shown().Findings }
+
+// Evidence returns all that a verdict rests on, with a status that is newer than the last look.
+func (w *Watcher) Evidence(status report.Status) Evidence {
+	e := w.seen.Load().shown()
+	e.Status = status
+	return e
+}
+
+func (e Evidence) shown() Evidence {
+	e.Findings = slices.DeleteFunc(slices.Clone(e.Findings), func(f Finding) bool { return f.hidden })
+	return e
+}
+
+// Passive notes that the other host of a pair has these pools' minions, so that
+// they are not missed here. It holds only for as long as it is repeated.
+func (w *Watcher) Passive(pools []string) {
+	for _, pool := range w.seen.Load().Status.Pools {
+		if slices.Contains(pools, pool.Name) {
+			w.history.note(pool.Name, func(p *poolHistory) { p.passiveUntil = time.Now().Add(passiveFor) })
+		}
+	}
 }
 
 const (
@@ -97,7 +121,7 @@ func (w *Watcher) Run(ctx context.Context, facts func() Facts, record func(...jo
 		}
 		now := time.Now()
 		raised, cleared := w.update(seen, now)
-		w.tell(slices.Concat(*w.open.Load(), w.history.ofFailovers(now)))
+		w.tell(slices.Concat(w.seen.Load().Findings, w.history.ofFailovers(now)))
 		for _, f := range cleared {
 			record(f.entry(journal.FindingCleared, "no longer: "+f.Message))
 			log.Info("finding cleared", "code", string(f.Code), "was", f.Message)
@@ -139,9 +163,10 @@ func (f Finding) entry(t journal.Type, message string) journal.Entry {
 }
 
 func (w *Watcher) update(facts Facts, now time.Time) (raised, cleared []Finding) {
-	found, order := w.find(facts, now), Codes()
+	fleet, found := w.find(facts, now)
+	order := Codes()
 	old := map[identity]Finding{}
-	for _, f := range *w.open.Load() {
+	for _, f := range w.seen.Load().Findings {
 		old[f.identity()] = f
 		if outOfSight(f, facts.Status) {
 			f.hidden = true
@@ -168,32 +193,40 @@ func (w *Watcher) update(facts Facts, now time.Time) (raised, cleared []Finding)
 			raised = append(raised, *f)
 		}
 	}
-	for _, f := range *w.open.Load() {
+	for _, f := range w.seen.Load().Findings {
 		if _, gone := old[f.identity()]; gone {
 			cleared = append(cleared, f)
 		}
 	}
-	w.open.Store(&found)
+	w.seen.Store(&Evidence{Status: facts.Status, Findings: found, Standbys: facts.Standbys, Fleet: fleet})
 	return raised, cleared
 }
 
-func (w *Watcher) find(facts Facts, now time.Time) []Finding {
-	found := []Finding{}
+func (w *Watcher) find(facts Facts, now time.Time) (fleets []Fleet, found []Finding) {
+	found = []Finding{}
+	refusals := w.history.refusals(now, w.roster.Fingerprint)
 	for _, pool := range facts.Status.Pools {
-		found = append(found, ofPool(pool, facts.Standbys, now)...)
+		fleet, unserved := w.ofFleet(pool, facts, refusals, now)
+		fleets = append(fleets, fleet)
+		found = append(append(found, unserved...), ofPool(pool, facts.Standbys, now)...)
 		w.history.pardon(pool)
 	}
-	for _, active := range facts.Refused {
-		found = append(found, ofRefused(active))
+	for _, active := range facts.Actives {
+		if active.WrongKey() {
+			found = append(found, ofRefused(active))
+		}
 	}
 	found = append(found, w.history.ofMasters(now)...)
-	found = append(found, ofKeys(w.history.refusals(now, w.roster.Fingerprint))...)
+	found = append(found, ofKeys(refusals)...)
+	found = append(found, w.history.ofLosses(now)...)
 	found = append(found, ofClones(w.roster.Clones())...)
 	if now.Sub(w.noiseAt) >= rankEvery {
 		w.noise, w.noiseAt = ofNoise(facts.Offenders(), w.minionsAt), now
 	}
-	found = append(found, w.noise...)
-	return append(found, w.ofProcess(facts, now)...)
+	if now.Sub(w.shutOutAt) >= countEvery {
+		w.shutOut, w.shutOutAt = w.ofDenied(now), now
+	}
+	return fleets, append(found, slices.Concat(w.noise, w.shutOut, w.ofProcess(facts, now))...)
 }
 
 func (w *Watcher) minionsAt(address netip.Addr) int {
@@ -204,7 +237,11 @@ func (w *Watcher) minionsAt(address netip.Addr) int {
 func (w *Watcher) ofProcess(facts Facts, now time.Time) []Finding {
 	var found []Finding
 	used, limit := facts.Status.Connections, facts.Status.ConnectionLimit
-	if limit > 0 && used*5 >= limit*4 || w.history.outOfDescriptors(now) {
+	full := w.history.outOfConnections()
+	if now.Sub(full.last) < shutOutFor {
+		found = append(found, ofFull(full))
+	}
+	if limit > 0 && used*5 >= limit*4 || now.Sub(full.last) < shortFor {
 		found = append(found, Finding{
 			Code: DescriptorsLow, Message: fmt.Sprintf("connections are running out: %d are open, of %d", used, limit),
 			Remedy: "Raise the descriptor limit (LimitNOFILE under systemd) and limits.connections. A minion needs two connections, and more while it runs jobs.",
@@ -220,6 +257,12 @@ func (w *Watcher) ofProcess(facts Facts, now time.Time) []Finding {
 		found = append(found, Finding{
 			Code: StateSetAside, Message: "a damaged state file was set aside, and a new one begun: " + some(facts.State.SetAside),
 			Remedy: "Check the disk, then delete that file. Minions enter the roster again as they sign in or make a request.",
+		})
+	}
+	if at := facts.State.Rewritten; now.Sub(at) < lossFor {
+		found = append(found, Finding{
+			Code: StateRewritten, Message: "the state folder or its file was deleted, and was written anew from memory at " + at.UTC().Format(time.RFC3339),
+			Remedy: "Find out what deleted it. Had saltweir been stopped, it would have forgotten the roster and every drain.",
 		})
 	}
 	if now.Sub(w.roster.TurnedAway()) < shortFor {

@@ -61,6 +61,8 @@ type fleet struct {
 	active  string
 	members map[string]bool // whether each is present
 	fitness map[string]report.Fitness
+
+	subscribers int
 }
 
 func scenario(t *testing.T, name string, play func(f *fleet)) {
@@ -100,7 +102,7 @@ func (f *fleet) change(do func()) { f.mu.Lock(); defer f.mu.Unlock(); do() }
 func (f *fleet) Status() report.Status {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	pool := report.PoolStatus{Name: "p"}
+	pool := report.PoolStatus{Name: "p", Subscribers: f.subscribers}
 	for _, address := range []string{"a", "b"} {
 		m := f.master(address)
 		pool.Masters = append(pool.Masters, report.MasterStatus{

@@ -30,6 +30,8 @@ type minion struct {
 	fingerprint string
 	signIn      []byte    // the last accepted one; nil if there is none
 	provedAt    time.Time // zero while there is reason to doubt the key
+	provedBy    *master
+	took        string // the fingerprint of the master key under which it last made a request
 	signedIn    time.Time
 	listed      time.Time // when a survey last found it in the roster, since then
 	answers     []answer
@@ -65,11 +67,11 @@ func (m *minion) record(a answer) {
 }
 
 // standing returns what the master would say now, or "" if that is not known.
-// A master that has been away may have been rebuilt, so its acceptance lapses;
-// a refusal stands until it is disproved.
+// A master that has been away may have been rebuilt, so its acceptance lapses, as
+// it does at an operator's order; a refusal stands until it is disproved.
 func (m *minion) standing(of *master) report.Outcome {
 	a := m.answerOf(of)
-	if a.outcome == report.Accepted && a.life != of.life {
+	if a.outcome == report.Accepted && (a.life != of.life || a.at.Before(of.ordered)) {
 		return ""
 	}
 	return a.outcome

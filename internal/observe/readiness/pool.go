@@ -32,6 +32,7 @@ type pool struct {
 	held     int
 	keys     poolKeys
 	unsaved  bool
+	vouched  time.Time // when an operator's order last caused a question
 }
 
 // poolKeys is a pool's record in the state file.
@@ -52,6 +53,7 @@ type master struct {
 	address string
 	state   report.State
 	active  bool
+	usable  bool // it is live, and not drained
 	gone    bool // it has left the pool
 	life    int  // it rises whenever the master may have restarted
 
@@ -59,6 +61,11 @@ type master struct {
 	keyChecked time.Time // zero until it has answered the key check in this life
 	accepted   bool      // it has shown its publish port in this life
 
+	doubts  map[string]doubt // by id, in this life
+	refused bool             // most minions refuse its key
+	ordered time.Time        // when an operator last had it checked afresh
+
+	vouch   []string // ids of its own minions to ask it about, at that order
 	proved  []string // ids to ask about, the freshest proof last
 	queued  map[string]bool
 	pending []string // ids to ask about when none is proved
@@ -78,7 +85,7 @@ func (p *pool) master(address string) *master {
 	if m == nil {
 		m = &master{
 			address: address, state: report.Unknown, key: key{Seal: p.keys.Barred[address]},
-			queued: map[string]bool{}, wake: make(chan struct{}, 1),
+			doubts: map[string]doubt{}, queued: map[string]bool{}, wake: make(chan struct{}, 1),
 		}
 		p.masters[address] = m
 	}
@@ -96,6 +103,7 @@ func (m *master) rouse() {
 // key check replaces it, so that a wrong key is not forgiven meanwhile.
 func (m *master) mayHaveRestarted() {
 	m.life++
+	clear(m.doubts)
 	m.key, m.keyChecked, m.accepted = key{Seal: m.key.Seal}, time.Time{}, false
 	m.rouse()
 }
@@ -115,6 +123,7 @@ func (p *pool) request(e *report.Request, id string, now time.Time) {
 	}
 	m, known := p.minions.Peek(id)
 	if e.Kind == report.KindSignIn {
+		p.doubt(id, by, e.Outcome, now)
 		sameKey := known && m.fingerprint == e.Fingerprint.Body
 		switch {
 		case e.Outcome == report.Accepted && !sameKey:
@@ -128,6 +137,7 @@ func (p *pool) request(e *report.Request, id string, now time.Time) {
 	}
 	if e.Outcome == report.OK && (e.Kind == report.KindEncrypted || e.Kind == report.KindPillar) {
 		p.trusted(by, now)
+		p.took(id, by)
 	}
 	switch {
 	case !known || e.Version < 3:
@@ -171,7 +181,7 @@ func (p *pool) hold(bytes int) {
 func (p *pool) prove(id string, m *minion, by *master, at, now time.Time) {
 	p.minions.Get(id) // keeps it from being the oldest
 	if at.After(m.provedAt) {
-		m.provedAt = at
+		m.provedAt, m.provedBy = at, by
 	}
 	m.record(answer{master: by, life: by.life, outcome: report.Accepted, at: now})
 	for _, other := range p.masters {
@@ -228,6 +238,7 @@ func (p *pool) pin(m *master) {
 // question is one sign-in to send to a master.
 type question struct {
 	minion   *minion // nil for the key check
+	vouches  string  // its id, if the answer is to be proof for the other masters
 	signIn   []byte
 	life     int
 	deadline time.Time
@@ -239,7 +250,7 @@ func (p *pool) next(to *master, now time.Time) (question, bool) {
 		return question{}, false
 	}
 	q := question{life: to.life, deadline: now.Add(sendWithin)}
-	if to.keyChecked.IsZero() || now.Sub(to.keyChecked) >= p.interval {
+	if to.keyChecked.IsZero() || to.keyChecked.Before(to.ordered) || now.Sub(to.keyChecked) >= p.interval {
 		q.signIn = envelope.KeyCheck()
 		return q, true
 	}
@@ -250,6 +261,10 @@ func (p *pool) next(to *master, now time.Time) (question, bool) {
 			q.minion, q.signIn, q.deadline = m, m.signIn, m.provedAt.Add(sendWithin)
 			return q, true
 		}
+	}
+	if q.vouches, q.minion = p.nextToVouch(to, now); q.minion != nil {
+		q.signIn = q.minion.signIn
+		return q, true
 	}
 	for len(to.pending) > 0 {
 		if m, ok := p.minions.Peek(pop(&to.pending)); ok && m.dueAsPending(to, now) {
@@ -283,8 +298,16 @@ func (p *pool) answered(by *master, q question, a report.Answer, now time.Time) 
 		}
 		return
 	}
-	q.minion.record(answer{master: by, life: by.life, outcome: a.Outcome, at: now})
 	if a.Outcome == report.Accepted {
 		by.showed(a.MasterKey)
+	}
+	switch current, _ := p.minions.Peek(q.vouches); {
+	case q.vouches == "":
+		q.minion.record(answer{master: by, life: by.life, outcome: a.Outcome, at: now})
+	case current != q.minion: // it has changed its key meanwhile
+	case a.Outcome == report.Accepted:
+		p.prove(q.vouches, q.minion, by, q.deadline.Add(-sendWithin), now)
+	case a.Outcome == report.Pending || a.Outcome == report.Rejected:
+		p.minions.Remove(q.vouches)
 	}
 }

@@ -4,6 +4,7 @@
 package readiness
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -41,6 +42,7 @@ type Members func(pool string, now time.Time) []roster.Member
 type Checker struct {
 	opts   Options
 	survey atomic.Pointer[Survey]
+	orders chan order
 
 	pools map[string]*pool // those to check; the map does not change
 	mu    sync.Mutex       // guards what is in pools; the data path takes it
@@ -57,7 +59,7 @@ const (
 
 // New returns a Checker that knows the keys which stored holds.
 func New(opts Options, stored store.Contents) *Checker {
-	c := &Checker{opts: opts, pools: map[string]*pool{}}
+	c := &Checker{opts: opts, pools: map[string]*pool{}, orders: make(chan order)}
 	c.survey.Store(&Survey{Enabled: opts.Enabled, Standbys: []Standby{}})
 	if opts.Enabled {
 		keys := maps.Collect(store.Records[poolKeys](stored, store.MasterKeys))
@@ -125,10 +127,16 @@ func (c *Checker) Run(ctx context.Context, proxy Proxy, members Members) error {
 	var askers sync.WaitGroup
 	defer askers.Wait()
 	graded := map[*master]report.Fitness{}
+	var ordered order
 	for {
 		began := time.Now()
 		survey := Survey{Enabled: true, Standbys: []Standby{}}
 		for _, status := range proxy.Status().Pools {
+			if ordered.begun != nil && cmp.Or(ordered.pool, status.Name) == status.Name {
+				all := members(status.Name, began)
+				c.in(status.Name, func(p *pool) { p.sync(status); p.checkNow(status, all, began) })
+			}
+			c.in(status.Name, func(p *pool) { survey.Checking = survey.Checking || p.checking(began) })
 			for _, g := range c.gradePool(status, members) {
 				before, seen := graded[g.master]
 				if !seen {
@@ -140,17 +148,22 @@ func (c *Checker) Run(ctx context.Context, proxy Proxy, members Members) error {
 				graded[g.master] = g.fitness
 				if g.standby {
 					survey.Standbys = append(survey.Standbys, g.row)
-				} else if g.row.KeyMatches != nil && !*g.row.KeyMatches {
-					survey.Refused = append(survey.Refused, g.row)
+				} else {
+					survey.Actives = append(survey.Actives, g.row)
 				}
 			}
 		}
 		c.survey.Store(&survey)
+		if ordered.begun != nil {
+			close(ordered.begun)
+			ordered = order{}
+		}
 		// Only this goroutine sets gone.
 		maps.DeleteFunc(graded, func(m *master, _ report.Fitness) bool { return m.gone })
 		select {
 		case <-ctx.Done():
 			return nil
+		case ordered = <-c.orders:
 		case <-time.After(min(max(surveyEvery, restPerWork*time.Since(began)), surveyAtLeast)):
 		}
 	}
@@ -169,6 +182,8 @@ const chunk = 256
 func (c *Checker) gradePool(status report.PoolStatus, members Members) []grade {
 	masters := slices.DeleteFunc(slices.Clone(status.Masters), func(s report.MasterStatus) bool { return s.Draining })
 	var grades []grade
+	var doubted bool
+	now := time.Now()
 	c.in(status.Name, func(p *pool) {
 		p.sync(status)
 		for _, s := range masters {
@@ -178,10 +193,29 @@ func (c *Checker) gradePool(status report.PoolStatus, members Members) []grade {
 				standby: len(masters) > 1 && (p.spread || !s.Active),
 				row:     Standby{Pool: status.Name, Address: s.Address, State: s.State, Drained: s.Drained, NotAccepted: []string{}, Rejected: []string{}},
 			})
+			// A master that is failing in another way makes minions sign in again too.
+			if g := &grades[len(grades)-1]; s.Fault == "" {
+				g.row.Refusing = p.repeaters(g.master, now)
+				doubted = doubted || len(g.row.Refusing) > 0
+			}
 		}
 	})
-	if now := time.Now(); len(grades) > 1 {
-		for part := range slices.Chunk(members(status.Name, now), chunk) {
+	if len(grades) > 1 || doubted {
+		all := members(status.Name, now)
+		for i := range grades {
+			row := &grades[i].row
+			// A subscriber that has kept silent may be using this key, unless minions are known to use another.
+			silent := status.Subscribers
+			c.in(status.Name, func(p *pool) {
+				if p.contradicts(grades[i].master) {
+					silent = 0
+				}
+			})
+			if slices.Sort(row.Refusing); len(row.Refusing) > 0 && !outnumber(row.Refusing, all, silent) {
+				row.Refusing = nil
+			}
+		}
+		for part := range slices.Chunk(all, chunk) {
 			c.in(status.Name, func(p *pool) {
 				for _, member := range part {
 					for i := range grades {
@@ -192,6 +226,9 @@ func (c *Checker) gradePool(status report.PoolStatus, members Members) []grade {
 		}
 	}
 	c.in(status.Name, func(p *pool) {
+		for _, g := range grades {
+			g.master.refused = len(g.row.Refusing) > 0
+		}
 		for i := range grades {
 			grades[i].fitness = p.grade(&grades[i].row, grades[i].master, masters[i].WrongPublishPort != "", time.Now())
 		}

@@ -235,7 +235,7 @@ func TestTheMastersKey(t *testing.T) {
 		f.start(nil)
 		f.settle("web")
 		f.restart("a", func() { f.a.key = "rebuilt" })
-		if refused := f.checker.Survey().Refused; len(refused) != 1 || refused[0].Address != "a" {
+		if refused := f.checker.Survey().Actives; len(refused) != 1 || refused[0].Address != "a" || !refused[0].WrongKey() {
 			f.t.Errorf("refused: %+v", refused)
 		}
 		f.settle("newcomer")

@@ -14,8 +14,10 @@ import (
 type Survey struct {
 	Enabled  bool      `json:"enabled"`
 	Standbys []Standby `json:"standbys"`
-	// Refused holds the active masters whose key is not the one that minions were seen to use.
-	Refused []Standby `json:"-"`
+	// Checking says that a check which an operator has ordered is under way.
+	Checking bool `json:"checking"`
+	// Actives holds what is known of the masters that are no standbys.
+	Actives []Standby `json:"-"`
 }
 
 // Standby is a master that could be given minions which it does not serve now.
@@ -36,6 +38,22 @@ type Standby struct {
 	Unchecked   int      `json:"unchecked"`
 	NotAccepted []string `json:"not_accepted"` // minion ids, Rejected included
 	Rejected    []string `json:"rejected"`
+	// OldestCheck is when it gave the oldest of those acceptances. A key deleted since may have gone unseen.
+	OldestCheck time.Time `json:"oldest_check,omitzero"`
+
+	// Refusing holds the ids that are seen to refuse its key, if they are most of the pool's.
+	Refusing []string `json:"-"`
+}
+
+// WrongKey reports whether minions are known, or taken, to refuse its key.
+func (s Standby) WrongKey() bool { return s.KeyMatches != nil && !*s.KeyMatches }
+
+// WrongPort reports whether it is known to tell minions another publish port than the pool's.
+func (s Standby) WrongPort() bool { return s.PublishPortMatches != nil && !*s.PublishPortMatches }
+
+// Unfit reports whether it is known to leave minions out.
+func (s Standby) Unfit() bool {
+	return s.Barred || s.Drained || s.WrongKey() || s.WrongPort() || len(s.NotAccepted) > 0
 }
 
 // Each survey finds the pending minions that are due, so few need wait between two.
@@ -56,6 +74,7 @@ func (p *pool) sync(status report.PoolStatus) {
 		}
 		m := p.master(s.Address)
 		m.state, m.active, m.pending = s.State, s.Active, nil
+		m.usable = s.State.Live() && !s.Drained
 		// Until a sign-in is seen, the active master's key is the best guess.
 		if m.active && p.keys.Pinned == (key{}) && m.key.Seal != (seal{}) {
 			p.pin(m)
@@ -79,6 +98,9 @@ func (p *pool) count(row *Standby, of *master, member roster.Member, now time.Ti
 		row.Unchecked++
 	case report.Accepted:
 		row.Accepted++
+		if at := m.answerOf(of).at; row.OldestCheck.IsZero() || at.Before(row.OldestCheck) {
+			row.OldestCheck = at.UTC()
+		}
 	case report.Rejected:
 		row.Rejected = append(row.Rejected, member.ID)
 		row.NotAccepted = append(row.NotAccepted, member.ID)
@@ -95,13 +117,18 @@ func (p *pool) count(row *Standby, of *master, member roster.Member, now time.Ti
 func (p *pool) grade(row *Standby, of *master, wrongPort bool, now time.Time) report.Fitness {
 	var verdict match
 	verdict, row.KeyReason = compare(p.keys.Pinned, of.key)
+	if of.refused {
+		verdict, row.KeyReason = differs, "most of them sign in to it again and again, and make no request"
+	}
 	if verdict != unknown {
 		row.KeyMatches = new(verdict == matches)
 	}
 	if wrongPort || of.accepted {
 		row.PublishPortMatches = new(!wrongPort)
 	}
-	row.Barred = verdict == differs && !of.active && p.mayBar(of, now)
+	// Only what minions do can bar the master that they are on.
+	pinned, _ := compare(p.keys.Pinned, of.key)
+	row.Barred = pinned == differs && !of.active && p.mayBar(of, now) || of.refused && p.hasOtherKey(of, now)
 	p.remember(of, row.Barred)
 	switch {
 	case row.Barred:

@@ -126,6 +126,9 @@ func (p *Policy) reconsider(best []Candidate, current Candidate, now time.Time) 
 	switch first := best[0]; {
 	case first.Switched:
 		return Plan{[]string{first.Master}, drainPatience, fmt.Sprintf("an operator has switched to %s", first.Master)}
+	case current.Fitness == report.WrongKey && first.Fitness != report.WrongKey && !p.owns(current):
+		// It serves nobody, so there is no quiet moment to wait for.
+		return Plan{[]string{first.Master}, 0, fmt.Sprintf("minions refuse the key of %s", current.Master)}
 	case current.Draining && !first.Draining:
 		return Plan{[]string{first.Master}, drainPatience, fmt.Sprintf("%s has left DNS or the config", current.Master)}
 	case p.owns(first) && !p.owns(current) && !first.Draining:

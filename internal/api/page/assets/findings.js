@@ -12,7 +12,7 @@ function row(finding) {
   return html('li', {},
     badge(finding.severity, finding.severity),
     html('div', {},
-      html('p', {}, /^(pool|master|standby|minions) /.test(finding.message) ? sentence(finding.message) : finding.message),
+      html('p', {}, /^(pool|master|standby|minions|slow|a) /.test(finding.message) ? sentence(finding.message) : finding.message),
       html('p', { class: 'muted' }, prose(finding.remedy))),
     html('time', { class: 'muted', title: clock(finding.since) }, ago(finding.since)));
 }

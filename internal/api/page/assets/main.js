@@ -12,7 +12,7 @@ import { showPools } from './pools.js';
 import { startRequests } from './requests.js';
 import { verdict } from './verdict.js';
 
-const known = { status: null, standbys: [], changes: [], counts: null };
+const known = { status: null, standbys: [], changes: [] };
 let heard = null; // when saltweir last gave its status
 let silence = ''; // why it does not now
 
@@ -54,7 +54,7 @@ const learn = (name) => (value) => {
 };
 
 const requests = startRequests();
-startMinions(learn('counts'), requests.showMinion);
+startMinions(requests.showMinion);
 startJobs(requests.showMinion);
 startEvents();
 startCharts(() => known.changes);

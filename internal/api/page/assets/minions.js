@@ -7,8 +7,8 @@ import { age, ago, count, number } from './format.js';
 const pageSize = 10;
 const typingPause = 150;
 
-// startMinions tells onCounts the roster's sums, and onPick the id of a minion that was clicked.
-export function startMinions(onCounts, onPick) {
+// startMinions tells onPick the id of a minion that was clicked.
+export function startMinions(onPick) {
   const [search, state] = [byId('minion-search'), byId('minion-state')];
   let trail = []; // the `after` of each page up to this one
   let next = '';
@@ -18,7 +18,6 @@ export function startMinions(onCounts, onPick) {
     load: () => get('minions', { ...selection(search.value.trim()), state: state.value, after: trail.at(-1), limit: pageSize }),
     done(page) {
       next = page.next;
-      onCounts(page.counts);
       showPage(page, trail.length * pageSize);
     },
     failed(error) {

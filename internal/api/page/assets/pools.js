@@ -1,7 +1,7 @@
 // Each pool, with its masters' states, reasons and timelines.
 
 import { badge, byId, html, show } from './dom.js';
-import { age, count, number, sentence } from './format.js';
+import { age, ago, count, number, sentence } from './format.js';
 import { axis, fittingSpan, timeline } from './timeline.js';
 
 export const stateTones = { up: 'good', degraded: 'warning', down: 'critical', unknown: 'none' };
@@ -47,6 +47,10 @@ function roles(master) {
 }
 
 function load(master, standby, pools) {
+  return [work(master, standby, pools), master.kept > 0 && `${count(master.kept, 'request')} kept for it`].filter(Boolean).join(' · ');
+}
+
+function work(master, standby, pools) {
   if (master.state === 'down' || master.state === 'unknown') return '';
   if (master.drained && master.idle) {
     const everywhere = pools.flatMap((pool) => pool.masters).every((m) => m.address !== master.address || (m.drained && m.idle));
@@ -60,7 +64,7 @@ function readiness(standby) {
   if (standby.key_matches === false) return 'Not ready: minions would refuse its key';
   if (standby.publish_port_matches === false) return 'Not ready: it names the wrong publish port';
   if (standby.not_accepted.length > 0) return `Not ready: it has not accepted ${count(standby.not_accepted.length, 'minion')}`;
-  if (standby.ready) return `Ready: same key, and it accepts ${count(standby.accepted, 'minion')}`;
+  if (standby.ready) return `Ready: same key, and it accepts ${count(standby.accepted, 'minion')}${standby.oldest_check ? ` (oldest check ${ago(standby.oldest_check)})` : ''}`;
   if (standby.accepted === 0) return 'Not checked yet';
   return `It accepts ${count(standby.accepted, 'minion')}; ${number(standby.unchecked)} not checked yet`;
 }

@@ -16,8 +16,11 @@ type Sealed struct {
 // publish under a new key comes before the key does.
 type SharedKey struct {
 	Master string
-	Key    *saltcrypt.Crypticle
+	Key    *Key
 }
+
+// Key is one of Salt's AES keys. Its Open method decrypts the load of an envelope.
+type Key = saltcrypt.Crypticle
 
 func (*Sealed) event()    {}
 func (*SharedKey) event() {}

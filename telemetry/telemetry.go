@@ -20,11 +20,11 @@ import (
 // Options are the settings that do not come from OTEL_* variables.
 type Options struct {
 	Version   string
-	LogOutput io.Writer
+	LogOutput io.Writer    // nil logs nothing
 	LogLevel  slog.Leveler // a *slog.LevelVar may be changed at any time; nil is info
 	LogJSON   bool
 	// Status is called for each scrape, and now and then by Run. Neither New
-	// nor Report calls it, so its source may be built after the Telemetry.
+	// nor Report calls it, so its source may be built after the Telemetry. It may be nil.
 	Status func() report.Status
 }
 
@@ -39,6 +39,12 @@ type Telemetry struct {
 // New reads the OTEL_* variables. A bad one is no error: it is logged, as
 // CheckVariables words it. Spans and log lines are queued until Run is called.
 func New(opts Options) (*Telemetry, error) {
+	if opts.LogOutput == nil {
+		opts.LogOutput = io.Discard
+	}
+	if opts.Status == nil {
+		opts.Status = func() report.Status { return report.Status{} }
+	}
 	output := logs.NewOutput(opts.LogOutput, opts.LogLevel, opts.LogJSON)
 	tracer := spans.New(opts.Version, output.Logger(), opts.Status)
 	return &Telemetry{

@@ -224,3 +224,11 @@ func TestEveryCodeIsDocumented(t *testing.T) {
 		}
 	}
 }
+
+func TestAMasterIsDownSinceBeforeTheStart(t *testing.T) {
+	s, since := newScene(), time.Now().Add(-time.Hour)
+	s.pool.Masters = append(s.pool.Masters, report.MasterStatus{Address: "c", State: report.Down, Since: since})
+	if got := s.codes(t, time.Now()); got != "master_down" || !s.Current()[0].Since.Equal(since) {
+		t.Errorf("found %+v", s.Current())
+	}
+}

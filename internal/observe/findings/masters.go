@@ -42,7 +42,7 @@ func ofPool(pool report.PoolStatus, standbys []readiness.Standby, now time.Time)
 		if m.State == report.Down && !m.Draining {
 			found = append(found, Finding{
 				Code: MasterDown, Master: m.Address, Message: fmt.Sprintf("master %s is down: %s", m.Address, m.Reason),
-				Remedy: "Bring it back, or take it out of the pool's masters.", hidden: !covered,
+				Remedy: "Bring it back, or take it out of the pool's masters.", Since: m.Since, hidden: !covered,
 			})
 		}
 	}

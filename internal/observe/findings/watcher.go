@@ -183,13 +183,12 @@ func (w *Watcher) update(facts Facts, now time.Time) (raised, cleared []Finding)
 		f := &found[i]
 		before, lasting := old[f.identity()]
 		delete(old, f.identity())
-		f.Severity, f.Since = f.Code.Severity(), before.Since
+		f.Severity, f.Since = f.Code.Severity(), cmp.Or(before.Since, f.Since, now).UTC()
 		if f.Master != "" {
 			pool, _ := poolOf(*f, facts.Status)
 			f.Planned = f.Code != MasterDrained && isDrained(pool, f.Master)
 		}
 		if !lasting {
-			f.Since = now.UTC()
 			raised = append(raised, *f)
 		}
 	}

@@ -3,7 +3,6 @@ package proxy_test
 import (
 	"context"
 	"fmt"
-	"log"
 	"net/netip"
 
 	"github.com/saltweir/saltweir/config"
@@ -28,11 +27,11 @@ func Example() {
 			stop()
 		}
 	}})
-	if err != nil {
-		log.Fatal(err)
+	if err == nil {
+		err = p.Run(ctx)
 	}
-	if err := p.Run(ctx); err != nil {
-		log.Fatal(err)
+	if err != nil {
+		fmt.Println(err)
 	}
 	// Output: master 127.45.0.2:24506 is down
 }

@@ -91,6 +91,7 @@ func TestADeletedStateFolderIsWrittenAnew(t *testing.T) {
 		t.Fatal(err)
 	}
 	s.awaitVerb("3 known", "minions") // through a new socket
+	s.awaitVerb(`"code": "state_rewritten"`, "status", "--json")
 	s.process.signal(syscall.SIGKILL)
 	s.process.exitCode()
 

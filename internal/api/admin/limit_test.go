@@ -44,8 +44,8 @@ func TestIdleConnectionsMakeRoomForAHealthCheck(t *testing.T) {
 				done <- server.Run(t.Context(), sources(report.Status{}), slog.New(slog.NewTextHandler(&log, nil)))
 			}()
 			t.Cleanup(func() {
-				if <-done; strings.Count(log.String(), "the admin port is full") != 1 {
-					t.Errorf("the log says %q", log.String())
+				if err := <-done; err != nil || strings.Count(log.String(), "the admin port is full") != 1 {
+					t.Errorf("%v, and the log says %q", err, log.String())
 				}
 			})
 			closed := make(chan bool, c.places)

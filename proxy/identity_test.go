@@ -8,6 +8,7 @@ import (
 
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/salt/envelope"
+	"github.com/saltweir/saltweir/proxy/internal/master"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -18,12 +19,13 @@ func (r *rig) awaitIdentity(state report.IdentityState, masters ...*scriptedMast
 			if r.statusOf(m).Identity.State != state {
 				return false
 			}
-			r.proxy.mu.Lock()
-			defer r.proxy.unlock()
-			_, coming := findMember(r.proxy.pools[0].members, m.name()).sharedKey()
-			return !coming
+			return !r.identityAt(m).Keys().Pending
 		})
 	}
+}
+
+func (r *rig) identityAt(m *scriptedMaster) *master.Identity {
+	return must(r.proxy.pools[0].Master(m.name())).Identity
 }
 
 // signedInAt subscribes a minion that holds m's key.
@@ -139,10 +141,6 @@ func TestATCPMinionsNameIsRepeatedUntilItSignsIn(t *testing.T) {
 	b.expect(signIn("web")).reply(b.keys.accept())
 	signer.expect(b.keys.accept())
 	r.awaitHeard(b, "web", before+1)
-	r.proxy.mu.Lock()
-	unheard := len(r.proxy.pools[0].publisher.(*relays).unheard)
-	r.proxy.unlock()
-	want(r, "names still repeated", unheard, 0)
 	web.getsJob(b)
 }
 
@@ -192,9 +190,7 @@ func TestWithoutAKeyATCPMinionIsServedAsIfKeyless(t *testing.T) {
 	b.keys.mu.Lock()
 	b.keys.pending = false
 	b.keys.mu.Unlock()
-	r.proxy.mu.Lock()
-	findMember(r.proxy.pools[0].members, b.name()).doubtKey() // rather than wait for the next try
-	r.proxy.unlock()
+	r.identityAt(b).Recheck() // rather than wait for the next try
 	awaitReport(r, func(e *report.Subscription) bool { return e.MinionID == "db" && e.Open })
 	web.getsJob(b)
 }

@@ -216,15 +216,18 @@ func TestAbandonedRequestIsChargedWhileAMasterMayStillBeSentIt(t *testing.T) {
 	r.until("the bytes to be given back", func() bool { return r.proxy.Status().BufferedBytes == 0 })
 }
 
-func TestOversizedPublishIsNamed(t *testing.T) {
+func TestOversizedPublishIsNamedAndCostsNoOther(t *testing.T) {
 	eachTransport(t, func(r *rig) {
 		m := r.master()
 		r.pool(m)
-		r.config.Limits.MessageSize = 1 << 10
+		r.config.Limits.MessageSize = 1 << 20
 		r.start()
-		r.until("the refusal", func() bool {
-			m.publish(strings.Repeat("x", 2<<10))
-			return len(reported(r, func(e *report.Refusal) bool { return e.Cause == report.CauseMessageSize })) > 0
-		})
+		web := r.subscriber("web", origin{})
+		r.until("the master to have its subscriber", func() bool { return m.named() == 1 })
+		m.publish(strings.Repeat("x", 2<<20))
+		m.publish("next")
+		web.expectJobs("next")
+		r.awaitRefusal(report.CauseMessageSize)
+		want(r, "restarts seen", len(reported[*report.Rekey](r, nil)), 0)
 	})
 }

@@ -14,10 +14,10 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/netio"
 	"github.com/saltweir/saltweir/internal/salt/pack"
 	"github.com/saltweir/saltweir/internal/salt/tcpframe"
 	"github.com/saltweir/saltweir/internal/salt/zmtp"
-	"github.com/saltweir/saltweir/internal/sock"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -48,17 +48,17 @@ func ciphertext(text string) []byte { return encode(text + strings.Repeat(".", 6
 
 // wire frames messages for either transport.
 type wire struct {
-	*sock.Conn
+	*netio.Blocking
 	tcp bool
 }
 
 func (w wire) read() (route, body []byte, err error) {
 	if w.tcp {
-		f, err := tcpframe.Read(w.Conn, tcpframe.Limits{Size: 1 << 30, Nesting: 100})
+		f, err := tcpframe.Read(w.Blocking, tcpframe.Limits{Size: 1 << 30, Nesting: 100})
 		return f.Head, f.Body, err
 	}
 	for {
-		m, err := zmtp.Read(w.Conn, zmtp.Limits{Size: 1 << 30, Frames: 8})
+		m, err := zmtp.Read(w.Blocking, zmtp.Limits{Size: 1 << 30, Frames: 8})
 		if err != nil {
 			return nil, nil, err
 		}
@@ -129,7 +129,7 @@ func (m *scriptedMaster) start(ports ...uint16) {
 		running.Go(func() {
 			for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 				running.Go(func() {
-					w := wire{sock.New(conn, &sock.Limits{}), m.rig.transport == config.TCP}
+					w := wire{netio.NewBlocking(conn), m.rig.transport == config.TCP}
 					defer w.Close()
 					defer context.AfterFunc(ctx, func() { w.Abort(ctx.Err()) })()
 					if port == retPort {
@@ -145,7 +145,7 @@ func (m *scriptedMaster) start(ports ...uint16) {
 
 func (w wire) greet(socket zmtp.Socket, identity string) (err error) {
 	if !w.tcp {
-		_, err = zmtp.Handshake(w.Conn, zmtp.Greeting{Socket: socket, Identity: identity, Timeout: patience})
+		_, err = zmtp.Handshake(w.Blocking, zmtp.Greeting{Socket: socket, Identity: identity}, patience)
 	}
 	return err
 }
@@ -203,6 +203,12 @@ func (m *scriptedMaster) named() (n int) {
 		}
 	}
 	return n
+}
+
+func (m *scriptedMaster) connected() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.subscribers)
 }
 
 func (m *scriptedMaster) publish(job any, topic ...string) {
@@ -265,7 +271,7 @@ func (r *rig) connect(port uint16, from origin) peer {
 		conn, err = dialer.Dial("tcp", netip.AddrPortFrom(r.config.Pools[from.pool].Listen, port).String())
 		return err == nil
 	})
-	p := peer{wire{sock.New(conn, &sock.Limits{}), r.transport == config.TCP}, r}
+	p := peer{wire{netio.NewBlocking(conn), r.transport == config.TCP}, r}
 	r.Cleanup(p.Close)
 	p.Send([]byte(from.preface))
 	return p
@@ -316,7 +322,7 @@ func (r *rig) subscriber(id string, from origin, topics ...string) peer {
 		p.Send(zmtp.Subscribe(topic))
 	}
 	p.Send(zmtp.Ping(nil)) // its PONG shows that the subscriptions have been read
-	if _, err := zmtp.Read(p.Conn, zmtp.Limits{Size: 100, Frames: 1}); err != nil {
+	if _, err := zmtp.Read(p.Blocking, zmtp.Limits{Size: 100, Frames: 1}); err != nil {
 		r.Fatal(err)
 	}
 	return p
@@ -345,12 +351,22 @@ func (p peer) expectClose() {
 	p.rig.Helper()
 	defer time.AfterFunc(patience, func() { p.Abort(context.DeadlineExceeded) }).Stop()
 	for {
-		if err := p.ReadFull(make([]byte, 1)); errors.Is(err, context.DeadlineExceeded) {
+		if err := p.skip(); errors.Is(err, context.DeadlineExceeded) {
 			p.rig.Fatal("the connection stayed open")
 		} else if err != nil {
 			return
 		}
 	}
+}
+
+// anyBytes takes whatever has arrived for a message.
+type anyBytes struct{}
+
+func (anyBytes) Scan(piece []byte) (int, int64, bool, error) { return len(piece), 0, true, nil }
+
+func (p peer) skip() error {
+	_, err := p.Read(anyBytes{})
+	return err
 }
 
 // roundTrip shows that m serves this connection.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -12,7 +13,6 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/saltweir/saltweir/config"
-	"github.com/saltweir/saltweir/discovery"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -65,27 +65,26 @@ func TestLaneKeepsItsJobsWhenAReloadGivesItsMasterAName(t *testing.T) {
 	r := newRig(t, config.ZeroMQ)
 	m := r.master()
 	r.pool(m).Policy = config.Lane
-	silent, err := net.ListenPacket("udp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer silent.Close()
-	r.config.DNS.Servers = []string{silent.LocalAddr().String()}
+	r.config.DNS.MaxTTL = r.config.DNS.MinTTL
+	literal := r.config.Pools[0].Masters[0].Host
+	move := r.serveName(netip.Addr{})
+	named := r.config
+	r.config.Pools = slices.Clone(named.Pools)
+	r.config.Pools[0].Masters = slices.Clone(named.Pools[0].Masters)
+	r.config.Pools[0].Masters[0].Host = literal
 	r.start()
 	web := r.subscriber("web", origin{})
 
-	pl, settings := r.proxy.pools[0], r.config.Pools[0]
-	settings.Masters = []config.Master{{Host: "own.test", RetPort: retPort, PublishPort: publishPort, Weight: 1}}
-	r.proxy.mu.Lock()
-	pl.reload(settings, time.Now())
-	r.proxy.unlock()
+	_, err := r.proxy.Reload(named)
+	r.must(err)
 	m.publish("during the lookup")
 	web.expectJobs("during the lookup")
 
 	// Here the master is lent to the lane, and then its name says that it is the lane's own.
-	for _, answer := range []netip.Addr{newAddress(), m.address} {
-		pl.resolved(pl.entries[0], discovery.Answer{Addresses: []netip.AddrPort{netip.AddrPortFrom(answer, 0)}})
-	}
+	move(newAddress())
+	r.until("the other address", func() bool { return len(r.status().Masters) == 2 })
+	move(m.address)
+	r.until("the name to be the master's", func() bool { return r.statusOf(m).Name == "salt.test." })
 	m.publish("after it")
 	web.expectJobs("after it")
 }
@@ -135,7 +134,7 @@ func TestSpreadKeepsAMinionsConnectionsTogetherAndMovesOnlyTheLost(t *testing.T)
 	}
 }
 
-// serveName answers every question with one address, under a long TTL.
+// serveName answers every question with one address, under a long TTL. While that is the zero address it is silent.
 func (r *rig) serveName(first netip.Addr) (move func(netip.Addr)) {
 	var address atomic.Pointer[netip.Addr]
 	address.Store(&first)
@@ -145,6 +144,9 @@ func (r *rig) serveName(first netip.Addr) (move func(netip.Addr)) {
 	}
 	started := make(chan struct{})
 	server := &dns.Server{PacketConn: conn, NotifyStartedFunc: func() { close(started) }, Handler: dns.HandlerFunc(func(w dns.ResponseWriter, q *dns.Msg) {
+		if !address.Load().IsValid() {
+			return
+		}
 		reply := new(dns.Msg).SetReply(q)
 		reply.Answer = []dns.RR{&dns.A{
 			Hdr: dns.RR_Header{Name: q.Question[0].Name, Rrtype: dns.TypeA, Class: dns.ClassINET, Ttl: 300},

@@ -1,29 +1,43 @@
-// Package proxy stands between Salt minions and their masters. It joins a
-// pool's listeners, its placement and its masters, and says what happened in
-// the types of package report.
+// Package proxy stands between Salt minions and their masters, and says what
+// happened in the types of package report.
 package proxy
 
 import (
 	"context"
 	"fmt"
+	"net/netip"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/discovery"
+	"github.com/saltweir/saltweir/health"
+	"github.com/saltweir/saltweir/internal/netio"
 	"github.com/saltweir/saltweir/internal/salt/identity"
-	"github.com/saltweir/saltweir/internal/sock"
-	"github.com/saltweir/saltweir/proxy/internal/gate"
+	"github.com/saltweir/saltweir/proxy/internal/listen"
+	"github.com/saltweir/saltweir/proxy/internal/master"
+	"github.com/saltweir/saltweir/proxy/internal/pool"
+	"github.com/saltweir/saltweir/proxy/internal/reporter"
+	"github.com/saltweir/saltweir/proxy/internal/task"
+	"github.com/saltweir/saltweir/proxy/internal/transport"
+	"github.com/saltweir/saltweir/proxy/internal/transport/tcp"
+	"github.com/saltweir/saltweir/proxy/internal/transport/zeromq"
 	"github.com/saltweir/saltweir/report"
 )
 
-const tickTime = 50 * time.Millisecond
+const (
+	tickTime = 50 * time.Millisecond
+	// believedOfMaster fits a chunk of a file, which is then read in place.
+	believedOfMaster = 4 << 20
+)
 
 // Options are what a Proxy needs besides its configuration.
 type Options struct {
-	// Report is called in the order in which things happen, mostly with the
-	// proxy's lock held. So it must not wait for anyone who is calling the proxy.
-	// Under load, the report of a request that went well can be up to a tick late.
+	// Report is called with one event at a time, in the order in which things happened.
+	// It must not wait for anyone who is calling the proxy. The report of a
+	// request that went well can be up to 50 ms late.
 	Report report.Sink
 	Memory report.Memory
 	// Identity holds the keys of the config's identity, if it has one.
@@ -34,29 +48,14 @@ type Options struct {
 
 // Proxy serves the pools of one configuration.
 type Proxy struct {
-	config   config.Config // Reload changes, under mu, the few settings that are read only under it
-	report   report.Sink
-	reporter reporter // behind report
-	memory   report.Memory
-	identity *identity.Identity
-	secrets  bool
-	resolver *discovery.Resolver
-	crowd    *gate.Crowd
-	budget   *sock.Budget
-	pools    []*pool
+	services pool.Services
+	budget   *netio.Budget
+	pools    []*pool.Pool
 	started  chan struct{} // closed by Run, for which orders and reloads wait
+	ticks    atomic.Uint64
 
-	// mu guards all routing state: the fields below, and everything that can
-	// change in a pool, master, client, request or subscriber. Nothing waits for
-	// the network under it: writes are queued, and unlock flushes them.
-	mu        sync.Mutex
-	masters   map[masterKey]*master
-	requests  map[*request]struct{} // that a minion still waits for
-	unflushed []*sock.Conn
-	serial    uint64 // numbers requests and subscribers
-	ticks     uint64
-	// spawn runs a task that ends with its context, or with Run. It is nil outside Run.
-	spawn func(task func(context.Context)) (stop func())
+	mu     sync.Mutex // guards config, and orders reloads
+	config config.Config
 }
 
 // New binds the ports of every pool. The caller must go on to Run, which frees them.
@@ -65,24 +64,26 @@ func New(cfg config.Config, opts Options) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{
-		config: cfg, reporter: reporter{sink: opts.Report}, memory: opts.Memory, identity: opts.Identity, secrets: opts.Secrets,
-		resolver: discovery.New(discovery.Config{
-			Servers: cfg.DNS.Servers, MinTTL: cfg.DNS.MinTTL, MaxTTL: cfg.DNS.MaxTTL, IPv6: cfg.DNS.IPv6,
-		}),
-		budget:   sock.NewBudget(cfg.Limits.Buffered),
-		started:  make(chan struct{}),
-		masters:  map[masterKey]*master{},
-		requests: map[*request]struct{}{},
+	p := &Proxy{config: cfg, budget: netio.NewBudget(cfg.Limits.Buffered), started: make(chan struct{})}
+	s := pool.Services{
+		Limits: cfg.Limits, SignInAhead: cfg.Identity != nil && cfg.Identity.SignInAhead, Memory: opts.Memory,
+		IsSelf: func(a netip.AddrPort) bool {
+			return slices.ContainsFunc(cfg.Pools, func(own config.Pool) bool { return own.IsSelf(a) })
+		},
+		Resolver: discovery.New(discovery.Config{Servers: cfg.DNS.Servers, MinTTL: cfg.DNS.MinTTL, MaxTTL: cfg.DNS.MaxTTL, IPv6: cfg.DNS.IPv6}),
+		Limiter:  listen.NewLimiter(cfg.Limits.Connections, cfg.Limits.ConnectionsPerAddress, p.budget),
+		Poller:   netio.NewPoller(), Reporter: reporter.New(opts.Report, opts.Secrets), Tasks: task.NewGroup(),
 	}
-	p.crowd = gate.NewCrowd(cfg.Limits.Connections, cfg.Limits.ConnectionsPerAddress, p.budget)
-	if p.report = p.reporter.report; opts.Report == nil {
-		p.reporter.sink = func(report.Event) {}
-	}
+	s.Masters = master.NewSet(master.Settings{
+		Health: health.Config(cfg.Health), Limits: netio.Limits{MessageTime: cfg.Limits.MessageTime, Believe: believedOfMaster},
+		Identity: opts.Identity, DeepProbe: cfg.Identity != nil && cfg.Identity.DeepProbe, Poller: s.Poller, Reporter: s.Reporter, Tasks: s.Tasks,
+	})
+	p.services = s
 	for _, settings := range cfg.Pools {
-		pl, err := newPool(p, settings)
+		pl, err := pool.New(settings, cfg.Admission, newTransport(settings, cfg.Limits), s)
 		if err != nil {
-			p.shutGates()
+			p.shut()
+			s.Poller.Close()
 			return nil, fmt.Errorf("%s: pool %q %w", settings.Origin, settings.Name, err)
 		}
 		p.pools = append(p.pools, pl)
@@ -90,140 +91,72 @@ func New(cfg config.Config, opts Options) (*Proxy, error) {
 	return p, nil
 }
 
+func newTransport(settings config.Pool, limits config.Limits) transport.Transport {
+	if settings.Transport == config.TCP {
+		return tcp.New(limits)
+	}
+	return zeromq.New(limits, settings.SubscriberIDs)
+}
+
 // Run serves until ctx ends. It then accepts no more connections, lets the
 // requests in flight finish within the shutdown timeout, and closes everything.
 func (p *Proxy) Run(ctx context.Context) error {
-	var tasks sync.WaitGroup
-	running, stopAll := context.WithCancel(context.WithoutCancel(ctx))
-	defer stopAll()
-
-	p.mu.Lock()
-	p.spawn = func(task func(context.Context)) func() {
-		ctx, stop := context.WithCancel(running)
-		tasks.Go(func() { defer stop(); task(ctx) })
-		return stop
-	}
+	s := p.services
+	s.Tasks.Go(s.Reporter.Run)
 	for _, pl := range p.pools {
-		pl.start(time.Now())
+		pl.Start()
 	}
-	p.spawn(p.tick)
-	p.unlock()
+	s.Tasks.Go(p.tick)
 	close(p.started)
 
 	<-ctx.Done()
-	p.shutGates()
+	p.shut()
 	p.mu.Lock()
-	limit := p.config.ShutdownTimeout
-	p.unlock()
-	p.awaitIdle(limit)
-
-	p.mu.Lock()
-	p.spawn = nil
-	p.unlock()
-	stopAll()
-	tasks.Wait()
-	p.reporter.flush()
+	deadline := time.Now().Add(p.config.ShutdownTimeout)
+	p.mu.Unlock()
+	var pools sync.WaitGroup
+	for _, pl := range p.pools {
+		pools.Go(func() { pl.Finish(deadline) })
+	}
+	pools.Wait()
+	s.Tasks.Stop()
+	s.Poller.Close()
+	s.Reporter.Flush()
 	return nil
 }
 
-func (p *Proxy) shutGates() {
+func (p *Proxy) shut() {
 	for _, pl := range p.pools {
-		pl.shutGates()
+		pl.Shut()
 	}
-}
-
-// awaitIdle waits until no master has work that a minion waits for, and the
-// replies are written. Requests that have no live master are not waited for.
-func (p *Proxy) awaitIdle(limit time.Duration) {
-	for deadline := time.Now().Add(limit); !p.finished() && time.Now().Before(deadline); {
-		time.Sleep(tickTime / 5)
-	}
-}
-
-func (p *Proxy) finished() bool {
-	p.mu.Lock()
-	defer p.unlock()
-	for r := range p.requests {
-		if r.master != nil {
-			return false
-		}
-	}
-	for _, pl := range p.pools {
-		for c := range pl.clients {
-			if c.peer.Conn.Queued() > 0 {
-				return false
-			}
-		}
-	}
-	return true
 }
 
 // tick does whatever is due to time alone.
 func (p *Proxy) tick(ctx context.Context) {
-	const sweepTime = time.Second
 	ticker := time.NewTicker(tickTime)
 	defer ticker.Stop()
-	var swept time.Time
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
 		}
-		p.reporter.flush()
-		p.mu.Lock()
-		p.ticks++
-		now := time.Now()
-		sweep := now.Sub(swept) >= sweepTime
-		if sweep {
-			swept = now
-			p.expireRequests(now)
-			for _, m := range p.masters {
-				m.sweep()
-			}
-		}
 		for _, pl := range p.pools {
-			pl.tick(now, sweep)
+			pl.Tick(time.Now())
 		}
-		p.unlock()
+		if p.services.Reporter.Flush(); !p.services.Poller.Stuck() {
+			p.ticks.Add(1)
+		}
 	}
 }
 
-// reportSealed reports e, with its encrypted message if a reader can open that.
-func (p *Proxy) reportSealed(e report.Event, envelope []byte) { p.report(p.sealed(e, envelope)) }
-
-func (p *Proxy) sealed(e report.Event, envelope []byte) report.Event {
-	if p.secrets && envelope != nil {
-		return &report.Sealed{Event: e, Envelope: envelope}
+// Status returns the state of every pool and master. All that led to it has been reported by then.
+func (p *Proxy) Status() report.Status {
+	defer p.services.Reporter.Flush()
+	status := report.Status{BufferedBytes: p.budget.Used(), Ticks: p.ticks.Load()}
+	status.Connections, status.ConnectionLimit = p.services.Limiter.Count()
+	for _, pl := range p.pools {
+		status.Pools = append(status.Pools, pl.Status())
 	}
-	return e
-}
-
-// flushLater has unlock flush c.
-func (p *Proxy) flushLater(c *sock.Conn) {
-	if n := len(p.unflushed); n == 0 || p.unflushed[n-1] != c {
-		p.unflushed = append(p.unflushed, c)
-	}
-}
-
-// unlock releases mu, and then writes what was queued under it.
-func (p *Proxy) unlock() {
-	var few [4]*sock.Conn
-	conns := append(few[:0], p.unflushed...)
-	clear(p.unflushed)
-	p.unflushed = p.unflushed[:0]
-	p.mu.Unlock()
-	for _, c := range conns {
-		c.Flush()
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
+	return status
 }

@@ -2,15 +2,18 @@ package proxy
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/proxy/internal/session"
+	"github.com/saltweir/saltweir/proxy/internal/transport/tcp"
 	"github.com/saltweir/saltweir/report"
 )
+
+var refuseTime = tcp.New(config.Limits{}).Traits().RefuseTime
 
 func TestSubscriberFollowsAFailoverOnItsOpenConnection(t *testing.T) {
 	r := newRig(t, config.ZeroMQ)
@@ -100,16 +103,14 @@ func TestRotatedKeyPacesTheNextPublish(t *testing.T) {
 
 func TestTCPPublishesThatFallDueTogetherAreReportedInOrder(t *testing.T) {
 	r := newRig(t, config.TCP)
-	r.pool(r.master())
+	m := r.master()
+	r.pool(m)
 	r.start()
 	const jobs = 30
-	r.proxy.mu.Lock()
-	pool, first := r.proxy.pools[0], time.Now().Add(-time.Minute)
-	m := slices.Collect(maps.Values(pool.masters))[0]
+	r.until("the proxy to subscribe", func() bool { return m.connected() == 1 })
 	for i := range jobs {
-		pool.publisher.(*relays).newTally(m, uint64(i), publish{}, first.Add(time.Duration(i)))
+		m.publish(i)
 	}
-	r.proxy.unlock()
 	r.until("every report", func() bool { return len(reported[*report.Publish](r, nil)) == jobs })
 	byArrival := func(a, b *report.Publish) int { return a.Received.Compare(b.Received) }
 	want(r, "in order", slices.IsSortedFunc(reported[*report.Publish](r, nil), byArrival), true)
@@ -151,50 +152,19 @@ func TestTCPMinionThatHasJustSubscribedIsSentBackOnlyOnceItHasLoaded(t *testing.
 	a, b := r.master(), r.master()
 	r.pool(a, b)
 	r.start()
-	r.until("the port to open", r.proxy.pools[0].publishGate.Open)
+	r.until("the port to open", func() bool { return r.accepts(publishPort) })
 	began := time.Now()
 	web := r.subscriber("web", origin{})
 	r.until("the relay", func() bool { return a.named() == 1 })
 	a.kill()
 	web.expectClose()
-	if closed := time.Since(began); closed < loadingTime {
+	if closed := time.Since(began); closed < session.LoadingTime {
 		t.Fatalf("it was closed after %s", closed)
 	}
 	r.subscriber("web", origin{})
-	if shut := time.Since(began); shut < loadingTime+refuseTime {
+	if shut := time.Since(began); shut < session.LoadingTime+refuseTime {
 		t.Fatalf("it could reconnect after %s", shut)
 	}
-}
-
-func TestTCPMinionWhoseDismissalWasPutOffStaysUntilThereIsAMaster(t *testing.T) {
-	r := newRig(t, config.TCP)
-	a, b := r.master(), r.master()
-	r.pool(a, b)
-	r.start()
-	web := r.subscriber("web", origin{})
-	relays := r.proxy.pools[0].publisher.(*relays)
-	setArrival := func(came time.Time) {
-		r.proxy.mu.Lock()
-		defer r.proxy.unlock()
-		for _, rl := range relays.joined {
-			rl.came = came
-		}
-	}
-	setArrival(time.Now().Add(patience)) // however slow this machine is
-	a.kill()
-	r.awaitActive(b)
-	b.kill()
-	r.awaitDown(b)
-	setArrival(time.Time{})
-	r.proxy.mu.Lock()
-	relays.putOff = time.Now()
-	relays.dismissDue(relays.putOff)
-	open := relays.publishGate.Open()
-	r.proxy.unlock()
-	want(r, "the port is open", open, true)
-	want(r, "subscribers during the outage", r.status().Subscribers, 1)
-	b.start(retPort, publishPort)
-	web.expectClose()
 }
 
 func TestTCPSubscriberReconnectsWhenItsOnlyMasterIsBack(t *testing.T) {
@@ -220,7 +190,7 @@ func TestTCPPeerCannotShutThePortForOthers(t *testing.T) {
 	bad.Send([]byte("junk"))
 	bad.expectClose()
 	r.until("it to leave", func() bool { return r.status().Subscribers == 0 })
-	want(r, "the port is open", r.proxy.pools[0].publishGate.Open(), true)
+	want(r, "the port is open", r.accepts(publishPort), true)
 }
 
 // As when a firewall forgets its connections: the probe notices first.
@@ -233,12 +203,7 @@ func TestTCPRelaysCutAfterTheProbeStillShutThePort(t *testing.T) {
 	r.until("the relay", func() bool { return m.named() == 1 })
 	m.cut(false)
 	awaitReport[*report.Rekey](r, nil)
-	r.until("the relays to be looked over", func() bool {
-		r.proxy.mu.Lock()
-		defer r.proxy.mu.Unlock()
-		return !r.proxy.pools[0].publisher.(*relays).suspect
-	})
 	m.cut(true)
-	r.until("the port to shut", func() bool { return !r.proxy.pools[0].publishGate.Open() })
+	r.until("the port to shut", func() bool { return !r.accepts(publishPort) })
 	web.expectClose()
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/saltweir/saltweir/internal/salt/envelope"
 	"github.com/saltweir/saltweir/internal/salt/pack"
 	"github.com/saltweir/saltweir/internal/salt/zmtp"
-	"github.com/saltweir/saltweir/proxy/internal/admission"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -174,25 +173,24 @@ func TestHeldRequestIsDroppedAtItsAge(t *testing.T) {
 	})
 }
 
-func TestTCPRetryReplacesTheHeldRequest(t *testing.T) {
+// A tcp minion that gives up on a request keeps its connection open.
+func TestTCPRetryReplacesASignInButNeverAnEncryptedRequest(t *testing.T) {
 	r := newRig(t, config.TCP)
 	m := r.deadMaster()
 	r.pool(m)
 	r.launch()
-	p := r.ask(encrypted("web", "try 1"))
-	r.until("the request to age", func() bool {
-		r.proxy.mu.Lock()
-		defer r.proxy.mu.Unlock()
-		for held := range r.proxy.requests {
-			return time.Since(held.received) > retryAge
-		}
-		return false
-	})
-	retry := encrypted("web", "try 2")
-	p.ask(retry)
-	r.awaitOutcome(report.Abandoned)
+	first, second := encrypted("web", "return 1"), encrypted("web", "return 2")
+	p := r.ask(first).ask(signIn("web"))
+	r.until("both to be held", func() bool { return r.status().HeldRequests == 2 })
+	time.Sleep(5100 * time.Millisecond) // as long as a stock minion waits
+	p.ask(second).ask(signIn("web"))
+	want(r, "what was dropped", r.awaitOutcome(report.Abandoned).Kind, report.KindSignIn)
+	want(r, "held", r.status().HeldRequests, 3)
 	m.start(retPort, publishPort)
-	m.expect(retry)
+	got := [][]byte{m.next().body, m.next().body, m.next().body}
+	for _, request := range [][]byte{first, second, signIn("web")} {
+		want(r, fmt.Sprintf("%q arrived", request), slices.ContainsFunc(got, func(b []byte) bool { return bytes.Equal(b, request) }), true)
+	}
 }
 
 func TestPlannedMoveLeavesAConnectionWithItsMaster(t *testing.T) {
@@ -232,11 +230,7 @@ func TestPlannedMoveWaitsForASignIn(t *testing.T) {
 	r.ask(signIn("web"))
 	underWay := b.next()
 	a.start(retPort, publishPort)
-	r.until("the move to be planned", func() bool {
-		r.proxy.mu.Lock()
-		defer r.proxy.mu.Unlock()
-		return !r.proxy.pools[0].planned.IsZero()
-	})
+	r.until("the move to be planned", func() bool { return r.status().Moving })
 	want(r, "the old master is active", r.statusOf(b).Active, true)
 	underWay.reply(accepted("", publishPort))
 	r.awaitActive(a)
@@ -251,7 +245,7 @@ func TestShutdownLetsARequestFinish(t *testing.T) {
 		p := r.ask(encrypted("web", ""))
 		request := m.next()
 		go r.stop()
-		r.until("the port to close", func() bool { return !r.proxy.pools[0].requestGate.Open() })
+		r.until("the port to close", func() bool { return !r.accepts(retPort) })
 		request.reply(ciphertext("done"))
 		p.expect(ciphertext("done"))
 		p.expectClose()
@@ -284,17 +278,57 @@ func TestAskIsNoRequest(t *testing.T) {
 	})
 }
 
-func TestTCPReturnsThatLookAlikeBothReachABusyMaster(t *testing.T) {
-	c, now := &client{}, time.Now()
-	queue := admission.New[*request](admission.Bounds{Length: 9, Size: 9})
-	first := &request{Request: envelope.Request{Kind: report.KindEncrypted}, master: &master{queue: queue}, received: now.Add(-2 * retryAge)}
-	c.pending = []*request{first}
-	if err := queue.Add(&first.ticket); err != nil {
-		t.Fatal(err)
-	}
-	if c.dropRetried(&request{Request: first.Request}, now); first.ended {
-		t.Fatal("the first was taken for an earlier try of the second")
-	}
+func TestShutdownEndsUnderSteadyLoad(t *testing.T) {
+	eachTransport(t, func(r *rig) {
+		m := r.master()
+		r.pool(m)
+		r.config.ShutdownTimeout = time.Hour
+		r.start()
+		// The master always has one request in hand, as long as more come.
+		minions := []peer{r.ask(encrypted("web", "")), r.requester(origin{})}
+		inHand := m.next()
+		stopped := make(chan struct{})
+		go func() { r.stop(); close(stopped) }()
+		for turn, deadline := 1, time.Now().Add(patience); time.Now().Before(deadline); turn = 1 - turn {
+			minions[turn].ask(encrypted("web", ""))
+			var next received
+			r.until("the request to be sent or held", func() bool {
+				select {
+				case next = <-m.requests:
+				default:
+				}
+				return next.body != nil || r.status().HeldRequests > 0
+			})
+			inHand.reply(ciphertext("done"))
+			minions[1-turn].expect(ciphertext("done"))
+			if inHand = next; next.body == nil {
+				<-stopped
+				return
+			}
+		}
+		inHand.reply(ciphertext("done"))
+		r.Fatal("it went on sending requests")
+	})
+}
+
+func TestOversizedReplyCostsOnlyItsOwnRequest(t *testing.T) {
+	eachTransport(t, func(r *rig) {
+		m := r.master()
+		r.pool(m)
+		r.config.Limits.MessageSize = 1 << 20
+		r.start()
+		greedy := r.ask(encrypted("greedy", ""))
+		large := m.next()
+		bystander := r.ask(encrypted("web", ""))
+		small := m.next()
+		large.reply(encode(strings.Repeat("x", 2<<20)))
+		if _, reply, err := greedy.receive(); err != nil || !strings.Contains(pack.Value(reply).Get("error").Text(), "limits.message_size") {
+			r.Fatalf("got %.200q, %v", reply, err)
+		}
+		small.reply(ciphertext("small"))
+		bystander.expect(ciphertext("small"))
+		r.awaitRefusal(report.CauseMessageSize)
+	})
 }
 
 // Replies that come together are written together, but one that is whole never waits for the rest of the next.

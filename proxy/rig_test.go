@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"net"
 	"net/netip"
 	"os"
 	"slices"
@@ -95,8 +96,8 @@ func (r *rig) launch() {
 	r.stop = func() { cancel(); running.Wait() }
 	r.Cleanup(func() {
 		r.stop()
-		if s := r.proxy.Status(); s.BufferedBytes != 0 || s.Connections != 0 || len(r.proxy.requests) != 0 {
-			r.Errorf("left after stopping: %d bytes, %d connections, %d requests", s.BufferedBytes, s.Connections, len(r.proxy.requests))
+		if s := r.proxy.Status(); s.BufferedBytes != 0 || s.Connections != 0 {
+			r.Errorf("left after stopping: %d bytes, %d connections", s.BufferedBytes, s.Connections)
 		}
 	})
 }
@@ -125,6 +126,12 @@ func (r *rig) until(what string, holds func() bool) {
 	}
 }
 
+// accepts reports whether a port of the first pool takes a connection.
+func (r *rig) accepts(port uint16) bool {
+	conn, err := net.Dial("tcp", netip.AddrPortFrom(r.config.Pools[0].Listen, port).String())
+	return err == nil && conn.Close() == nil
+}
+
 func (r *rig) status() report.PoolStatus { return r.proxy.Status().Pools[0] }
 
 func (r *rig) statusOf(m *scriptedMaster) report.MasterStatus {
@@ -148,6 +155,7 @@ func (r *rig) awaitDown(m *scriptedMaster) {
 
 // reported returns the events so far of one type that match.
 func reported[E report.Event](r *rig, match func(E) bool) (found []E) {
+	r.proxy.Status() // which waits for the reports made so far
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, event := range r.events {

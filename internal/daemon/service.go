@@ -20,7 +20,6 @@ import (
 	"github.com/saltweir/saltweir/internal/observe/unseal"
 	"github.com/saltweir/saltweir/internal/salt/identity"
 	"github.com/saltweir/saltweir/internal/state/recorder"
-	"github.com/saltweir/saltweir/internal/trim"
 	"github.com/saltweir/saltweir/proxy"
 	"github.com/saltweir/saltweir/report"
 	"github.com/saltweir/saltweir/telemetry"
@@ -142,7 +141,6 @@ func (s *service) run(caught signals) error {
 	defer background(log, func(ctx context.Context) error { caught.serve(ctx, stop, log); return nil })()
 	defer background(log, s.telemetry.Run)()
 	defer background(log, s.keys.Run)()
-	defer background(log, trim.Run)()
 	defer background(log, func(ctx context.Context) error { return s.adminPort.Run(ctx, sources, log) })()
 	defer func() {
 		if err := state.Close(); err != nil {

@@ -14,9 +14,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/saltweir/saltweir/internal/netio"
 	"github.com/saltweir/saltweir/internal/salt/saltcrypt"
 	"github.com/saltweir/saltweir/internal/salt/zmtp"
-	"github.com/saltweir/saltweir/internal/sock"
 )
 
 // fleet is minions that send the same sealed return again and again. Unlike
@@ -85,7 +85,7 @@ func (f *fleet) err() error {
 }
 
 // dial returns a connection on which nothing follows the handshake until the minion speaks.
-func (f *fleet) dial(m *minion, port string, greeting zmtp.Greeting) (net.Conn, *sock.Conn, error) {
+func (f *fleet) dial(m *minion, port string, greeting zmtp.Greeting) (net.Conn, *netio.Blocking, error) {
 	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: m.source}, Control: func(_, _ string, raw syscall.RawConn) error {
 		return raw.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT, 1) })
 	}}
@@ -93,10 +93,9 @@ func (f *fleet) dial(m *minion, port string, greeting zmtp.Greeting) (net.Conn, 
 	if err != nil {
 		return nil, nil, err
 	}
-	c := sock.New(conn, &sock.Limits{})
-	c.DiscardOnClose()
-	greeting.Timeout = time.Minute
-	if _, err = zmtp.Handshake(c, greeting); err != nil {
+	c := netio.NewBlocking(conn)
+	_ = conn.(*net.TCPConn).SetLinger(0)
+	if _, err = zmtp.Handshake(c, greeting, time.Minute); err != nil {
 		c.Close()
 	}
 	return conn, c, err

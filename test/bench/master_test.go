@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/saltweir/saltweir/internal/netio"
 	"github.com/saltweir/saltweir/internal/salt/envelope"
 	"github.com/saltweir/saltweir/internal/salt/zmtp"
-	"github.com/saltweir/saltweir/internal/sock"
 )
 
 var anyMessage = zmtp.Limits{Size: 1 << 30, Frames: 16}
@@ -24,29 +24,29 @@ type master struct {
 	signIns   atomic.Int64
 
 	mu          sync.Mutex
-	conns       map[*sock.Conn]struct{}
-	subscribers map[*sock.Conn]struct{}
+	conns       map[*netio.Blocking]struct{}
+	subscribers map[*netio.Blocking]struct{}
 	stopped     bool
 }
 
 func startMaster(b *testing.B, addr string) *master {
-	m := &master{addr: addr, conns: map[*sock.Conn]struct{}{}, subscribers: map[*sock.Conn]struct{}{}}
-	for port, serve := range map[string]func(*sock.Conn){":4505": m.serveSubscriber, ":4506": m.serveRequests} {
+	m := &master{addr: addr, conns: map[*netio.Blocking]struct{}{}, subscribers: map[*netio.Blocking]struct{}{}}
+	for port, serve := range map[string]func(*netio.Blocking){":4505": m.serveSubscriber, ":4506": m.serveRequests} {
 		listener, err := net.Listen("tcp", addr+port)
 		check(b, err)
 		m.listeners = append(m.listeners, listener)
 		m.tasks.Go(func() {
 			for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-				m.tasks.Go(func() { m.handle(sock.New(conn, &sock.Limits{}), serve) })
+				_ = conn.(*net.TCPConn).SetLinger(0)
+				m.tasks.Go(func() { m.handle(netio.NewBlocking(conn), serve) })
 			}
 		})
 	}
 	return m
 }
 
-func (m *master) handle(c *sock.Conn, serve func(*sock.Conn)) {
+func (m *master) handle(c *netio.Blocking, serve func(*netio.Blocking)) {
 	defer c.Close()
-	c.DiscardOnClose()
 	m.mu.Lock()
 	m.conns[c] = struct{}{}
 	stopped := m.stopped
@@ -73,8 +73,8 @@ func (m *master) stop() {
 	m.tasks.Wait()
 }
 
-func (m *master) serveRequests(c *sock.Conn) {
-	if _, err := zmtp.Handshake(c, zmtp.Greeting{Socket: zmtp.Router, Timeout: time.Minute}); err != nil {
+func (m *master) serveRequests(c *netio.Blocking) {
+	if _, err := zmtp.Handshake(c, zmtp.Greeting{Socket: zmtp.Router}, time.Minute); err != nil {
 		return
 	}
 	for {
@@ -110,8 +110,8 @@ func (m *master) answer(body []byte) []byte {
 	return canned().accepted
 }
 
-func (m *master) serveSubscriber(c *sock.Conn) {
-	_, err := zmtp.Handshake(c, zmtp.Greeting{Socket: zmtp.Pub, Timeout: time.Minute})
+func (m *master) serveSubscriber(c *netio.Blocking) {
+	_, err := zmtp.Handshake(c, zmtp.Greeting{Socket: zmtp.Pub}, time.Minute)
 	for err == nil {
 		if _, err = zmtp.Read(c, anyMessage); err == nil {
 			m.mu.Lock()

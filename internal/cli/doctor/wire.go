@@ -17,9 +17,9 @@ import (
 	"github.com/go-zeromq/zmq4/security/null"
 
 	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/netio"
 	"github.com/saltweir/saltweir/internal/salt/envelope"
 	"github.com/saltweir/saltweir/internal/salt/tcpframe"
-	"github.com/saltweir/saltweir/internal/sock"
 )
 
 var (
@@ -117,7 +117,7 @@ func (m master) askTCP(ctx context.Context, secure *tls.Config, request []byte) 
 	if err != nil {
 		return nil, err
 	}
-	c := sock.New(conn, &sock.Limits{})
+	c := netio.NewBlocking(conn)
 	defer c.Close()
 	const emptyMap = 0x80
 	c.Send(tcpframe.Prefix([]byte{emptyMap}), request)

@@ -13,6 +13,10 @@ import (
 // maxFields is several times what any Salt release puts in an envelope or a clear load.
 const maxFields = 64
 
+// MaxValues bounds the time that one request takes to read, during which other
+// connections wait. It fits a clear publish that lists a very large fleet.
+const MaxValues = 1 << 18
+
 // Request is what can be read of a request without a key.
 type Request struct {
 	Kind        report.Kind // never KindPillar, which only the reply shows
@@ -27,7 +31,7 @@ type Request struct {
 // ReadRequest reads a request's envelope. It refuses, with a
 // *report.Violation, any that a master could read differently.
 func ReadRequest(body []byte, maxNesting int) (Request, error) {
-	outer, err := pack.Parse(body, maxNesting)
+	outer, err := (&pack.Scanner{MaxNesting: maxNesting, MaxValues: MaxValues}).Parse(body)
 	if err != nil {
 		return Request{}, err
 	}

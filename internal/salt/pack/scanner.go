@@ -10,6 +10,7 @@ import (
 // once and at no data, however the stream is split.
 type Scanner struct {
 	MaxNesting int
+	MaxValues  int64 // in its maps and lists together; 0 for any number
 
 	partial [maxHeader]byte // a header that the last piece cut
 	have    int
@@ -19,6 +20,7 @@ type Scanner struct {
 	shallow [4]int64
 	deep    []int64
 	depth   int
+	values  int64
 }
 
 // Claimed returns how many more bytes the current string claims to have.
@@ -74,6 +76,10 @@ func (s *Scanner) open(children int64) error {
 	if s.depth >= s.MaxNesting {
 		return &report.Violation{Cause: report.CauseNesting, Detail: fmt.Sprintf(
 			"a message nests more than %d maps or lists (limits.nesting)", s.MaxNesting)}
+	}
+	if s.values += children; s.values > s.MaxValues && s.MaxValues > 0 {
+		return &report.Violation{Cause: report.CauseEnvelope, Detail: fmt.Sprintf(
+			"a message has more than %d values outside its ciphertext; no minion sends that", s.MaxValues)}
 	}
 	if s.depth++; s.depth > len(s.shallow)+len(s.deep) {
 		s.deep = append(s.deep, 0)

@@ -11,8 +11,12 @@ type Value []byte
 
 // Parse checks that b is one value and nothing more.
 func Parse(b []byte, maxNesting int) (Value, error) {
-	scanner := Scanner{MaxNesting: maxNesting}
-	n, done, err := scanner.Scan(b)
+	return (&Scanner{MaxNesting: maxNesting}).Parse(b)
+}
+
+// Parse is the function Parse, within the limits of a Scanner that has seen nothing.
+func (s *Scanner) Parse(b []byte) (Value, error) {
+	n, done, err := s.Scan(b)
 	switch {
 	case err != nil:
 		return nil, err

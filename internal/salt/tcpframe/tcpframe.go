@@ -3,8 +3,8 @@
 package tcpframe
 
 import (
+	"github.com/saltweir/saltweir/internal/netio"
 	"github.com/saltweir/saltweir/internal/salt/pack"
-	"github.com/saltweir/saltweir/internal/sock"
 )
 
 const (
@@ -16,7 +16,8 @@ const (
 // Limits bounds one frame.
 type Limits struct {
 	Size    int64
-	Nesting int // of its body
+	Nesting int   // of its body
+	Values  int64 // 0 for any number
 }
 
 // Frame is one frame as it was on the wire. A reply carries the head of its request.
@@ -25,46 +26,45 @@ type Frame struct {
 	Head, Body pack.Value
 }
 
-// Read returns the next frame, in time linear in its size.
-func Read(c *sock.Conn, limits Limits) (Frame, error) {
-	if err := c.Begin(); err != nil {
-		return Frame{}, err
-	}
-	defer c.End()
-	var wire []byte
-	scanner := pack.Scanner{MaxNesting: limits.Nesting + 1}
-	for {
-		arrived, err := c.Peek()
-		if err != nil {
-			return Frame{}, err
-		}
-		if wire == nil && arrived[0] != FirstByte {
-			return Frame{}, sock.Foreign(arrived[0], "tcp")
-		}
-		n, done, err := scanner.Scan(arrived)
-		if err != nil {
-			return Frame{}, err
-		}
-		if int64(len(wire)+n)+scanner.Claimed() > limits.Size {
-			return Frame{}, sock.TooLarge(limits.Size)
-		}
-		more := int64(0)
-		if !done {
-			more = scanner.Claimed() + maxHead // the small fields after a large load
-		}
-		if wire, err = c.Keep(wire, n, more); err != nil {
-			return Frame{}, err
-		}
-		if done {
-			return open(wire)
-		}
-	}
+// Scanner finds the end of each frame, in time linear in its size.
+type Scanner struct {
+	Limits    *Limits
+	value     pack.Scanner
+	size      int64
+	oversized bool
 }
 
-func open(wire pack.Value) (Frame, error) {
+// Scan implements netio.Framer.
+func (s *Scanner) Scan(piece []byte) (n int, claimed int64, done bool, err error) {
+	if s.size == 0 && piece[0] != FirstByte {
+		return 0, 0, false, netio.Foreign(piece[0], "tcp")
+	}
+	s.value.MaxNesting, s.value.MaxValues = s.Limits.Nesting+1, s.Limits.Values
+	n, done, err = s.value.Scan(piece)
+	s.size += int64(n)
+	if claimed = s.value.Claimed(); !s.oversized && s.size+claimed > s.Limits.Size && err == nil {
+		s.oversized, err = true, netio.TooLarge(s.Limits.Size)
+	}
+	if done {
+		*s = Scanner{Limits: s.Limits}
+	}
+	return n, claimed, done, err
+}
+
+// Read waits for the next frame.
+func Read(c *netio.Blocking, limits Limits) (Frame, error) {
+	wire, err := c.Read(&Scanner{Limits: &limits})
+	if err != nil {
+		return Frame{}, err
+	}
+	return Decode(wire)
+}
+
+// Decode reads what a Scanner has completed.
+func Decode(wire pack.Value) (Frame, error) {
 	f := Frame{Wire: wire, Head: wire.Get("head"), Body: wire.Get("body")}
 	if !f.Head.IsMap() || len(f.Head) > maxHead || f.Body == nil {
-		return Frame{}, sock.Malformed("a tcp frame is not a map of a small head and a body")
+		return Frame{}, netio.Malformed("a tcp frame is not a map of a small head and a body")
 	}
 	return f, nil
 }

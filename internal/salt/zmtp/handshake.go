@@ -2,11 +2,11 @@ package zmtp
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"slices"
-	"time"
 
-	"github.com/saltweir/saltweir/internal/sock"
+	"github.com/saltweir/saltweir/internal/netio"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -33,24 +33,37 @@ var partners = map[Socket][]Socket{
 	Router: {Req, Dealer},
 }
 
+// The version bytes of ZMTP 2.0 and 3.x.
 const (
-	signatureSize = 10
-	greetingSize  = 64
-	revision2     = 1 // the version byte of ZMTP 2.0
-	revision3     = 3
+	revision2 = 1
+	revision3 = 3
 )
 
-var handshakeLimits = Limits{Size: 4 << 10, Frames: 1}
+// stage is what a Parser waits for.
+type stage uint8
 
-// Greeting is our side of a handshake.
+const (
+	atSignature stage = iota
+	atRevision
+	atSocket    // of 2.0
+	atMechanism // of 3.x: the rest of its greeting
+	atIdentity  // of 2.0
+	atReady     // of 3.x
+	greeted
+)
+
+var stageSizes = [...]uint8{atSignature: 10, atRevision: 1, atSocket: 1, atMechanism: 53}
+
+// Greeting is our side of a connection. The handshake is the same for the side
+// that dialled and the side that accepted.
 type Greeting struct {
 	Socket   Socket
 	Identity string
-	Timeout  time.Duration
 	// AskIdentity answers a peer that has an identity as ZMTP 2.0. libzmq puts
 	// the identity's length in its signature, but a SUB socket sends the
 	// identity itself only to a 2.0 peer. Salt sets it to the minion's id.
 	AskIdentity bool
+	Limits      Limits // of the messages after the handshake
 }
 
 // Peer is the other side of a handshake.
@@ -59,97 +72,73 @@ type Peer struct {
 	Pongs    bool // it speaks 3.1, so it answers a PING; some 3.0 peers do too
 }
 
-// Handshake greets the peer of c. It is the same for the side that dialled
-// and the side that accepted.
-func Handshake(c *sock.Conn, g Greeting) (Peer, error) {
-	c.Handshake(g.Timeout)
-	defer c.End()
+// Signature returns the bytes that open a connection.
+func (g *Greeting) Signature() []byte {
+	return append(binary.BigEndian.AppendUint64([]byte{0xff}, uint64(len(g.Identity))+1), 0x7f)
+}
 
-	signature := binary.BigEndian.AppendUint64([]byte{0xff}, uint64(len(g.Identity))+1)
-	c.Send(append(signature, 0x7f))
-	first, err := c.Peek()
-	if err != nil {
-		return Peer{}, err
+func (p *Parser) scanGreeting(piece []byte) (n int, claimed int64, done bool, err error) {
+	if p.stage == atSignature && p.have == 0 && piece[0] != 0xff {
+		return 0, 0, false, netio.Foreign(piece[0], "zeromq")
 	}
-	if first[0] != 0xff {
-		return Peer{}, sock.Foreign(first[0], "zeromq")
-	}
-	var theirs [greetingSize]byte
-	if err := c.ReadFull(theirs[:signatureSize]); err != nil {
-		return Peer{}, err
-	}
-	if theirs[signatureSize-1]&1 == 0 {
-		return Peer{}, sock.Malformed("the peer's ZMTP signature is invalid")
-	}
+	size := stageSizes[p.stage]
+	n = min(int(size-p.have), len(piece))
+	p.have = (p.have + uint8(n)) % size
+	return n, 0, p.have == 0, nil
+}
 
-	ours := byte(revision3)
-	if n := binary.BigEndian.Uint64(theirs[1:]); g.AskIdentity && n > 1 && n <= 256 {
-		ours = revision2
-	}
-	c.Send([]byte{ours})
-	if err := c.ReadFull(theirs[signatureSize : signatureSize+1]); err != nil {
-		return Peer{}, err
-	}
-	switch revision := min(ours, theirs[signatureSize]); revision {
-	case revision2:
-		return handshake2(c, g)
-	case revision3:
-		return handshake3(c, g, &theirs)
+// handshake takes the peer's next step, and returns ours.
+func (p *Parser) handshake(wire []byte) (e Event, err error) {
+	g := p.Greeting
+	switch p.stage {
+	case atSignature:
+		if wire[len(wire)-1]&1 == 0 {
+			return e, netio.Malformed("the peer's ZMTP signature is invalid")
+		}
+		p.revision = revision3
+		if n := binary.BigEndian.Uint64(wire[1:]); g.AskIdentity && n > 1 && n <= 256 {
+			p.revision = revision2
+		}
+		p.stage, e.Answer = atRevision, []byte{p.revision}
+	case atRevision:
+		switch revision := min(p.revision, wire[0]); revision {
+		case revision2:
+			p.stage, e.Answer = atSocket, AppendFrame([]byte{byte(slices.Index(sockets2, g.Socket))}, []byte(g.Identity), false)
+		case revision3:
+			p.stage, e.Answer = atMechanism, make([]byte, stageSizes[atMechanism])
+			copy(e.Answer, "\x01NULL")
+		default:
+			err = netio.Malformed("the peer speaks the unknown ZMTP revision %d", revision)
+		}
+	case atSocket:
+		theirs := Socket("unknown")
+		if int(wire[0]) < len(sockets2) {
+			theirs = sockets2[wire[0]]
+		}
+		p.stage, err = atIdentity, checkPartner(g.Socket, theirs)
+	case atIdentity:
+		p.stage, e.Peer = greeted, &Peer{Identity: string(First(wire))}
+	case atMechanism:
+		const mechanismSize = 20
+		if mechanism := bytes.TrimRight(wire[1:][:mechanismSize], "\x00"); string(mechanism) != "NULL" {
+			return e, netio.Malformed("the peer asks for the ZMTP mechanism %q; Salt uses NULL", mechanism)
+		}
+		properties := appendProperty(nil, "Socket-Type", string(g.Socket))
+		if g.Socket != Pub && g.Socket != Sub {
+			properties = appendProperty(properties, "Identity", g.Identity)
+		}
+		p.stage, p.pongs, e.Answer = atReady, wire[0] >= 1, Command("READY", properties)
 	default:
-		return Peer{}, sock.Malformed("the peer speaks the unknown ZMTP revision %d", revision)
+		ready, _ := split(wire)
+		name, data, _ := ready.Command()
+		if name != "READY" {
+			return e, netio.Malformed("the peer's ZMTP handshake has no READY")
+		}
+		socket, identity, err := parseReady(data)
+		p.stage = greeted
+		return Event{Peer: &Peer{Identity: identity, Pongs: p.pongs}}, cmp.Or(err, checkPartner(g.Socket, socket))
 	}
-}
-
-func handshake2(c *sock.Conn, g Greeting) (Peer, error) {
-	c.Send(AppendFrame([]byte{byte(slices.Index(sockets2, g.Socket))}, []byte(g.Identity), false))
-	var number [1]byte
-	if err := c.ReadFull(number[:]); err != nil {
-		return Peer{}, err
-	}
-	theirs := Socket("unknown")
-	if int(number[0]) < len(sockets2) {
-		theirs = sockets2[number[0]]
-	}
-	if err := checkPartner(g.Socket, theirs); err != nil {
-		return Peer{}, err
-	}
-	identity, err := readFrames(c, Limits{Size: report.MaxText, Frames: 1})
-	if err != nil {
-		return Peer{}, err
-	}
-	return Peer{Identity: string(identity.Body())}, nil
-}
-
-func handshake3(c *sock.Conn, g Greeting, theirs *[greetingSize]byte) (Peer, error) {
-	const minorAt, mechanismAt, mechanismSize = 11, 12, 20
-	rest := make([]byte, greetingSize-minorAt)
-	copy(rest, "\x01NULL")
-	properties := appendProperty(nil, "Socket-Type", string(g.Socket))
-	if g.Socket != Pub && g.Socket != Sub {
-		properties = appendProperty(properties, "Identity", g.Identity)
-	}
-	c.Send(rest)
-
-	if err := c.ReadFull(theirs[minorAt:]); err != nil {
-		return Peer{}, err
-	}
-	if mechanism := bytes.TrimRight(theirs[mechanismAt:mechanismAt+mechanismSize], "\x00"); string(mechanism) != "NULL" {
-		return Peer{}, sock.Malformed("the peer asks for the ZMTP mechanism %q; Salt uses NULL", mechanism)
-	}
-	c.Send(Command("READY", properties))
-	ready, err := readFrames(c, handshakeLimits)
-	if err != nil {
-		return Peer{}, err
-	}
-	name, data, _ := ready.Command()
-	if name != "READY" {
-		return Peer{}, sock.Malformed("the peer's ZMTP handshake has no READY")
-	}
-	socket, identity, err := parseReady(data)
-	if err != nil {
-		return Peer{}, err
-	}
-	return Peer{Identity: identity, Pongs: theirs[minorAt] >= 1}, checkPartner(g.Socket, socket)
+	return e, err
 }
 
 func appendProperty(b []byte, name, value string) []byte {
@@ -161,11 +150,11 @@ func parseReady(data []byte) (socket Socket, identity string, err error) {
 	for len(data) > 0 {
 		valueAt := 1 + int(data[0]) + 4
 		if valueAt > len(data) {
-			return "", "", sock.Malformed("a property in the peer's ZMTP READY is cut short")
+			return "", "", netio.Malformed("a property in the peer's ZMTP READY is cut short")
 		}
 		size := uint64(binary.BigEndian.Uint32(data[valueAt-4:]))
 		if size > uint64(len(data)-valueAt) {
-			return "", "", sock.Malformed("a property in the peer's ZMTP READY is cut short")
+			return "", "", netio.Malformed("a property in the peer's ZMTP READY is cut short")
 		}
 		name, value := data[1:valueAt-4], data[valueAt:][:min(size, report.MaxText)]
 		switch {
@@ -183,5 +172,5 @@ func checkPartner(ours, theirs Socket) error {
 	if slices.Contains(partners[ours], theirs) {
 		return nil
 	}
-	return sock.Malformed("the peer is a %.16q socket, which cannot talk to a %s; are publish_port and ret_port swapped?", theirs, ours)
+	return netio.Malformed("the peer is a %.16q socket, which cannot talk to a %s; are publish_port and ret_port swapped?", theirs, ours)
 }

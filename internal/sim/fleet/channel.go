@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/saltweir/saltweir/internal/netio"
 	"github.com/saltweir/saltweir/internal/salt/pack"
 	"github.com/saltweir/saltweir/internal/salt/saltcrypt"
-	"github.com/saltweir/saltweir/internal/sock"
 )
 
 var (
@@ -21,7 +21,7 @@ var (
 )
 
 // dial returns a greeted connection: a subscription for id, or else for requests.
-func (m *Minion) dial(ctx context.Context, to netip.AddrPort, id string) (*sock.Conn, error) {
+func (m *Minion) dial(ctx context.Context, to netip.AddrPort, id string) (*netio.Blocking, error) {
 	dialer := net.Dialer{KeepAlive: -1}
 	if m.source.IsValid() {
 		dialer.LocalAddr, dialer.Control = &net.TCPAddr{IP: m.source.AsSlice()}, deferPort
@@ -30,7 +30,7 @@ func (m *Minion) dial(ctx context.Context, to netip.AddrPort, id string) (*sock.
 	if err != nil {
 		return nil, err
 	}
-	c := sock.New(raw, &sock.Limits{})
+	c := netio.NewBlocking(raw)
 	defer context.AfterFunc(ctx, func() { c.Abort(ctx.Err()) })()
 	if err := m.fleet.wire.greet(c, id); err != nil {
 		c.Close()
@@ -148,7 +148,7 @@ func (c *channel) retire() {
 // link is a connection with its reader, which also answers a master's PINGs.
 type link struct {
 	minion *Minion
-	conn   *sock.Conn
+	conn   *netio.Blocking
 	closed chan struct{}
 
 	mu sync.Mutex // guards owed

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/saltweir/saltweir/config"
-	"github.com/saltweir/saltweir/internal/sock"
+	"github.com/saltweir/saltweir/internal/netio"
 )
 
 // Minion is one simulated minion.
@@ -80,7 +80,7 @@ func (m *Minion) insist(ctx context.Context) bool {
 }
 
 // listen takes publishes until the connection ends.
-func (m *Minion) listen(ctx context.Context, conn *sock.Conn, again bool) error {
+func (m *Minion) listen(ctx context.Context, conn *netio.Blocking, again bool) error {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Abort(ctx.Err()) })()
 	if m.onTCP() {
@@ -105,7 +105,7 @@ func (m *Minion) listen(ctx context.Context, conn *sock.Conn, again bool) error 
 }
 
 // identify tells a tcp master whose connection this is, or no targeted job comes.
-func (m *Minion) identify(conn *sock.Conn) {
+func (m *Minion) identify(conn *netio.Blocking) {
 	creds := m.credentials.Load()
 	sealed := creds.shared.Seal(encode(Load{"id": m.id, "tok": m.fleet.keys.tok}), "")
 	m.fleet.wire.send(conn, "", encode(Load{"enc": "aes", "load": sealed, "version": creds.protocol}))

@@ -5,11 +5,11 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/saltweir/saltweir/internal/netio"
 	"github.com/saltweir/saltweir/internal/salt/envelope"
 	"github.com/saltweir/saltweir/internal/salt/pack"
 	"github.com/saltweir/saltweir/internal/salt/tcpframe"
 	"github.com/saltweir/saltweir/internal/salt/zmtp"
-	"github.com/saltweir/saltweir/internal/sock"
 )
 
 const (
@@ -20,33 +20,33 @@ const (
 // wire is a transport's framing.
 type wire interface {
 	// greet opens a subscription for id, or a request connection if id is empty.
-	greet(c *sock.Conn, id string) error
+	greet(c *netio.Blocking, id string) error
 	// send sends a message. mid names a request where replies can be told apart.
-	send(c *sock.Conn, mid string, body []byte)
-	read(c *sock.Conn) (mid string, body pack.Value, err error)
+	send(c *netio.Blocking, mid string, body []byte)
+	read(c *netio.Blocking) (mid string, body pack.Value, err error)
 	// blob returns ciphertext in the type that Salt encodes it as.
 	blob(b []byte) any
 }
 
 type zeromq struct{}
 
-func (zeromq) greet(c *sock.Conn, id string) error {
+func (zeromq) greet(c *netio.Blocking, id string) error {
 	if id == "" {
-		_, err := zmtp.Handshake(c, zmtp.Greeting{Socket: zmtp.Req, Timeout: handshakeTime})
+		_, err := zmtp.Handshake(c, zmtp.Greeting{Socket: zmtp.Req}, handshakeTime)
 		return err
 	}
-	_, err := zmtp.Handshake(c, zmtp.Greeting{Socket: zmtp.Sub, Identity: id, Timeout: handshakeTime})
+	_, err := zmtp.Handshake(c, zmtp.Greeting{Socket: zmtp.Sub, Identity: id}, handshakeTime)
 	if err == nil {
 		c.Send(zmtp.Subscribe(""))
 	}
 	return err
 }
 
-func (zeromq) send(c *sock.Conn, _ string, body []byte) {
+func (zeromq) send(c *netio.Blocking, _ string, body []byte) {
 	c.Send(zmtp.AppendHeader(zmtp.AppendFrame(nil, nil, true), len(body), false), body)
 }
 
-func (zeromq) read(c *sock.Conn) (string, pack.Value, error) {
+func (zeromq) read(c *netio.Blocking) (string, pack.Value, error) {
 	for {
 		m, err := zmtp.Read(c, zmtp.Limits{Size: maxMessage, Frames: 2})
 		if err != nil {
@@ -62,9 +62,9 @@ func (zeromq) blob(b []byte) any { return string(b) }
 
 type tcp struct{}
 
-func (tcp) greet(*sock.Conn, string) error { return nil }
+func (tcp) greet(*netio.Blocking, string) error { return nil }
 
-func (tcp) send(c *sock.Conn, mid string, body []byte) {
+func (tcp) send(c *netio.Blocking, mid string, body []byte) {
 	head := Load{}
 	if mid != "" {
 		head["mid"] = mid
@@ -72,7 +72,7 @@ func (tcp) send(c *sock.Conn, mid string, body []byte) {
 	c.Send(tcpframe.Prefix(encode(head)), body)
 }
 
-func (tcp) read(c *sock.Conn) (string, pack.Value, error) {
+func (tcp) read(c *netio.Blocking) (string, pack.Value, error) {
 	frame, err := tcpframe.Read(c, tcpframe.Limits{Size: maxMessage, Nesting: envelope.ReplyNesting})
 	return frame.Head.Get("mid").Text(), frame.Body, err
 }

@@ -8,13 +8,13 @@ import (
 	"time"
 
 	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/netio"
 	"github.com/saltweir/saltweir/internal/salt/envelope"
-	"github.com/saltweir/saltweir/internal/sock"
 )
 
 // serveSubscriber takes any message for a subscription on zeromq. On tcp it
 // must be an id under the current key; any other is ignored, as in Salt.
-func (m *Master) serveSubscriber(_ context.Context, c *sock.Conn) {
+func (m *Master) serveSubscriber(_ context.Context, c *netio.Blocking) {
 	defer func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()

@@ -16,10 +16,10 @@ import (
 	"sync/atomic"
 
 	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/netio"
 	"github.com/saltweir/saltweir/internal/salt/envelope"
 	"github.com/saltweir/saltweir/internal/salt/pack"
 	"github.com/saltweir/saltweir/internal/salt/saltcrypt"
-	"github.com/saltweir/saltweir/internal/sock"
 )
 
 // backlog is how many requests may wait for one worker; libzmq's default.
@@ -77,22 +77,22 @@ type Master struct {
 	sessions *sync.Map // minion id to *aesKey
 	shared   atomic.Pointer[aesKey]
 
-	mu          sync.Mutex            // guards the fields below, and keeps publishes in order
-	subscribers map[*sock.Conn]string // on tcp, to the id that each has named
+	mu          sync.Mutex                 // guards the fields below, and keeps publishes in order
+	subscribers map[*netio.Blocking]string // on tcp, to the id that each has named
 	serial      int
 	lastJID     string
 }
 
 // task is a request, and the way back to its sender.
 type task struct {
-	conn  *sock.Conn
+	conn  *netio.Blocking
 	route []byte
 	body  pack.Value
 }
 
 // Listen opens a master's ports. Run serves them, and closes them.
 func Listen(c Config) (*Master, error) {
-	m := &Master{config: c, subscribers: map[*sock.Conn]string{}, sessions: &sync.Map{}}
+	m := &Master{config: c, subscribers: map[*netio.Blocking]string{}, sessions: &sync.Map{}}
 	if c.Before != nil {
 		m.sessions, m.config.Before = c.Before.sessions, nil
 	}
@@ -159,7 +159,7 @@ func (m *Master) Run(ctx context.Context) error {
 	return err
 }
 
-func accept(ctx context.Context, l net.Listener, tasks *sync.WaitGroup, serve func(context.Context, *sock.Conn)) error {
+func accept(ctx context.Context, l net.Listener, tasks *sync.WaitGroup, serve func(context.Context, *netio.Blocking)) error {
 	for {
 		raw, err := l.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -168,7 +168,7 @@ func accept(ctx context.Context, l net.Listener, tasks *sync.WaitGroup, serve fu
 			return err
 		}
 		tasks.Go(func() {
-			c := sock.New(raw, &sock.Limits{})
+			c := netio.NewBlocking(raw)
 			defer c.Close()
 			defer context.AfterFunc(ctx, func() { c.Abort(ctx.Err()) })()
 			serve(ctx, c)
@@ -176,7 +176,7 @@ func accept(ctx context.Context, l net.Listener, tasks *sync.WaitGroup, serve fu
 	}
 }
 
-func (m *Master) serveRequests(ctx context.Context, c *sock.Conn) {
+func (m *Master) serveRequests(ctx context.Context, c *netio.Blocking) {
 	if m.wire.greet(c, false) != nil {
 		return
 	}

@@ -6,40 +6,40 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/saltweir/saltweir/internal/netio"
 	"github.com/saltweir/saltweir/internal/salt/envelope"
 	"github.com/saltweir/saltweir/internal/salt/tcpframe"
 	"github.com/saltweir/saltweir/internal/salt/zmtp"
-	"github.com/saltweir/saltweir/internal/sock"
 )
 
 const maxMessage = 1 << 30
 
 // wire is a master's side of a transport's framing.
 type wire interface {
-	greet(c *sock.Conn, publisher bool) error
+	greet(c *netio.Blocking, publisher bool) error
 	// read returns a message, and what its reply must carry.
-	read(c *sock.Conn) (route, body []byte, err error)
-	reply(c *sock.Conn, route, body []byte)
+	read(c *netio.Blocking) (route, body []byte, err error)
+	reply(c *netio.Blocking, route, body []byte)
 	framePublish(body []byte) []byte
 }
 
 type zeromq struct{}
 
-func (zeromq) greet(c *sock.Conn, publisher bool) error {
-	greeting := zmtp.Greeting{Socket: zmtp.Router, Timeout: 30 * time.Second}
+func (zeromq) greet(c *netio.Blocking, publisher bool) error {
+	greeting := zmtp.Greeting{Socket: zmtp.Router}
 	if publisher {
 		greeting.Socket = zmtp.Pub
 	}
-	_, err := zmtp.Handshake(c, greeting)
+	_, err := zmtp.Handshake(c, greeting, 30*time.Second)
 	return err
 }
 
-func (zeromq) read(c *sock.Conn) (route, body []byte, err error) {
+func (zeromq) read(c *netio.Blocking) (route, body []byte, err error) {
 	m, err := zmtp.Read(c, zmtp.Limits{Size: maxMessage, Frames: 16})
 	return m.Route(), m.Body(), err
 }
 
-func (zeromq) reply(c *sock.Conn, route, body []byte) {
+func (zeromq) reply(c *netio.Blocking, route, body []byte) {
 	c.Send(route, zmtp.AppendHeader(nil, len(body), false), body)
 }
 
@@ -47,14 +47,14 @@ func (zeromq) framePublish(body []byte) []byte { return zmtp.AppendFrame(nil, bo
 
 type tcp struct{}
 
-func (tcp) greet(*sock.Conn, bool) error { return nil }
+func (tcp) greet(*netio.Blocking, bool) error { return nil }
 
-func (tcp) read(c *sock.Conn) (route, body []byte, err error) {
+func (tcp) read(c *netio.Blocking) (route, body []byte, err error) {
 	frame, err := tcpframe.Read(c, tcpframe.Limits{Size: maxMessage, Nesting: envelope.ReplyNesting})
 	return frame.Head, frame.Body, err
 }
 
-func (tcp) reply(c *sock.Conn, route, body []byte) { c.Send(tcpframe.Prefix(route), body) }
+func (tcp) reply(c *netio.Blocking, route, body []byte) { c.Send(tcpframe.Prefix(route), body) }
 
 func (tcp) framePublish(body []byte) []byte {
 	return append(tcpframe.Prefix(encode(fields{})), encode(body)...)

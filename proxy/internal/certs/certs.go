@@ -172,3 +172,9 @@ func (l *loaded) noteExpiry(path string) {
 	}
 	l.expiries = append(l.expiries, expiry)
 }
+
+// ClientSettings returns those of the settings that concern masters.
+func (s *Store) ClientSettings() config.TLS {
+	t := s.settings
+	return config.TLS{MasterCA: t.MasterCA, MasterName: t.MasterName, ClientCert: t.ClientCert, ClientKey: t.ClientKey}
+}

@@ -1,124 +1,93 @@
-// Package transport says what one of Salt's transports must supply: framing,
-// and little else. Routing, admission and reports are written once, above it.
+// Package transport says what one of Salt's transports must supply: its traits
+// and its framing. Connections, probes, routing and reports are written once, above it.
 package transport
 
 import (
-	"context"
-	"crypto/tls"
-	"errors"
-	"net"
-	"net/netip"
 	"time"
 
-	"github.com/saltweir/saltweir/health"
-	"github.com/saltweir/saltweir/internal/sock"
-	"github.com/saltweir/saltweir/report"
+	"github.com/saltweir/saltweir/internal/netio"
 )
 
-// Transport frames the requests of a pool, on both sides.
-type Transport interface {
-	// Greet opens a minion's request connection.
-	Greet(c *sock.Conn) error
-	// ReadRequest returns the next envelope, and the route back for its reply.
-	ReadRequest(c *sock.Conn) (route, body []byte, err error)
-	// QueueReply queues a reply, for the caller to flush.
-	QueueReply(c *sock.Conn, route, body []byte)
+// Traits are the ways in which transports differ.
+type Traits struct {
+	// Name is the transport's in the config and in reports.
+	Name string
+	// Multiplexed says that requests of many minions can share a connection to a
+	// master. Otherwise a connection stays with the worker that accepted it.
+	Multiplexed bool
+	// PerMinion says that a master targets publishes by connection, and knows a
+	// connection by an encrypted message in which the subscriber gives its id.
+	PerMinion bool
+	// Pings says that a peer's socket answers a Ping, however busy its workers are.
+	Pings bool
+	// RefuseTime is how long the publish port must refuse connections after closing a subscriber's.
+	RefuseTime time.Duration
 	// ReconnectTime is how long a request whose master was lost is left
 	// unanswered, for its minion to find the next one first.
-	ReconnectTime() time.Duration
+	ReconnectTime time.Duration
+	// Rival is a transport whose masters hang up on this one's greeting without a word; nil if there is none.
+	Rival Transport
+	// FirstByte starts all that a peer of this transport says.
+	FirstByte byte
+}
 
-	// Envelope returns the msgpack of a publish.
+// Role is saltweir's side of a connection.
+type Role uint8
+
+// The roles: two towards minions, and two towards masters.
+const (
+	RequestServer Role = iota
+	PublishServer
+	RequestClient
+	PublishClient
+)
+
+// Transport frames Salt's messages. It does no I/O.
+type Transport interface {
+	Traits() Traits
+	// Open returns the Codec of a new connection, and the bytes that open its handshake if it has one.
+	Open(role Role) (codec Codec, greeting []byte)
+	// Request returns what goes before the envelope of a message to a master. A
+	// multiplexed reply carries the same id. command is empty unless the load is clear.
+	Request(id uint64, command string, size int) []byte
+	// Reply returns what goes before the envelope of a reply to a minion.
+	Reply(route []byte, size int) []byte
+	// Ping returns a message that is answered by a Pong with this id.
+	Ping(id uint64) []byte
+	// Envelope returns the msgpack in a message of a publish connection.
 	Envelope(wire []byte) []byte
 	// Broadcast frames an envelope as a publish: for subscribers that take all, and for those that filter.
 	Broadcast(envelope []byte) (plain, filtered []byte)
-
-	// Probe connects to one of a master's ports. The probe of the publish port
-	// is a subscription, and hands what it gets to publish.
-	Probe(ctx context.Context, m Master, port report.Port, publish func(topic, wire []byte)) (health.Probe, error)
-	// Upstream returns the connections that will carry requests to a master.
-	Upstream(m Master, h Handler) Upstream
 }
 
-// Upstream carries requests to one master. Only Run blocks, and only its
-// goroutines call the Handler.
-type Upstream interface {
-	Run(ctx context.Context)
-	// Warm connects ahead of the first request, if connections are long-lived.
-	Warm()
-	// Queue queues a request and returns the connection to flush. With no
-	// connection free it returns nil, and dials for the number of requests
-	// that could be sent.
-	Queue(r Request, sendable int) *sock.Conn
-	// Forget says that nobody waits for the reply to a request on c.
-	Forget(c *sock.Conn)
-	// Reset closes every connection, with whatever it has not yet sent.
-	Reset()
+// Codec reads one connection.
+type Codec interface {
+	netio.Framer
+	// Decode reads what Scan has completed. answer is for the peer, at once.
+	Decode(wire []byte) (f Frame, answer []byte, err error)
+	// ID returns what a Message would have for an ID, from its first bytes. ok is false during the handshake.
+	ID(start []byte) (id uint64, ok bool)
 }
 
-// Request is an envelope on its way to a master.
-type Request struct {
-	ID     uint64
-	Body   []byte
-	SignIn bool
-}
+// Kind is what a Frame means.
+type Kind uint8
 
-// Handler is told what comes of an Upstream's connections.
-type Handler interface {
-	// Dialled says that a dial has ended, so Queue is worth another try.
-	Dialled()
-	// Replied returns the minion's connection, if body is for one. The caller must
-	// flush it; nothing else still refers to body.
-	Replied(id uint64, body []byte) *sock.Conn
-	// Closed says that no reply will come over c.
-	Closed(c *sock.Conn, err error)
-}
+// The kinds of Frame, with the fields that each has.
+const (
+	Nothing   Kind = iota
+	Greeted        // Body: the id that a subscriber claims; Pongs
+	Message        // Wire, Body; Route of a request or topic of a publish; ID of a multiplexed reply
+	Pong           // ID
+	Subscribe      // Body: the topic
+	Cancel         // likewise
+	Oversized      // ID: a master's message broke the limit of Err, and was skipped
+)
 
-// Master says how to reach a master.
-type Master struct {
-	Request, Publish netip.AddrPort
-	TLS              func() *tls.Config // nil without TLS
-	Limits           *sock.Limits
-}
-
-// Dial connects to one of the master's ports.
-func (m Master) Dial(ctx context.Context, port report.Port) (*sock.Conn, error) {
-	address := m.Request
-	if port == report.PublishPort {
-		address = m.Publish
-	}
-	dialer := net.Dialer{KeepAliveConfig: sock.KeepAlive}
-	conn, err := dialer.DialContext(ctx, "tcp", address.String())
-	if err != nil {
-		return nil, err
-	}
-	if m.TLS != nil {
-		secure := tls.Client(conn, m.TLS())
-		if err := secure.HandshakeContext(ctx); err != nil {
-			_ = conn.Close()
-			return nil, explainTLS(err)
-		}
-		conn = secure
-	}
-	return sock.New(conn, m.Limits), nil
-}
-
-func explainTLS(err error) error {
-	var notTLS tls.RecordHeaderError
-	switch {
-	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
-		return err
-	case errors.As(err, &notTLS) && notTLS.RecordHeader[0] == 0xff:
-		return sock.Foreign(0xff, "tcp")
-	}
-	return &report.Violation{Cause: report.CauseTLS, Detail: "the TLS handshake failed (" + err.Error() +
-		"); compare the master's ssl setting with the pool's tls"}
-}
-
-// CloseWith aborts c when ctx ends. The reader of c defers the result, which closes it.
-func CloseWith(ctx context.Context, c *sock.Conn) (closeNow func()) {
-	stop := context.AfterFunc(ctx, func() { c.Abort(ctx.Err()) })
-	return func() {
-		stop()
-		c.Close()
-	}
+// Frame is one thing that a peer has said. Its bytes are the receiver's to keep.
+type Frame struct {
+	Kind              Kind
+	Pongs             bool // the peer is sure to answer a Ping
+	ID                uint64
+	Wire, Route, Body []byte
+	Err               error
 }

@@ -1,0 +1,174 @@
+package master
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/saltweir/saltweir/health"
+	"github.com/saltweir/saltweir/internal/netio"
+	"github.com/saltweir/saltweir/internal/salt/envelope"
+	"github.com/saltweir/saltweir/proxy/internal/transport"
+	"github.com/saltweir/saltweir/report"
+)
+
+const (
+	// A silent connection is kept, since a master that thaws goes on publishing
+	// over it. It ends only when the master's host stops acknowledging.
+	probeUnacknowledged = 10 * time.Second
+	// More than this unsent means that the master reads nothing.
+	maxUnsentProbes = 4 << 10
+	// Where each echo needs a connection, so many may wait, for so long.
+	maxEchoes = 16
+	echoTime  = 10 * time.Second
+)
+
+// Where there is no Ping, the system's own probes must notice a lost host.
+var quickKeepAlive = net.KeepAliveConfig{Enable: true, Idle: time.Second, Interval: time.Second, Count: 3}
+
+// sign is something that a probe has heard.
+type sign struct {
+	kind signKind
+	n    uint64
+}
+
+type signKind uint8
+
+const (
+	data signKind = iota
+	pong
+	echo
+)
+
+// probe is a health.Probe. Its connection closes when the master dies.
+type probe struct {
+	target transport.Target
+	link   *transport.Link
+	heard  chan sign
+
+	// Unless the transport is multiplexed, each echo after the first dials anew, to meet any worker.
+	echoed  bool
+	echoes  chan uint64
+	waiting chan struct{} // a token for each of those under way
+}
+
+// watched returns the Dialer of a connection whose silence counts against the master.
+func (m *Master) watched(role transport.Role) transport.Dialer {
+	if m.target.Transport.Traits().Pings {
+		return transport.Dialer{Role: role, Dedicated: true, GiveUp: probeUnacknowledged}
+	}
+	return transport.Dialer{Role: role, Dedicated: true, KeepAlive: quickKeepAlive}
+}
+
+// probe is the master's health.Dial.
+func (m *Master) probe(ctx context.Context, port report.Port) (_ health.Probe, err error) {
+	p := &probe{target: m.target, heard: make(chan sign, 256), echoes: make(chan uint64, maxEchoes), waiting: make(chan struct{}, maxEchoes)}
+	if port == report.PublishPort {
+		p.link, err = m.subscribe(ctx, p)
+		return p, err
+	}
+	d := m.watched(transport.RequestClient)
+	d.Receive = func(_ *netio.Batch, f transport.Frame) {
+		if f.Kind == transport.Pong {
+			p.hear(sign{pong, f.ID})
+		} else if n, ok := envelope.ReadEcho(f.Body); ok {
+			p.hear(sign{echo, n})
+		}
+	}
+	p.link, err = d.Dial(ctx, m.target)
+	traits, other := m.target.Transport.Traits(), m.target
+	if other.Transport = traits.Rival; traits.Rival != nil && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)) && echoOnce(ctx, other, 1) {
+		err = netio.Foreign(traits.Rival.Traits().FirstByte, traits.Name)
+	}
+	return p, err
+}
+
+// hear never waits, and leaves room for answers however fast publishes come.
+func (p *probe) hear(s sign) {
+	if s.kind == data && len(p.heard) > 0 {
+		return
+	}
+	select {
+	case p.heard <- s:
+	default:
+	}
+}
+
+func (p *probe) Pongs() bool { return p.link.Pongs }
+
+func (p *probe) Ping(n uint64) {
+	if p.link.Queued() <= maxUnsentProbes {
+		p.link.Send(p.target.Transport.Ping(n))
+	}
+}
+
+func (p *probe) Echo(n uint64) bool {
+	// A master that expects TLS closes the connection at the first, which shows at once.
+	if !p.echoed || p.target.Transport.Traits().Multiplexed {
+		if p.echoed = true; p.link.Queued() > maxUnsentProbes {
+			return false
+		}
+		sendEcho(p.link, p.target.Transport, n)
+		return true
+	}
+	select {
+	case p.waiting <- struct{}{}:
+		p.echoes <- n
+		return true
+	default:
+		return false
+	}
+}
+
+func (p *probe) Listen(ctx context.Context, signs health.Signs) error {
+	var echoes sync.WaitGroup
+	defer echoes.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	tell := [...]func(uint64){data: func(uint64) { signs.Data() }, pong: signs.Pong, echo: signs.Echo}
+	for {
+		select {
+		case <-ctx.Done():
+			return p.link.Wait(ctx)
+		case <-p.link.Done():
+			return p.link.Wait(ctx)
+		case s := <-p.heard:
+			tell[s.kind](s.n)
+		case n := <-p.echoes:
+			echoes.Go(func() {
+				if echoOnce(ctx, p.target, n) {
+					signs.Echo(n)
+				} else {
+					signs.GaveUp(n)
+				}
+				<-p.waiting
+			})
+		}
+	}
+}
+
+func sendEcho(l *transport.Link, t transport.Transport, n uint64) {
+	body := envelope.Echo(n)
+	l.Send(t.Request(0, "ping", len(body)), body)
+}
+
+// echoOnce reports whether a worker answers over a connection of its own.
+func echoOnce(ctx context.Context, to transport.Target, n uint64) (answered bool) {
+	ctx, cancel := context.WithTimeout(ctx, echoTime)
+	defer cancel()
+	l, err := transport.Dialer{Role: transport.RequestClient, Dedicated: true, Receive: func(_ *netio.Batch, f transport.Frame) {
+		got, ok := envelope.ReadEcho(f.Body)
+		answered = answered || ok && got == n
+		cancel()
+	}}.Dial(ctx, to)
+	if err != nil {
+		return false
+	}
+	sendEcho(l, to.Transport, n)
+	_ = l.Wait(ctx)
+	return answered
+}

@@ -1,0 +1,66 @@
+package master
+
+import (
+	"context"
+
+	"github.com/saltweir/saltweir/internal/netio"
+	"github.com/saltweir/saltweir/proxy/internal/transport"
+	"github.com/saltweir/saltweir/report"
+)
+
+// Publish is a message from a master's publish port.
+type Publish struct {
+	Topic, Wire []byte
+	Envelope    []byte // nil unless saltweir has an identity to open it
+}
+
+// subscribe opens saltweir's own subscription, which hands each publish to the
+// pools. It is also the connection whose health counts, so p is told its signs of life.
+// Where publishes are targeted by connection, it gets only those that go to every minion.
+func (m *Master) subscribe(ctx context.Context, p *probe) (*transport.Link, error) {
+	d := m.watched(transport.PublishClient)
+	d.Progress = func() { p.hear(sign{}) } // a pong can be stuck behind a long publish
+	d.Receive = func(_ *netio.Batch, f transport.Frame) {
+		switch f.Kind {
+		case transport.Pong:
+			p.hear(sign{pong, f.ID})
+		case transport.Oversized:
+			m.Blame(report.PublishPort, f.Err)
+		case transport.Message:
+			p.hear(sign{})
+			publish := m.Inspect(f.Route, f.Wire)
+			for _, user := range *m.users.Load() {
+				user.Audience.Deliver(m, publish)
+			}
+		}
+	}
+	d.Closed = func(cause error) {
+		if m.State().Live() {
+			m.Blame(report.PublishPort, cause)
+		}
+	}
+	return d.Dial(ctx, m.target)
+}
+
+// Inspect returns one of the master's messages as a Publish. With an identity it
+// notices a new key, in time to pace the first publish under it.
+func (m *Master) Inspect(topic, wire []byte) Publish {
+	p := Publish{Topic: topic, Wire: wire, Envelope: m.Envelope(wire)}
+	if m.Identity.rotated(p.Envelope) {
+		m.update(func(*State) {
+			m.oldKeyMark = m.keyMark // the next sign-in shows this same rotation
+			clear(m.keyMark[:])
+		})
+		m.Identity.Recheck()
+		m.rekey(rotated)
+	}
+	return p
+}
+
+// Envelope returns the envelope of one of the master's publishes, if saltweir has an identity to open it.
+func (m *Master) Envelope(wire []byte) []byte {
+	if m.Identity == nil {
+		return nil
+	}
+	return m.target.Transport.Envelope(wire)
+}

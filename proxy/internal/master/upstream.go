@@ -1,0 +1,116 @@
+package master
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/saltweir/saltweir/internal/netio"
+	"github.com/saltweir/saltweir/internal/salt/envelope"
+	"github.com/saltweir/saltweir/proxy/internal/task"
+	"github.com/saltweir/saltweir/proxy/internal/transport"
+	"github.com/saltweir/saltweir/report"
+)
+
+const (
+	// A worker accepts all the connections that wait, so they must not come together.
+	dialSpacing    = 2 * time.Millisecond
+	dialTime       = 5 * time.Second
+	redialTime     = 100 * time.Millisecond
+	unacknowledged = 30 * time.Second
+	sweepTime      = 500 * time.Millisecond
+)
+
+// serveQueue dials the connections that the Queue wants, and sweeps it.
+func (m *Master) serveQueue(ctx context.Context) {
+	var links sync.WaitGroup
+	defer links.Wait()
+	ticker := time.NewTicker(sweepTime)
+	defer ticker.Stop()
+	for b := new(netio.Batch); ; b.Flush() {
+		select {
+		case <-ctx.Done():
+			m.Queue.setLive(b, false)
+			return
+		case now := <-ticker.C:
+			m.Queue.Sweep(b, now)
+			m.Queue.Dispatch(b) // a reload may have raised its limit
+		case <-m.Queue.links.dial:
+			for ctx.Err() == nil && m.Queue.beginDial() {
+				links.Go(func() { m.serveLink(ctx) })
+				time.Sleep(dialSpacing)
+			}
+		}
+	}
+}
+
+func (m *Master) serveLink(ctx context.Context) {
+	var b netio.Batch
+	defer b.Flush()
+	began, l := time.Now(), &link{}
+	dialCtx, cancel := context.WithTimeout(ctx, dialTime)
+	conn, err := transport.Dialer{
+		Role: transport.RequestClient, GiveUp: unacknowledged,
+		Receive: func(b *netio.Batch, f transport.Frame) { m.receive(b, l, f) },
+	}.Dial(dialCtx, m.target)
+	if cancel(); err != nil {
+		task.Sleep(ctx, redialTime)
+	}
+	m.Queue.endDial(&b, l, conn, began)
+	if b.Flush(); err == nil {
+		err = conn.Wait(ctx)
+		m.Blame(report.RequestPort, err)
+		m.Queue.lose(&b, l, err)
+	}
+}
+
+// receive hands a reply to its Caller.
+func (m *Master) receive(b *netio.Batch, l *link, f transport.Frame) {
+	if f.Kind != transport.Message && f.Kind != transport.Oversized {
+		return
+	}
+	now := time.Now()
+	m.monitor.Replied(now)
+	switch c := m.Queue.answered(b, l, f.ID, now); {
+	case c == nil:
+	case f.Kind == transport.Oversized:
+		m.Blame(report.RequestPort, f.Err)
+		c.Caller.Advance(b, c.Result(Oversized, f.Err))
+	default:
+		r := c.Result(Replied, nil)
+		r.From, r.Wire, r.Body, r.Reply = m, f.Wire, f.Body, envelope.ReadReply(&c.Request, f.Body)
+		if r.Reply.Outcome == report.Accepted {
+			m.noteSignIn(&r.Reply)
+		}
+		c.Caller.Advance(b, r)
+	}
+}
+
+func (q *Queue) beginDial() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	wanted := q.links.wanted > 0
+	if wanted {
+		q.links.wanted--
+		q.links.dialling++
+	}
+	return wanted
+}
+
+// endDial takes the connection of a dial, which is nil if that failed.
+func (q *Queue) endDial(b *netio.Batch, l *link, conn *transport.Link, began time.Time) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	now := time.Now()
+	if q.links.dialling--; conn != nil {
+		*l = link{Link: conn, born: now, distance: now.Sub(began)}
+		q.links.add(l)
+	}
+	q.dispatch(b, now)
+}
+
+func (q *Queue) resetLinks() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.links.reset()
+}

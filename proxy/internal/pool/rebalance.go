@@ -1,0 +1,145 @@
+package pool
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/proxy/internal/placement"
+	"github.com/saltweir/saltweir/report"
+)
+
+const (
+	// A minion has begun the sign-in that a publish provokes well within quietTime.
+	quietTime = time.Second
+	// maxWait bounds how long a paced release can put off a planned move.
+	maxWait = 2 * time.Minute
+)
+
+// rebalance asks the policy who should serve, and moves the pool there: at
+// once after a failure, and otherwise at a quiet moment.
+func (p *Pool) rebalance(now time.Time) {
+	candidates := p.candidates()
+	plan := p.policy.Plan(candidates, now)
+	if slices.EqualFunc(plan.Masters, p.serving, func(name string, m *member) bool { return name == m.Name }) {
+		p.planned = time.Time{}
+		undecided := slices.ContainsFunc(candidates, func(c placement.Candidate) bool { return c.State == report.Unknown })
+		if len(p.serving) == 0 && !undecided {
+			p.reportServing(now)
+		}
+		return
+	}
+	p.planned = cmp.Or(p.planned, now)
+	broken := len(p.serving) == 0 || slices.ContainsFunc(p.serving, func(m *member) bool { return !m.state.Live() })
+	if broken || plan.Patience == 0 || p.quiet(plan.Patience, now) {
+		p.move(plan, now)
+	}
+}
+
+func (p *Pool) candidates() []placement.Candidate {
+	var candidates []placement.Candidate
+	for _, e := range p.entries {
+		if e.pending {
+			candidates = append(candidates, placement.Candidate{Entry: e.rank, State: report.Unknown})
+		}
+	}
+	for _, mb := range p.members {
+		candidates = append(candidates, placement.Candidate{
+			Master: mb.Name, Entry: mb.entry.rank, State: mb.state.State, LiveSince: mb.state.LiveSince,
+			Draining: !mb.unlisted.IsZero(), Fitness: p.fitness[mb.Name],
+			Drained: p.drained(mb.Name), Switched: p.orders.Switched == mb.Name,
+		})
+	}
+	slices.SortStableFunc(candidates, func(a, b placement.Candidate) int { return a.Entry - b.Entry })
+	return candidates
+}
+
+// quiet reports whether a planned move may go ahead. A move between a publish
+// and the sign-in that it provokes loses the job. A busy fleet is never quiet,
+// so after patience only a release that is known to provoke sign-ins holds it up.
+func (p *Pool) quiet(patience time.Duration, now time.Time) bool {
+	waited := now.Sub(p.planned)
+	for _, m := range p.serving {
+		load := p.subscribers.Load(m.Master)
+		busy := m.Queue.Load().SignIns > 0 || now.Sub(load.LastPublish) < quietTime
+		if load.Pacing && waited < maxWait || busy && waited < patience {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *Pool) move(plan placement.Plan, now time.Time) {
+	p.policy.Commit(plan.Masters)
+	p.serving = nil
+	for _, name := range plan.Masters {
+		p.serving = append(p.serving, p.member(name))
+	}
+	if len(p.serving) > 0 {
+		if p.served != nil {
+			p.reportMoves(plan.Reason, now)
+		}
+		p.served = p.serving
+	}
+	p.planned = time.Time{}
+	p.reportServing(now)
+}
+
+func (p *Pool) reportMoves(plannedReason string, now time.Time) {
+	say := func(from, to *member) {
+		e := &report.Move{Time: now, Since: p.planned, Pool: p.Name, Planned: true, Reason: plannedReason}
+		if to != nil {
+			e.To = to.Name
+		}
+		if from != nil {
+			if e.From = from.Name; from.state.Falls > 0 && (!from.state.Live() || plannedReason == "") {
+				e.Planned, e.Since, e.Reason = false, cmp.Or(from.state.LastSeen, now), fmt.Sprintf("%s is down: %s", from, from.state.LastFault)
+			}
+		}
+		e.Reason = cmp.Or(e.Reason, "the pool had no master in service")
+		p.report(e)
+	}
+	if p.settings.Policy != config.Spread {
+		if p.served[0].Name != p.serving[0].Name { // one that was dropped and has come back is a new value
+			say(p.served[0], p.serving[0])
+		}
+		return
+	}
+	for _, m := range p.served {
+		if !slices.Contains(p.serving, m) {
+			plannedReason = m.Name + " is drained, has left DNS or the config, or has a key that minions would refuse"
+			say(m, nil)
+		}
+	}
+	for _, m := range p.serving {
+		if !slices.Contains(p.served, m) {
+			plannedReason = m.Name + " is healthy, and takes its share of the minions"
+			say(nil, m)
+		}
+	}
+}
+
+// reportServing reports the serving master, if it is not the one last reported.
+func (p *Pool) reportServing(now time.Time) {
+	name := ""
+	if len(p.serving) > 0 {
+		if name = p.serving[0].Name; p.settings.Policy == config.Spread {
+			name = "*"
+		}
+	}
+	if p.reported.Time.IsZero() || p.reported.Master != name {
+		p.reported = report.Serving{Time: now, Pool: p.Name, Master: name}
+		p.report(new(p.reported))
+	}
+}
+
+// SetFitness says how well a master would serve the pool's minions.
+func (p *Pool) SetFitness(master string, f report.Fitness) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.fitness[master] = f; f == report.Unchecked {
+		delete(p.fitness, master)
+	}
+}

@@ -1,0 +1,50 @@
+package pool
+
+import (
+	"time"
+
+	"github.com/saltweir/saltweir/report"
+)
+
+// Status returns the state of the pool and its masters.
+func (p *Pool) Status() report.PoolStatus {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now, load := time.Now(), p.subscribers.Load(nil)
+	s := report.PoolStatus{
+		Name: p.Name, Listen: p.settings.Listen.String(),
+		PublishPort: int(p.settings.PublishPort), RetPort: int(p.settings.RetPort),
+		Transport: p.settings.Transport, Policy: p.settings.Policy,
+		Ready:              len(p.serving) > 0 && p.listening,
+		Moving:             !p.planned.IsZero(),
+		RequestConnections: p.requests.Connections(), Subscribers: load.Subscribers,
+		PacedSubscribers: load.Paced, HeldRequests: p.hold.Load().Waiting,
+		Masters: []report.MasterStatus{}, Names: []report.NameStatus{},
+	}
+	for _, mb := range p.members {
+		queue := mb.Queue.Load()
+		s.Masters = append(s.Masters, report.MasterStatus{
+			Address: mb.Name, Name: mb.entry.Host,
+			State: mb.state.State, Reason: mb.state.Reason, Since: mb.state.Since,
+			Active: p.serves(mb), Draining: !mb.unlisted.IsZero(),
+			Drained: p.drained(mb.Name), Switched: p.orders.Switched == mb.Name, Idle: p.idle(mb, now),
+			Subscribers: p.subscribers.Load(mb.Master).Placed,
+			InFlight:    queue.InFlight, Queued: queue.Waiting, Limit: queue.Limit,
+			WrongPublishPort: mb.wrongPort, Identity: mb.IdentityStatus(),
+		})
+	}
+	for _, e := range p.entries {
+		if e.again == nil {
+			continue
+		}
+		name := report.NameStatus{Name: e.Host, Addresses: []string{}, Error: e.problem}
+		for _, address := range e.addresses {
+			name.Addresses = append(name.Addresses, address.String())
+		}
+		s.Names = append(s.Names, name)
+	}
+	if p.certs != nil {
+		s.Certificates = p.certs.Expiries()
+	}
+	return s
+}

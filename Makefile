@@ -46,7 +46,7 @@ test: test-unit test-salt
 # Most of these wait rather than work, so more run at once than there are cores.
 test-unit:
 	go test -race -parallel 6 -run '$(RUN)' $(UNIT_PACKAGES)
-	go test -run '$(RUN)' ./internal/sock ./internal/salt/zmtp # the race detector replaces their system calls
+	go test -run '$(RUN)' ./internal/netio ./internal/salt/zmtp # the race detector replaces their system calls
 
 # -count=1, because go test cannot see that these depend on the binary's source.
 # -p 1, because the packages would only wait for each other's lock.

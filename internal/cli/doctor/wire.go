@@ -126,7 +126,7 @@ func (m master) askTCP(ctx context.Context, secure *tls.Config, request []byte) 
 	case err == nil:
 		return slices.Clone(frame.Body), nil
 	case time.Now().After(deadline):
-		return nil, os.ErrDeadlineExceeded // sock words a timeout as a fault of the peer's
+		return nil, os.ErrDeadlineExceeded // netio words a timeout as a fault of the peer's
 	default:
 		return nil, err
 	}

@@ -11,16 +11,15 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 	"pgregory.net/rapid"
 
-	"github.com/saltweir/saltweir/internal/sock"
-	"github.com/saltweir/saltweir/internal/sock/socktest"
+	"github.com/saltweir/saltweir/internal/netio"
+	"github.com/saltweir/saltweir/internal/netio/netiotest"
 	"github.com/saltweir/saltweir/report"
 )
 
 const prefix = "\x82\xa4head\x80\xa4body"
 
 func readAll(stream []byte, sizes ...int) (bodies []string, cause report.Cause) {
-	budget := sock.NewBudget(int64(8*len(stream)) + 64) // memory follows the bytes that arrived
-	c := socktest.Stream(stream, &sock.Limits{Reading: budget}, sizes...)
+	c := netio.NewBlocking(netiotest.Pieces(stream, sizes...))
 	defer c.Close()
 	for {
 		f, err := Read(c, Limits{Size: 64 << 20, Nesting: 4})
@@ -110,7 +109,7 @@ func FuzzRead(f *testing.F) {
 	f.Fuzz(func(t *testing.T, stream []byte, size uint8) {
 		whole, wholeCause := readAll(stream)
 		split, splitCause := readAll(stream, int(size))
-		if wholeCause == report.CauseBuffered || splitCause != wholeCause || !slices.Equal(whole, split) {
+		if splitCause != wholeCause || !slices.Equal(whole, split) {
 			t.Fatalf("whole: %q, %s; split: %q, %s", whole, wholeCause, split, splitCause)
 		}
 	})

@@ -14,8 +14,8 @@ import (
 	"github.com/go-zeromq/zmq4"
 	"pgregory.net/rapid"
 
-	"github.com/saltweir/saltweir/internal/sock"
-	"github.com/saltweir/saltweir/internal/sock/socktest"
+	"github.com/saltweir/saltweir/internal/netio"
+	"github.com/saltweir/saltweir/internal/netio/netiotest"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -47,8 +47,8 @@ func TestHandshake(t *testing.T) {
 		{stream: "\x82\xa4head", socket: Pub, err: "tcp transport"},
 		{stream: "GET /ws HTTP/1.1", socket: Pub, err: "ws transport"},
 	} {
-		c := socktest.Stream([]byte(test.stream), &sock.Limits{}, 1)
-		peer, err := Handshake(c, Greeting{Socket: test.socket, AskIdentity: test.ask, Timeout: time.Minute})
+		c := netio.NewBlocking(netiotest.Pieces([]byte(test.stream), 1))
+		peer, err := Handshake(c, Greeting{Socket: test.socket, AskIdentity: test.ask}, time.Minute)
 		c.Close()
 		if test.err == "" && (err != nil || peer != test.want) || test.err != "" && (err == nil || !strings.Contains(err.Error(), test.err)) {
 			t.Errorf("%q: got %+v, %v; want %+v, %q", test.stream, peer, err, test.want, test.err)
@@ -69,9 +69,9 @@ func TestAnotherImplementationIsUnderstood(t *testing.T) {
 			served <- err
 			return
 		}
-		c := sock.New(conn, &sock.Limits{})
+		c := netio.NewBlocking(conn)
 		defer c.Close()
-		for _, err = Handshake(c, Greeting{Socket: Router, Timeout: time.Minute}); err == nil; {
+		for _, err = Handshake(c, Greeting{Socket: Router}, time.Minute); err == nil; {
 			var m Message
 			if m, err = Read(c, limits); err == nil {
 				c.Send(m.Route(), AppendFrame(nil, bytes.ToUpper(m.Body()), false))
@@ -99,7 +99,7 @@ func TestAnotherImplementationIsUnderstood(t *testing.T) {
 
 func TestPingIsAnsweredWithItsContext(t *testing.T) {
 	ours, theirs := net.Pipe()
-	c := sock.New(ours, &sock.Limits{})
+	c := netio.NewBlocking(ours)
 	defer c.Close()
 	go func() {
 		_, _ = theirs.Write(slices.Concat(Ping([]byte("one")), AppendFrame(nil, nil, true), Ping([]byte("two")), AppendFrame(nil, []byte("body"), false)))
@@ -114,17 +114,13 @@ func TestPingIsAnsweredWithItsContext(t *testing.T) {
 	}
 }
 
-func readAll(t interface{ Fatalf(string, ...any) }, stream []byte, sizes ...int) (messages [][]string, cause report.Cause) {
-	budget := sock.NewBudget(int64(8*len(stream)) + 64) // memory follows the bytes that arrived
-	c := socktest.Stream(stream, &sock.Limits{Reading: budget}, sizes...)
+func readAll(stream []byte, sizes ...int) (messages [][]string, cause report.Cause) {
+	c := netio.NewBlocking(netiotest.Pieces(stream, sizes...))
 	defer c.Close()
 	for {
 		m, err := Read(c, limits)
 		if v := (*report.Violation)(nil); errors.As(err, &v) {
 			cause = v.Cause
-		}
-		if cause == report.CauseBuffered || budget.Used() != 0 {
-			t.Fatalf("%d bytes stay charged, after %v", budget.Used(), err)
 		}
 		if err != nil {
 			return messages, cause
@@ -148,7 +144,7 @@ func TestAnySplitReadsTheSame(t *testing.T) {
 				stream = AppendFrame(stream, []byte(frame), i < len(frames)-1)
 			}
 		}
-		got, cause := readAll(t, stream, rapid.SliceOf(rapid.IntRange(1, 700)).Draw(t, "sizes")...)
+		got, cause := readAll(stream, rapid.SliceOf(rapid.IntRange(1, 700)).Draw(t, "sizes")...)
 		if cause != "" || !reflect.DeepEqual(got, want) {
 			t.Fatalf("got %q, %s", got, cause)
 		}
@@ -163,8 +159,8 @@ func FuzzRead(f *testing.F) {
 		f.Add([]byte(seed), uint8(1))
 	}
 	f.Fuzz(func(t *testing.T, stream []byte, size uint8) {
-		whole, wholeCause := readAll(t, stream)
-		split, splitCause := readAll(t, stream, int(size))
+		whole, wholeCause := readAll(stream)
+		split, splitCause := readAll(stream, int(size))
 		if wholeCause != splitCause || !reflect.DeepEqual(whole, split) {
 			t.Fatalf("whole: %q, %s; split: %q, %s", whole, wholeCause, split, splitCause)
 		}
@@ -175,35 +171,11 @@ func FuzzHandshake(f *testing.F) {
 	f.Add([]byte(subscriber2), true)
 	f.Add([]byte(subscriber3), false)
 	f.Fuzz(func(t *testing.T, stream []byte, ask bool) {
-		c := socktest.Stream(stream, &sock.Limits{})
+		c := netio.NewBlocking(netiotest.Pieces(stream))
 		defer c.Close()
-		peer, err := Handshake(c, Greeting{Socket: Pub, AskIdentity: ask, Timeout: time.Minute})
+		peer, err := Handshake(c, Greeting{Socket: Pub, AskIdentity: ask}, time.Minute)
 		if len(peer.Identity) > report.MaxText || err != nil && strings.ContainsFunc(err.Error(), func(r rune) bool { return r < ' ' }) {
 			t.Fatalf("got %+v, %q", peer, err)
-		}
-	})
-}
-
-// Read takes the short way only by chance, so the two are compared here.
-func FuzzWhole(f *testing.F) {
-	long := AppendFrame(nil, make([]byte, 256), false)
-	for _, seed := range []string{
-		"\x01\x00\x00\x02hi\x01", "\x01\x00" + string(long), string(long[:200]), string(long[:5]), "\x01\x00\x04\x00\x00\x00", "\x08\x00",
-		"\x02\xff\xff\xff\xff\xff\xff\xff\xff", "\x01\x00\x01\x00\x00\x00", "\x01\x00\x01\x00\x01\x00\x00\x00",
-		string(AppendFrame(nil, make([]byte, 301), false)),
-	} {
-		f.Add([]byte(seed))
-	}
-	f.Fuzz(func(t *testing.T, stream []byte) {
-		limits := Limits{Size: 300, Frames: 3}
-		got, ok := whole(stream, limits)
-		if !ok {
-			return
-		}
-		c := socktest.Stream(stream, &sock.Limits{})
-		defer c.Close()
-		if want, err := readFrames(c, limits); err != nil || !reflect.DeepEqual(got, want) {
-			t.Fatalf("got %+v, want %+v, %v", got, want, err)
 		}
 	})
 }

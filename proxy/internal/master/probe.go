@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -30,25 +31,11 @@ const (
 // Where there is no Ping, the system's own probes must notice a lost host.
 var quickKeepAlive = net.KeepAliveConfig{Enable: true, Idle: time.Second, Interval: time.Second, Count: 3}
 
-// sign is something that a probe has heard.
-type sign struct {
-	kind signKind
-	n    uint64
-}
-
-type signKind uint8
-
-const (
-	data signKind = iota
-	pong
-	echo
-)
-
 // probe is a health.Probe. Its connection closes when the master dies.
 type probe struct {
 	target transport.Target
 	link   *transport.Link
-	heard  chan sign
+	signs  atomic.Pointer[health.Signs] // nil until Listen
 
 	// Unless the transport is multiplexed, each echo after the first dials anew, to meet any worker.
 	echoed  bool
@@ -66,7 +53,7 @@ func (m *Master) watched(role transport.Role) transport.Dialer {
 
 // probe is the master's health.Dial.
 func (m *Master) probe(ctx context.Context, port report.Port) (_ health.Probe, err error) {
-	p := &probe{target: m.target, heard: make(chan sign, 256), echoes: make(chan uint64, maxEchoes), waiting: make(chan struct{}, maxEchoes)}
+	p := &probe{target: m.target, echoes: make(chan uint64, maxEchoes), waiting: make(chan struct{}, maxEchoes)}
 	if port == report.PublishPort {
 		p.link, err = m.subscribe(ctx, p)
 		return p, err
@@ -74,9 +61,9 @@ func (m *Master) probe(ctx context.Context, port report.Port) (_ health.Probe, e
 	d := m.watched(transport.RequestClient)
 	d.Receive = func(_ *netio.Batch, f transport.Frame) {
 		if f.Kind == transport.Pong {
-			p.hear(sign{pong, f.ID})
+			p.heard().Pong(f.ID)
 		} else if n, ok := envelope.ReadEcho(f.Body); ok {
-			p.hear(sign{echo, n})
+			p.heard().Echo(n)
 		}
 	}
 	p.link, err = d.Dial(ctx, m.target)
@@ -87,21 +74,21 @@ func (m *Master) probe(ctx context.Context, port report.Port) (_ health.Probe, e
 	return p, err
 }
 
-// hear never waits, and leaves room for answers however fast publishes come.
-func (p *probe) hear(s sign) {
-	if s.kind == data && len(p.heard) > 0 {
-		return
+// heard returns whom to tell of a sign of life. Before Listen nothing has been asked.
+func (p *probe) heard() *health.Signs {
+	if signs := p.signs.Load(); signs != nil {
+		return signs
 	}
-	select {
-	case p.heard <- s:
-	default:
-	}
+	return &health.Signs{Pong: func(uint64) {}, Echo: func(uint64) {}, Data: func() {}}
 }
+
+// canAsk reports whether an answer would be heard, and the master reads what it is sent.
+func (p *probe) canAsk() bool { return p.signs.Load() != nil && p.link.Queued() <= maxUnsentProbes }
 
 func (p *probe) Pongs() bool { return p.link.Pongs }
 
 func (p *probe) Ping(n uint64) {
-	if p.link.Queued() <= maxUnsentProbes {
+	if p.canAsk() {
 		p.link.Send(p.target.Transport.Ping(n))
 	}
 }
@@ -109,9 +96,10 @@ func (p *probe) Ping(n uint64) {
 func (p *probe) Echo(n uint64) bool {
 	// A master that expects TLS closes the connection at the first, which shows at once.
 	if !p.echoed || p.target.Transport.Traits().Multiplexed {
-		if p.echoed = true; p.link.Queued() > maxUnsentProbes {
+		if !p.canAsk() {
 			return false
 		}
+		p.echoed = true
 		sendEcho(p.link, p.target.Transport, n)
 		return true
 	}
@@ -129,15 +117,13 @@ func (p *probe) Listen(ctx context.Context, signs health.Signs) error {
 	defer echoes.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	tell := [...]func(uint64){data: func(uint64) { signs.Data() }, pong: signs.Pong, echo: signs.Echo}
+	p.signs.Store(&signs)
 	for {
 		select {
 		case <-ctx.Done():
 			return p.link.Wait(ctx)
 		case <-p.link.Done():
 			return p.link.Wait(ctx)
-		case s := <-p.heard:
-			tell[s.kind](s.n)
 		case n := <-p.echoes:
 			echoes.Go(func() {
 				if echoOnce(ctx, p.target, n) {

@@ -19,15 +19,15 @@ type Publish struct {
 // Where publishes are targeted by connection, it gets only those that go to every minion.
 func (m *Master) subscribe(ctx context.Context, p *probe) (*transport.Link, error) {
 	d := m.watched(transport.PublishClient)
-	d.Progress = func() { p.hear(sign{}) } // a pong can be stuck behind a long publish
+	d.Progress = func() { p.heard().Data() } // a pong can be stuck behind a long publish
 	d.Receive = func(_ *netio.Batch, f transport.Frame) {
 		switch f.Kind {
 		case transport.Pong:
-			p.hear(sign{pong, f.ID})
+			p.heard().Pong(f.ID)
 		case transport.Oversized:
 			m.Blame(report.PublishPort, f.Err)
 		case transport.Message:
-			p.hear(sign{})
+			p.heard().Data()
 			publish := m.Inspect(f.Route, f.Wire)
 			for _, user := range *m.users.Load() {
 				user.Audience.Deliver(m, publish)

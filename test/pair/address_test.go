@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/saltweir/saltweir/internal/observe/findings"
 	"github.com/saltweir/saltweir/internal/sim/standin"
 	"github.com/saltweir/saltweir/report"
 	"github.com/saltweir/saltweir/test/lab"
@@ -184,6 +185,16 @@ func TestPassiveHostTakesTheHoldersOrders(t *testing.T) {
 		})
 	}
 
+	l.Step("it knows that it is passive, and so misses no minion", func(t *testing.T) {
+		passive := func(h *host) bool {
+			var verdict findings.Verdict
+			return h.get("status", &verdict) && verdict.Fleet[0].Passive
+		}
+		l.Eventually("its follower to tell it", func() bool { return passive(s.passive) })
+		if passive(s.holder) {
+			t.Error("so does the holder")
+		}
+	})
 	l.Step("a drain and its end", func(*testing.T) {
 		s.holder.Shell(`saltweir drain --force "$1"`, masterB)
 		await(s.passive, masterB, "drained", func(m report.MasterStatus) bool { return m.Drained })

@@ -3,6 +3,7 @@ package findings
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/saltweir/saltweir/config"
@@ -149,8 +150,8 @@ func (w *Watcher) ofFleet(pool report.PoolStatus, facts Facts, refusals []refusa
 	if byMaster := turned.byMaster; len(byMaster) > 0 && (turned.sinceMove || fleet.Served == 0 || largeShare(len(byMaster), fleet.Expected)) {
 		found = append(found, Finding{
 			Code: MinionsRefused, Pool: pool.Name,
-			Message: fmt.Sprintf("pool %q is on %s, which refuses %d of its %s: %s",
-				pool.Name, some(addresses(activeMasters(pool))), len(byMaster), plural(fleet.Expected, "minion"), some(byMaster)),
+			Message: fmt.Sprintf("master %s refuses %d of the %s of pool %q: %s",
+				strings.Join(distinct(turned.masters), " or "), len(byMaster), plural(fleet.Expected, "minion"), pool.Name, some(byMaster)),
 			Remedy: "On that master, accept each key with `salt-key -a ID`, or replace it if it is rejected and start that minion again; " +
 				"a `test.ping` then clears this. Or move the pool to a master that has their keys.",
 		}.about(byMaster))
@@ -196,6 +197,7 @@ func ofMissing(pool report.PoolStatus, missing, expected int, lost []string) Fin
 type turnedAway struct {
 	ids        []string // sorted
 	byMaster   []string // those of them that the master refuses; the others refuse its key
+	masters    []string // that refuse them
 	subscribed int      // of ids
 	// sinceMove says that a change of master cut one off. Otherwise an operator has most likely deleted its key.
 	sinceMove bool
@@ -208,15 +210,18 @@ func (w *Watcher) turnedAway(pool report.PoolStatus, facts Facts, refusals []ref
 			continue
 		}
 		if m, known := w.roster.Lookup(r.id); known && !m.LastRequest.After(r.at) {
-			t.byMaster = append(t.byMaster, r.id)
+			t.byMaster, t.masters = append(t.byMaster, r.id), append(t.masters, r.master)
 			t.sinceMove = t.sinceMove || m.LastRequest.Before(moved) && r.first.After(moved)
 		}
 	}
 	// An idle minion does not sign in at a move, but its new master was asked about it as a standby.
 	for _, row := range facts.Actives {
-		if row.Pool == pool.Name && slices.Contains(active, row.Address) {
-			t.byMaster, t.ids = append(t.byMaster, row.NotAccepted...), append(t.ids, row.Refusing...)
-			t.sinceMove = t.sinceMove || len(row.NotAccepted) > 0
+		if row.Pool != pool.Name || !slices.Contains(active, row.Address) {
+			continue
+		}
+		t.ids = append(t.ids, row.Refusing...)
+		if len(row.NotAccepted) > 0 {
+			t.byMaster, t.masters, t.sinceMove = append(t.byMaster, row.NotAccepted...), append(t.masters, row.Address), true
 		}
 	}
 	t.byMaster, t.ids = distinct(t.byMaster), distinct(append(t.ids, t.byMaster...))

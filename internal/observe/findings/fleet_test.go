@@ -111,7 +111,7 @@ func TestMissingMinions(t *testing.T) {
 			s.wait(3 * time.Hour)
 			s.expect("down critical: no minion is connected, of 10")
 			s.subscribe(0, true)
-			s.expect("safe good: a serves 1 minion")
+			s.expect("safe warning: a serves 1 minion ... most of the 10 minions in the roster are not connected")
 		})
 		tell(t, "a large share is lost, until that is the fleet's size", transport, func(s story) {
 			s.lose(0, 2)
@@ -147,7 +147,7 @@ func TestMissingMinions(t *testing.T) {
 			for range 10 {
 				s.Passive([]string{"p"})
 				s.wait(10 * time.Second)
-				s.expect("safe info: the other host")
+				s.expect("safe info: this host is passive")
 			}
 			s.wait(time.Minute)
 			s.expect("down critical: no minion is connected")
@@ -168,7 +168,7 @@ func TestRefusedMinions(t *testing.T) {
 	tell(t, "one that the new master leaves pending", config.ZeroMQ, func(s story) {
 		s.failOver()
 		s.answer("b", 4, report.Pending)
-		s.expect("at_risk critical: b serves 9 of 10 minions ... refuses 1 of its 10 minions: m4")
+		s.expect("at_risk critical: b serves 9 of 10 minions ... master b refuses 1 of the 10 minions ... : m4")
 		s.answer("b", 4, report.Accepted)
 		s.expect("safe good: b serves 10 minions")
 	})
@@ -184,7 +184,7 @@ func TestRefusedMinions(t *testing.T) {
 		for i := range 10 {
 			s.answer("b", i, report.Full)
 		}
-		s.expect("down critical: refuses 10 of its 10 minions")
+		s.expect("down critical: refuses 10 of the 10 minions")
 	})
 	tell(t, "a deleted key is counted, and pages nobody, before a move or after", config.ZeroMQ, func(s story) {
 		s.answer("a", 4, report.Pending)

@@ -40,6 +40,7 @@ type Evidence struct {
 	Findings []Finding // most urgent first
 	Standbys []readiness.Standby
 	Fleet    []Fleet
+	Known    int // minions in the roster
 }
 
 // Verdict judges the fleet.
@@ -80,11 +81,25 @@ func (e Evidence) judge() (Word, Severity, string) {
 	switch worst := first(e.Findings, func(f Finding) bool { return f.Severity == Warning }); {
 	case worst.Code != "":
 		return Safe, Warning, summary + "; but " + worst.Message
+	case e.mostlyAbsent():
+		return Safe, Warning, fmt.Sprintf("%s; but most of the %s in the roster are not connected", summary, plural(e.Known, "minion"))
 	case slices.ContainsFunc(e.Fleet, func(f Fleet) bool { return f.Served == 0 || f.Served < f.Expected }):
 		return Safe, Info, summary
 	default:
 		return Safe, Good, summary
 	}
+}
+
+// mostlyAbsent outlasts many_minions_lost. It is no finding, since a fleet whose hosts come and go is always so.
+func (e Evidence) mostlyAbsent() bool {
+	var served int
+	for _, f := range e.Fleet {
+		if f.Passive {
+			return false
+		}
+		served += f.Served
+	}
+	return served*2 < e.Known
 }
 
 // each returns what there is to say of each pool.
@@ -100,7 +115,11 @@ func (e Evidence) each(say func(report.PoolStatus, Fleet) string) (said []string
 // outage says why a pool serves nobody, if it has anybody to serve.
 func (e Evidence) outage(pool report.PoolStatus, fleet Fleet) string {
 	if !pool.Ready {
-		return fmt.Sprintf("pool %q has no master in service, so its %s cannot be reached", pool.Name, plural(fleet.Expected, "minion"))
+		minions := "minions"
+		if fleet.Expected > 0 {
+			minions = plural(fleet.Expected, "minion")
+		}
+		return fmt.Sprintf("pool %q has no master in service, so its %s cannot be reached", pool.Name, minions)
 	}
 	if refusesAll(pool) {
 		return badLoad(activeMasters(pool)[0])
@@ -143,7 +162,7 @@ func (e Evidence) served() string {
 	fleet, active := e.Fleet[0], activeMasters(e.Status.Pools[0])
 	switch {
 	case fleet.Passive && fleet.Served == 0:
-		return "the other host of the pair has the minions, " + some(addresses(active)) + " serves none here"
+		return "this host is passive: the other of the pair has the minions"
 	case fleet.Expected == 0 && len(active) == 1:
 		return active[0].Address + " serves no minion yet"
 	case len(active) == 1:

@@ -197,7 +197,7 @@ func (w *Watcher) update(facts Facts, now time.Time) (raised, cleared []Finding)
 			cleared = append(cleared, f)
 		}
 	}
-	w.seen.Store(&Evidence{Status: facts.Status, Findings: found, Standbys: facts.Standbys, Fleet: fleet})
+	w.seen.Store(&Evidence{Status: facts.Status, Findings: found, Standbys: facts.Standbys, Fleet: fleet, Known: w.roster.Counts().Known})
 	return raised, cleared
 }
 

@@ -12,7 +12,8 @@ import (
 const (
 	maxQueued = 256
 	// How long after a start saltweir needs to find again what was wrong before.
-	settleFor = 30 * time.Second
+	// Missing minions take the longest, since they have presence.startup_grace.
+	settleFor = 45 * time.Second
 )
 
 // outbox decides what one URL is to be told. It does no I/O and reads no clock.

@@ -83,4 +83,11 @@ func (p *pool) nextToVouch(to *master, now time.Time) (string, *minion) {
 }
 
 // checking reports whether answers to an order are still to come.
-func (p *pool) checking(now time.Time) bool { return now.Sub(p.vouched) < sendWithin }
+func (p *pool) checking(now time.Time) bool {
+	for _, m := range p.masters {
+		if m.active && len(m.vouch) > 0 && len(p.masters) > 1 {
+			return true
+		}
+	}
+	return now.Sub(p.vouched) < sendWithin
+}

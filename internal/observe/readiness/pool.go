@@ -62,6 +62,7 @@ type master struct {
 	accepted   bool      // it has shown its publish port in this life
 
 	doubts  map[string]doubt // by id, in this life
+	doubted time.Time        // when one of them last signed in
 	refused bool             // most minions refuse its key
 	ordered time.Time        // when an operator last had it checked afresh
 

@@ -16,7 +16,9 @@ const (
 	signInsApart = 3 * time.Second
 	// A minion that took the key has had a request answered by then.
 	requestWithin = 5 * time.Second
-	maxDoubts     = 200_000
+	// A master that was left gets no sign-ins, so nothing could clear it. If the next is no better, it is tried again.
+	doubtFor  = 10 * time.Minute
+	maxDoubts = 200_000
 )
 
 // doubt is a minion that a master has answered, and that has not used the answer.
@@ -41,7 +43,7 @@ func (p *pool) doubt(id string, by *master, outcome report.Outcome, now time.Tim
 	case d.again.IsZero() && now.Sub(d.first) >= signInsApart:
 		d.again = now
 	}
-	by.doubts[id] = d
+	by.doubts[id], by.doubted = d, now
 }
 
 // took notes a request that a master could decrypt.
@@ -62,6 +64,9 @@ func (p *pool) contradicts(m *master) bool {
 
 // repeaters returns the minions that keep signing in to a master, and never use it.
 func (p *pool) repeaters(m *master, now time.Time) (ids []string) {
+	if !m.active && now.Sub(m.doubted) > doubtFor {
+		clear(m.doubts)
+	}
 	// A key that minions have used is beyond doubt, unless it has only just displaced another.
 	if verdict, _ := compare(p.keys.Pinned, m.key); p.spread || p.keys.Proven && verdict == matches && now.Unix() > p.keys.FormerUntil {
 		return nil

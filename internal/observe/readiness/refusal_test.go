@@ -26,7 +26,7 @@ func TestLeavingAKeyThatMinionsRefuse(t *testing.T) {
 		}
 		f.restart("a", func() { f.a.key = "rebuilt" })
 	}
-	scenario(t, "at a first start, and not back again if the other is refused too", func(f *fleet) {
+	scenario(t, "at a first start, and not back again at once if the other is refused too", func(f *fleet) {
 		f.a.key, f.b.autoAccept = "wrong", true
 		f.start(nil)
 		f.join("web", "db")
@@ -40,6 +40,8 @@ func TestLeavingAKeyThatMinionsRefuse(t *testing.T) {
 		f.refuse("web", "db")
 		f.expect("a", report.Unfit, "key=false")
 		f.expect("b", report.Unfit, "not listed")
+		f.wait(doubtFor)
+		f.expect("b", report.WrongKey, "not listed")
 	})
 	scenario(t, "a rebuilt master, though a new minion takes its key", func(f *fleet) {
 		rebuilt(f, "web", "db")

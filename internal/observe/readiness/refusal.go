@@ -98,8 +98,8 @@ func (p *pool) hasOtherKey(m *master, now time.Time) bool {
 	for _, other := range p.masters {
 		between, _ := compare(m.key, other.key)
 		pinned, _ := compare(p.keys.Pinned, other.key)
-		if other != m && other.usable && !other.refused && !(pinned == differs && p.mayBar(other, now)) &&
-			(between == differs || pinned == matches && p.contradicts(m)) {
+		barred := pinned == differs && p.mayBar(other, now)
+		if other != m && other.usable && !other.refused && !barred && (between == differs || pinned == matches && p.contradicts(m)) {
 			return true
 		}
 	}

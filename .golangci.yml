@@ -72,7 +72,6 @@ linters:
             - github.com/saltweir/saltweir/report
             - github.com/saltweir/saltweir/internal/salt
             - github.com/saltweir/saltweir/internal/netio
-            - github.com/saltweir/saltweir/internal/sock
           deny:
             - {pkg: github.com/saltweir/saltweir/, desc: *upward}
         # These know nothing of the proxy.
@@ -92,7 +91,6 @@ linters:
             - github.com/saltweir/saltweir/report
             - github.com/saltweir/saltweir/internal/salt
             - github.com/saltweir/saltweir/internal/netio
-            - github.com/saltweir/saltweir/internal/sock
             - github.com/saltweir/saltweir/internal/settings
             - github.com/saltweir/saltweir/internal/sim
           deny:
@@ -102,12 +100,10 @@ linters:
           list-mode: lax
           files:
             - "${base-path}/internal/netio/**"
-            - "${base-path}/internal/sock/**"
             - "!$test"
           allow:
             - github.com/saltweir/saltweir/report
             - github.com/saltweir/saltweir/internal/netio
-            - github.com/saltweir/saltweir/internal/sock
           deny:
             - {pkg: github.com/saltweir/saltweir/, desc: *upward}
     nolintlint:

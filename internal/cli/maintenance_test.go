@@ -189,7 +189,7 @@ func TestAnOrderIsForEveryPoolUnlessOneIsNamed(t *testing.T) {
 // A setting that neither the reloader nor Proxy.Reload knows would change in silence.
 func TestReloadKnowsEverySetting(t *testing.T) {
 	var source []byte
-	for _, file := range []string{"../daemon/reloader.go", "../../proxy/reload.go"} {
+	for _, file := range []string{"../daemon/reloader.go", "../../proxy/control.go", "../../proxy/internal/pool/reload.go"} {
 		text, err := os.ReadFile(file)
 		if err != nil {
 			t.Fatal(err)

@@ -11,7 +11,6 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -77,70 +76,6 @@ func Records[T any](c Contents, bucket Bucket) iter.Seq2[string, T] {
 			}
 		}
 	}
-}
-
-// Batch is a set of changes that are written together.
-type Batch struct {
-	// Whole says that the batch replaces everything, so that each owner must
-	// put all that it has.
-	Whole   bool
-	changes []change
-}
-
-type change struct {
-	bucket Bucket
-	key    string
-	value  any // nil deletes
-}
-
-// Put stores value. It is encoded later, so it must not change.
-func (b *Batch) Put(bucket Bucket, key string, value any) {
-	b.changes = append(b.changes, change{bucket, key, value})
-}
-
-// Delete removes a record, if there is one.
-func (b *Batch) Delete(bucket Bucket, key string) { b.Put(bucket, key, nil) }
-
-// Empty reports whether writing the batch would change nothing.
-func (b *Batch) Empty() bool { return !b.Whole && len(b.changes) == 0 }
-
-func (b *Batch) apply(tx *bolt.Tx) error {
-	if b.Whole {
-		if err := createBuckets(tx); err != nil {
-			return err
-		}
-	}
-	// bbolt splits a page only at the commit, so many keys out of order take quadratic time.
-	slices.SortStableFunc(b.changes, func(x, y change) int { return strings.Compare(x.key, y.key) })
-	for _, c := range b.changes {
-		if err := c.apply(tx); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c change) apply(tx *bolt.Tx) error {
-	bucket, err := tx.CreateBucketIfNotExists([]byte(c.bucket))
-	if err != nil {
-		return err
-	}
-	key, count := []byte(c.key), bucket.Sequence()
-	if bucket.Get(key) != nil {
-		count--
-	}
-	if c.value == nil {
-		return errors.Join(bucket.Delete(key), bucket.SetSequence(count))
-	}
-	encoded := bytes.NewBuffer(make([]byte, crc32.Size, 512))
-	encoder := msgpack.NewEncoder(encoded)
-	encoder.SetCustomStructTag("json")
-	if err := encoder.Encode(c.value); err != nil {
-		return err
-	}
-	value := encoded.Bytes()
-	binary.BigEndian.PutUint32(value, checksum(key, value[crc32.Size:]))
-	return errors.Join(bucket.Put(key, value), bucket.SetSequence(count+1))
 }
 
 func checksum(key, body []byte) uint32 {

@@ -119,11 +119,26 @@ func (s *Store) Write(b *Batch) error {
 		if s.db == nil {
 			return s.create(b)
 		}
-		return s.db.Update(b.apply)
+		return s.update(b)
 	})
 	if errors.Is(err, errDamaged) {
 		// bbolt may hold its locks after a panic, so closing it could hang.
 		s.db, s.damaged = nil, true
+	}
+	return err
+}
+
+// update applies b, and then gives back the pages that bbolt has read through
+// its mapping. They would count as resident memory, and the kernel's cache has
+// them for the next write.
+func (s *Store) update(b *Batch) error {
+	var size int64 // before the write, so the mapping covers it
+	err := s.db.Update(func(tx *bolt.Tx) error {
+		size = tx.Size()
+		return b.apply(tx)
+	})
+	if err == nil {
+		_, _, _ = syscall.Syscall(syscall.SYS_MADVISE, s.db.Info().Data, uintptr(size), syscall.MADV_DONTNEED)
 	}
 	return err
 }

@@ -26,7 +26,8 @@ const (
 // are numbered.
 type inbox struct {
 	mu       sync.Mutex // guards the rest
-	entries  []Entry
+	entries  []*record
+	packer   packer
 	refusals *simplelru.LRU[refusal, time.Time] // when each was last recorded
 	pace     *rate.Limiter
 	omitted  int
@@ -49,10 +50,14 @@ func newInbox() inbox {
 func (in *inbox) add(entries ...Entry) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.entries = append(in.entries, entries...)
+	for _, entry := range entries {
+		in.push(entry)
+	}
 }
 
-func (in *inbox) take() []Entry {
+func (in *inbox) push(e Entry) { in.entries = append(in.entries, in.packer.pack(e)) }
+
+func (in *inbox) take() []*record {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	entries := in.entries
@@ -113,7 +118,7 @@ func (in *inbox) refused(e *report.Request) {
 	}
 	in.refusals.Add(what, now)
 	id := report.Text(e.MinionID)
-	in.entries = append(in.entries, Entry{
+	in.push(Entry{
 		Time: now, Type: Type("auth." + e.Outcome), Pool: e.Pool, Master: e.Master, ID: id, Address: e.Peer.Addr().String(),
 		Fingerprint: e.Fingerprint.Body, FingerprintPEM: e.Fingerprint.PEM, Omitted: in.omitted,
 		Message: fmt.Sprintf("master %s answered the sign-in of %s from %s with %q", e.Master, id, e.Peer.Addr(), e.Outcome),
@@ -142,5 +147,5 @@ func (in *inbox) lookedUp(e *report.Lookup) {
 	if failed {
 		entry.Type, entry.Message = DNSFailed, fmt.Sprintf("%s does not resolve: %s", e.Name, e.Error)
 	}
-	in.entries = append(in.entries, entry)
+	in.push(entry)
 }

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"fmt"
+	"iter"
 	"slices"
 	"sync"
 	"time"
@@ -29,7 +30,7 @@ type Journal struct {
 	inbox inbox
 
 	mu      sync.Mutex // guards the rest; the data path never takes it
-	kept    [classes][]*Entry
+	kept    [classes][]*record
 	totals  map[Type]uint64 // in this run
 	last    uint64          // the highest number given out
 	shown   uint64          // the highest number that readers see
@@ -51,7 +52,7 @@ func New(opts Options, stored store.Contents, floor uint64) *Journal {
 		}
 		entry.Time = entry.Time.UTC()
 		c := entry.Type.class()
-		j.kept[c] = append(j.kept[c], entry)
+		j.kept[c] = append(j.kept[c], j.inbox.packer.pack(*entry))
 		j.last = max(j.last, entry.Seq)
 	}
 	j.shown, j.saved = j.last, j.last
@@ -63,29 +64,33 @@ func (j *Journal) Add(entries ...Entry) { j.inbox.add(entries...) }
 
 // Number gives numbers to the entries that were added, and returns them. It
 // also drops what is beyond the bounds.
-func (j *Journal) Number(now time.Time) []Entry {
-	entries := j.inbox.take()
+func (j *Journal) Number(now time.Time) iter.Seq[Entry] {
+	added := j.inbox.take()
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	for i := range entries {
+	for _, r := range added {
 		j.last++
-		j.totals[entries[i].Type]++
-		entries[i].Seq = j.last
-		entries[i].Time = cmp.Or(entries[i].Time, now).UTC()
-		entry := entries[i]
-		c := entry.Type.class()
-		j.kept[c] = append(j.kept[c], &entry)
+		j.totals[r.rest.Type]++
+		r.seq, r.time = j.last, cmp.Or(r.time, now).UTC()
+		c := r.rest.Type.class()
+		j.kept[c] = append(j.kept[c], r)
 	}
 	for c, kept := range j.kept {
-		for len(kept) > j.opts.MaxEvents || len(kept) > 0 && now.Sub(kept[0].Time) > j.opts.MaxAge {
-			if kept[0].Seq <= j.saved {
-				j.dropped = append(j.dropped, kept[0].Seq)
+		for len(kept) > j.opts.MaxEvents || len(kept) > 0 && now.Sub(kept[0].time) > j.opts.MaxAge {
+			if kept[0].seq <= j.saved {
+				j.dropped = append(j.dropped, kept[0].seq)
 			}
 			kept[0], kept = nil, kept[1:]
 		}
 		j.kept[c] = kept
 	}
-	return entries
+	return func(yield func(Entry) bool) {
+		for _, r := range added {
+			if !yield(r.entry()) {
+				return
+			}
+		}
+	}
 }
 
 // Last returns the highest number given out.
@@ -115,9 +120,11 @@ func (j *Journal) Save(b *store.Batch) {
 	if j.saved < j.last {
 		b.Put(store.Journal, idKey, map[string]string{"id": j.id})
 	}
+	entry := new(Entry)
 	for _, kept := range j.kept {
-		for _, entry := range after(kept, j.saved) {
-			b.Put(store.Journal, key(entry.Seq), entry)
+		for _, r := range after(kept, j.saved) {
+			*entry = r.entry()
+			b.Put(store.Journal, key(r.seq), entry)
 		}
 	}
 	j.saved, j.dropped = j.last, nil
@@ -151,22 +158,22 @@ type Page struct {
 func (j *Journal) Read(seq uint64, limit int) (Page, <-chan struct{}) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	var found []*Entry
+	var found []*record
 	for _, kept := range j.kept {
 		later := after(kept, seq)
 		later = later[:len(later)-len(after(later, j.shown))]
 		found = append(found, later[:min(len(later), limit+1)]...)
 	}
-	slices.SortFunc(found, func(a, b *Entry) int { return cmp.Compare(a.Seq, b.Seq) })
+	slices.SortFunc(found, func(a, b *record) int { return cmp.Compare(a.seq, b.seq) })
 	page := Page{Journal: j.id, Events: make([]Entry, min(len(found), limit)), LastSeq: j.shown, More: len(found) > limit}
 	for i := range page.Events {
-		page.Events[i] = *found[i]
+		page.Events[i] = found[i].entry()
 	}
 	return page, j.more
 }
 
-func after(entries []*Entry, seq uint64) []*Entry {
-	i, found := slices.BinarySearchFunc(entries, seq, func(e *Entry, seq uint64) int { return cmp.Compare(e.Seq, seq) })
+func after(entries []*record, seq uint64) []*record {
+	i, found := slices.BinarySearchFunc(entries, seq, func(r *record, seq uint64) int { return cmp.Compare(r.seq, seq) })
 	if found {
 		i++
 	}

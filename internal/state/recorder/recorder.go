@@ -179,7 +179,7 @@ func (r *Recorder) commit(saveRoster func(*store.Batch)) {
 	})
 	r.Roster.Show(r.Journal.Show)
 	r.entered.Store(entered)
-	for _, entry := range entries {
+	for entry := range entries {
 		r.logEntry(entry)
 	}
 }

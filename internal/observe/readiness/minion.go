@@ -35,6 +35,12 @@ type minion struct {
 	signedIn    time.Time
 	listed      time.Time // when a survey last found it in the roster, since then
 	answers     []answer
+	queuedAt    []*master // those that have it in proved
+	used        bool      // it has made a request since pool.hold last came to it
+}
+
+func (m *minion) leaveQueue(of *master) {
+	m.queuedAt = slices.DeleteFunc(m.queuedAt, func(at *master) bool { return at == of })
 }
 
 // answer is a master's last word on a minion.

@@ -2,6 +2,7 @@ package readiness
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -28,6 +29,7 @@ type pool struct {
 	spread   bool
 	interval time.Duration
 	masters  map[string]*master
+	inOrder  []*master // the same, for the loop that every request runs
 	minions  *simplelru.LRU[string, *minion]
 	held     int
 	keys     poolKeys
@@ -66,17 +68,16 @@ type master struct {
 	refused bool             // most minions refuse its key
 	ordered time.Time        // when an operator last had it checked afresh
 
-	vouch   []string // ids of its own minions to ask it about, at that order
-	proved  []string // ids to ask about, the freshest proof last
-	queued  map[string]bool
-	pending []string // ids to ask about when none is proved
+	vouch   []string  // ids of its own minions to ask it about, at that order
+	proved  []*minion // those to ask about, the freshest proof last
+	pending []string  // ids to ask about when none is proved
 	wake    chan struct{}
 }
 
 func newPool(cfg config.Pool, interval time.Duration, keys poolKeys) *pool {
 	p := &pool{spread: cfg.Policy == config.Spread, interval: interval, masters: map[string]*master{}, keys: keys}
 	p.minions, _ = simplelru.NewLRU(math.MaxInt, func(_ string, m *minion) { // it fails only for a size below 1
-		p.held -= minionCost + len(m.signIn)
+		m.signIn, p.held = nil, p.held-minionCost-len(m.signIn) // so that no master is asked about it
 	})
 	return p
 }
@@ -86,9 +87,9 @@ func (p *pool) master(address string) *master {
 	if m == nil {
 		m = &master{
 			address: address, state: report.Unknown, key: key{Seal: p.keys.Barred[address]},
-			doubts: map[string]doubt{}, queued: map[string]bool{}, wake: make(chan struct{}, 1),
+			doubts: map[string]doubt{}, wake: make(chan struct{}, 1),
 		}
-		p.masters[address] = m
+		p.masters[address], p.inOrder = m, append(p.inOrder, m)
 	}
 	return m
 }
@@ -124,7 +125,7 @@ func (p *pool) request(e *report.Request, id string, now time.Time) {
 	}
 	m, known := p.minions.Peek(id)
 	if e.Kind == report.KindSignIn {
-		p.doubt(id, by, e.Outcome, now)
+		p.doubt(id, m, by, e.Outcome, now)
 		sameKey := known && m.fingerprint == e.Fingerprint.Body
 		switch {
 		case e.Outcome == report.Accepted && !sameKey:
@@ -138,7 +139,7 @@ func (p *pool) request(e *report.Request, id string, now time.Time) {
 	}
 	if e.Outcome == report.OK && (e.Kind == report.KindEncrypted || e.Kind == report.KindPillar) {
 		p.trusted(by, now)
-		p.took(id, by)
+		by.took(id, m)
 	}
 	switch {
 	case !known || e.Version < 3:
@@ -146,8 +147,9 @@ func (p *pool) request(e *report.Request, id string, now time.Time) {
 		m.signIn, p.held = nil, p.held-len(m.signIn)
 		m.record(answer{master: by, life: by.life, outcome: report.Accepted, at: now})
 	case e.Verified:
+		m.used = true
 		// The master looked at the key before it began work, which may have been long.
-		p.prove(id, m, by, e.Received.Add(e.QueueTime), now)
+		p.prove(m, by, e.Received.Add(e.QueueTime), now)
 	case e.Outcome == report.BadLoad:
 		m.provedAt = time.Time{}
 	}
@@ -159,45 +161,58 @@ func (p *pool) admitted(e *report.Admitted, id string, now time.Time) {
 	if pinned := p.keys.Pinned; pinned.Fingerprint == "" && (pinned.Seal == seal{} || pinned.Seal == by.key.Seal) {
 		p.pin(by)
 	}
-	m, known := p.minions.Peek(id)
+	m, known := p.minions.Get(id) // keeps it from being the oldest
 	if !known || len(e.SignIn) > maxSignIn {
 		return
 	}
 	grown := len(e.SignIn) - len(m.signIn)
 	m.signIn, m.signedIn, m.listed = e.SignIn, now, time.Time{}
-	p.prove(id, m, by, e.Time, now)
+	p.prove(m, by, e.Time, now)
 	p.hold(grown)
 }
 
 func (m *master) showed(k report.MasterKey) {
-	m.key.Fingerprint, m.key.Signed, m.accepted = k.Fingerprint.Body, k.Signed, true
+	// Every reply brings a copy of the fingerprint, and minions are to share one.
+	if m.key.Fingerprint != k.Fingerprint.Body {
+		m.key.Fingerprint = k.Fingerprint.Body
+	}
+	m.key.Signed, m.accepted = k.Signed, true
 }
 
+// hold makes room. A minion that has made a request gets a second chance, which
+// spares each request the cost of moving its minion to the front.
 func (p *pool) hold(bytes int) {
 	for p.held += bytes; p.held > maxHeld; {
-		p.minions.RemoveOldest()
+		if id, m, _ := p.minions.GetOldest(); m.used {
+			m.used = false
+			p.minions.Get(id)
+		} else {
+			p.minions.Remove(id)
+		}
 	}
 }
 
-func (p *pool) prove(id string, m *minion, by *master, at, now time.Time) {
-	p.minions.Get(id) // keeps it from being the oldest
+func (p *pool) prove(m *minion, by *master, at, now time.Time) {
 	if at.After(m.provedAt) {
 		m.provedAt, m.provedBy = at, by
 	}
 	m.record(answer{master: by, life: by.life, outcome: report.Accepted, at: now})
-	for _, other := range p.masters {
+	for _, other := range p.inOrder {
 		// One that is down but answers has only its publish port closed, which a check explains.
 		away := other.state == report.Down && other.keyChecked.IsZero()
-		if away || !m.dueOnProof(other, now, p.interval) || other.queued[id] {
-			continue
+		if !away && !slices.Contains(m.queuedAt, other) && m.dueOnProof(other, now, p.interval) {
+			other.enqueue(m)
 		}
-		if len(other.proved) == maxProved {
-			delete(other.queued, other.proved[0])
-			other.proved = other.proved[1:]
-		}
-		other.proved, other.queued[id] = append(other.proved, id), true
-		other.rouse()
 	}
+}
+
+func (m *master) enqueue(proved *minion) {
+	if len(m.proved) == maxProved {
+		m.proved[0].leaveQueue(m)
+		m.proved = m.proved[1:]
+	}
+	m.proved, proved.queuedAt = append(m.proved, proved), append(proved.queuedAt, m)
+	m.rouse()
 }
 
 // trusted notes that minions use a master's AES key, so that they took its key
@@ -256,9 +271,8 @@ func (p *pool) next(to *master, now time.Time) (question, bool) {
 		return q, true
 	}
 	for len(to.proved) > 0 {
-		id := pop(&to.proved)
-		delete(to.queued, id)
-		if m, ok := p.minions.Peek(id); ok && m.dueOnProof(to, now, p.interval) {
+		m := pop(&to.proved)
+		if m.leaveQueue(to); m.dueOnProof(to, now, p.interval) {
 			q.minion, q.signIn, q.deadline = m, m.signIn, m.provedAt.Add(sendWithin)
 			return q, true
 		}
@@ -276,11 +290,11 @@ func (p *pool) next(to *master, now time.Time) (question, bool) {
 	return question{}, false
 }
 
-func pop(ids *[]string) string {
-	last := len(*ids) - 1
-	id := (*ids)[last]
-	*ids = (*ids)[:last]
-	return id
+func pop[T any](stack *[]T) T {
+	last := len(*stack) - 1
+	top := (*stack)[last]
+	*stack = slices.Delete(*stack, last, last+1)
+	return top
 }
 
 // answered takes in a master's reply to q.
@@ -307,7 +321,7 @@ func (p *pool) answered(by *master, q question, a report.Answer, now time.Time) 
 		q.minion.record(answer{master: by, life: by.life, outcome: a.Outcome, at: now})
 	case current != q.minion: // it has changed its key meanwhile
 	case a.Outcome == report.Accepted:
-		p.prove(q.vouches, q.minion, by, q.deadline.Add(-sendWithin), now)
+		p.prove(q.minion, by, q.deadline.Add(-sendWithin), now)
 	case a.Outcome == report.Pending || a.Outcome == report.Rejected:
 		p.minions.Remove(q.vouches)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -279,8 +280,30 @@ func TestHeldSignInsAreBounded(t *testing.T) {
 		p.request(&report.Request{Master: "a", Kind: report.KindSignIn, Outcome: report.Accepted}, id, time.Now())
 		p.admitted(&report.Admitted{Master: "a", SignIn: signIn, Time: time.Now()}, id, time.Now())
 	}
-	if b := p.masters["b"]; p.minions.Len() != maxHeld/(maxSignIn+minionCost) || len(b.proved) != maxProved || len(b.queued) != maxProved {
-		t.Errorf("%d held, %d and %d queued", p.minions.Len(), len(b.proved), len(b.queued))
+	b := p.masters["b"]
+	queued := slices.DeleteFunc(p.minions.Values(), func(m *minion) bool { return !slices.Contains(m.queuedAt, b) })
+	if p.minions.Len() != maxHeld/(maxSignIn+minionCost) || len(b.proved) != maxProved || len(queued) != maxProved {
+		t.Errorf("%d held, %d and %d queued", p.minions.Len(), len(b.proved), len(queued))
+	}
+}
+
+func TestAFloodOfSignInsSparesAMinionInUse(t *testing.T) {
+	p := newPool(config.Pool{}, time.Hour, poolKeys{})
+	p.master("a")
+	signIn := make([]byte, maxSignIn)
+	admit := func(id string) {
+		p.request(&report.Request{Master: "a", Kind: report.KindSignIn, Outcome: report.Accepted}, id, time.Now())
+		p.admitted(&report.Admitted{Master: "a", SignIn: signIn, Time: time.Now()}, id, time.Now())
+	}
+	admit("busy")
+	admit("idle")
+	for i := range 3 * maxHeld / maxSignIn {
+		if admit(fmt.Sprint("made-up", i)); i%1000 == 0 {
+			p.request(&report.Request{Master: "a", Kind: report.KindEncrypted, Version: 3, Outcome: report.OK, Verified: true, Received: time.Now()}, "busy", time.Now())
+		}
+	}
+	if !p.minions.Contains("busy") || p.minions.Contains("idle") {
+		t.Errorf("busy is held: %t, and idle: %t", p.minions.Contains("busy"), p.minions.Contains("idle"))
 	}
 }
 

@@ -27,9 +27,9 @@ type doubt struct {
 	admitted     bool
 }
 
-// doubt notes a sign-in that a master has answered.
-func (p *pool) doubt(id string, by *master, outcome report.Outcome, now time.Time) {
-	if m, known := p.minions.Peek(id); known && m.took != "" && m.took == by.key.Fingerprint {
+// doubt notes a sign-in that a master has answered. m is nil if the id is not known.
+func (p *pool) doubt(id string, m *minion, by *master, outcome report.Outcome, now time.Time) {
+	if m != nil && m.took != "" && m.took == by.key.Fingerprint {
 		return
 	}
 	d, doubted := by.doubts[id]
@@ -46,14 +46,14 @@ func (p *pool) doubt(id string, by *master, outcome report.Outcome, now time.Tim
 	by.doubts[id], by.doubted = d, now
 }
 
-// took notes a request that a master could decrypt.
-func (p *pool) took(id string, by *master) {
+// took notes a request that the master could decrypt. from is nil if the id is not known.
+func (m *master) took(id string, from *minion) {
 	if id == "" {
-		clear(by.doubts) // before protocol 3 it may be anyone's
-	} else if m, known := p.minions.Peek(id); known {
-		m.took = by.key.Fingerprint
+		clear(m.doubts) // before protocol 3 it may be anyone's
+	} else if from != nil {
+		from.took = m.key.Fingerprint
 	}
-	delete(by.doubts, id)
+	delete(m.doubts, id)
 }
 
 // contradicts reports whether minions have been seen to use another key than m's.

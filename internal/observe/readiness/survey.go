@@ -66,8 +66,12 @@ func (p *pool) sync(status report.PoolStatus) {
 			m.gone = true
 			m.rouse()
 			delete(p.masters, address)
+			for len(m.proved) > 0 {
+				pop(&m.proved).leaveQueue(m)
+			}
 		}
 	}
+	p.inOrder = slices.DeleteFunc(p.inOrder, func(m *master) bool { return m.gone })
 	for _, s := range status.Masters {
 		if s.Draining {
 			continue

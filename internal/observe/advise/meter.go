@@ -22,15 +22,15 @@ type Meter struct {
 
 	mu                sync.Mutex // guards the rest; the data path takes it
 	requests, signIns ring
-	masters           []string       // by number
-	numbers           map[string]int // by master
+	masters           []string         // by number
+	numbers           map[string]int32 // by master
 }
 
 // sample is one request. Its times count from the Meter's start. It holds no
 // pointer, or the garbage collector would read them all each time that it runs.
 type sample struct {
-	master                int
 	received, sent, ended time.Duration
+	master                int32
 	pillar                bool
 	answered              bool
 }
@@ -51,7 +51,7 @@ func (r *ring) add(s sample) {
 
 // NewMeter returns a Meter that has seen nothing.
 func NewMeter() *Meter {
-	return &Meter{start: time.Now(), numbers: map[string]int{}, requests: ring{size: keptRequests}, signIns: ring{size: keptSignIns}}
+	return &Meter{start: time.Now(), numbers: map[string]int32{}, requests: ring{size: keptRequests}, signIns: ring{size: keptSignIns}}
 }
 
 // Report is the meter's report.Sink.
@@ -73,7 +73,8 @@ func (m *Meter) Report(event report.Event) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if s.master, ok = m.numbers[e.Master]; !ok {
-		s.master, m.numbers[e.Master] = len(m.masters), len(m.masters)
+		s.master = int32(len(m.masters))
+		m.numbers[e.Master] = s.master
 		m.masters = append(m.masters, e.Master)
 	}
 	if e.Kind == report.KindSignIn {

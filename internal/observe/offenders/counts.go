@@ -43,14 +43,28 @@ func (w *window[K]) add(name K, period int) {
 		s.counts[name]++
 		return
 	}
-	// Each step of this loop undoes an earlier event, so the cost per event is constant.
-	for other, count := range s.counts {
-		if count == 1 {
-			delete(s.counts, other)
-		} else {
-			s.counts[other] = count - 1
+	s.lowerAll()
+}
+
+// lowerAll takes one from every count. Each of those undoes an earlier event, so
+// the cost per event is constant. In a large fleet nearly all counts fall to zero,
+// and it is cheaper to put the others back than to delete so many.
+func (s *summary[K]) lowerAll() {
+	var left []tally[K]
+	for name, count := range s.counts {
+		if count > 1 {
+			left = append(left, tally[K]{name, count - 1})
 		}
 	}
+	clear(s.counts)
+	for _, t := range left {
+		s.counts[t.name] = t.count
+	}
+}
+
+type tally[K comparable] struct {
+	name  K
+	count int
 }
 
 func (w *window[K]) totals(period int) map[K]int {

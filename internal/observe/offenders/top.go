@@ -48,10 +48,7 @@ func (t *Tracker) Top() Top {
 }
 
 func (t *tallies[K]) rankings(period int, compare func(a, b K) int, show func(K, int) Offender) Rankings {
-	type entry struct {
-		name  K
-		count int
-	}
+	type entry = tally[K]
 	worseFirst := func(a, b entry) int { return cmp.Or(b.count-a.count, compare(a.name, b.name)) }
 	rank := func(totals map[K]int) []Offender {
 		// A whole fleet may be in totals, so only the worst are kept in order.

@@ -52,18 +52,19 @@ type Roster struct {
 	review   timers[*minion] // due at once
 }
 
+// minion has its flags side by side, which keeps it within 256 bytes.
 type minion struct {
-	id       string
-	verified bool // a master is known to have accepted it; only then is it in the roster
-	presence presence
-	subs     []*subscription
-	left     time.Duration // when a subscription of it last ended
+	id   string
+	subs []*subscription
+	left time.Duration // when a subscription of it last ended
 
-	facts
+	presence     presence
+	verified     bool // a master is known to have accepted it; only then is it in the roster
+	unsaved      bool // it is in Roster.unsaved
 	shownPresent bool
 	shownSince   int64
-	unsaved      bool  // it is in Roster.unsaved
 	savedRequest int64 // LastRequest as it was last saved
+	facts
 }
 
 // facts is a minion's record in the state file. Times are Unix milliseconds.
@@ -162,17 +163,25 @@ func (r *Roster) served(e *report.Request) {
 		}
 		m = r.enter(id, m)
 	}
-	before := m.facts
-	m.Version, m.Refused = e.Version, ""
+	if m.Version != e.Version || m.Refused != "" {
+		m.Version, m.Refused = e.Version, ""
+		r.touch(m)
+	}
 	if m.presence.settled == 0 {
-		m.Pool, m.Master, m.Address = e.Pool, e.Master, e.Peer.Addr()
+		r.seenAt(m, e.Pool, e.Master, e.Peer.Addr())
 	}
 	if e.Kind == report.KindSignIn {
 		m.Fingerprint, m.FingerprintPEM, m.LastSignIn = e.Fingerprint.Body, e.Fingerprint.PEM, now
+		r.touch(m)
 	}
-	changed := m.facts != before
-	m.LastRequest = max(m.LastRequest, now)
-	if changed || m.LastRequest-m.savedRequest > saveRequestEvery.Milliseconds() {
+	if m.LastRequest = max(m.LastRequest, now); m.LastRequest-m.savedRequest > saveRequestEvery.Milliseconds() {
+		r.touch(m)
+	}
+}
+
+func (r *Roster) seenAt(m *minion, pool, master string, address netip.Addr) {
+	if m.Pool != pool || m.Master != master || m.Address != address {
+		m.Pool, m.Master, m.Address = pool, master, address
 		r.touch(m)
 	}
 }
@@ -306,11 +315,7 @@ func (r *Roster) locate(m *minion) {
 	if !m.verified || oldest == nil {
 		return
 	}
-	before := m.facts
-	m.Pool, m.Master, m.Address = oldest.pool, oldest.master, oldest.address
-	if m.facts != before {
-		r.touch(m)
-	}
+	r.seenAt(m, oldest.pool, oldest.master, oldest.address)
 	if len(m.addresses(r.clock)) > 1 {
 		r.cloned[m] = struct{}{}
 	}

@@ -36,6 +36,7 @@ type minion struct {
 	listed      time.Time // when a survey last found it in the roster, since then
 	answers     []answer
 	queuedAt    []*master // those that have it in proved
+	round       uint32    // pool.round at its last request; 0 after a later answer
 	used        bool      // it has made a request since pool.hold last came to it
 }
 
@@ -62,7 +63,7 @@ func (m *minion) answerOf(of *master) answer {
 }
 
 func (m *minion) record(a answer) {
-	a.since = a.at
+	a.since, m.round = a.at, 0
 	for i := range m.answers {
 		if old := &m.answers[i]; old.master == a.master && old.outcome == a.outcome && old.life == a.life {
 			old.at = a.at

@@ -34,6 +34,7 @@ type pool struct {
 	held     int
 	keys     poolKeys
 	unsaved  bool
+	round    uint32    // it rises whenever a master may have changed; it starts at 1
 	vouched  time.Time // when an operator's order last caused a question
 }
 
@@ -75,7 +76,7 @@ type master struct {
 }
 
 func newPool(cfg config.Pool, interval time.Duration, keys poolKeys) *pool {
-	p := &pool{spread: cfg.Policy == config.Spread, interval: interval, masters: map[string]*master{}, keys: keys}
+	p := &pool{spread: cfg.Policy == config.Spread, interval: interval, masters: map[string]*master{}, keys: keys, round: 1}
 	p.minions, _ = simplelru.NewLRU(math.MaxInt, func(_ string, m *minion) { // it fails only for a size below 1
 		m.signIn, p.held = nil, p.held-minionCost-len(m.signIn) // so that no master is asked about it
 	})
@@ -113,9 +114,15 @@ func (m *master) mayHaveRestarted() {
 func (p *pool) health(e *report.Health) {
 	m := p.master(e.Master)
 	m.state = e.State
+	p.round++
 	if e.State == report.Down || e.Previous == report.Down {
 		m.mayHaveRestarted()
 	}
+}
+
+func (p *pool) rekeyed(e *report.Rekey) {
+	p.master(e.Master).mayHaveRestarted()
+	p.round++
 }
 
 func (p *pool) request(e *report.Request, id string, now time.Time) {
@@ -147,9 +154,8 @@ func (p *pool) request(e *report.Request, id string, now time.Time) {
 		m.signIn, p.held = nil, p.held-len(m.signIn)
 		m.record(answer{master: by, life: by.life, outcome: report.Accepted, at: now})
 	case e.Verified:
-		m.used = true
 		// The master looked at the key before it began work, which may have been long.
-		p.prove(m, by, e.Received.Add(e.QueueTime), now)
+		p.proveByRequest(m, by, e.Received.Add(e.QueueTime), now)
 	case e.Outcome == report.BadLoad:
 		m.provedAt = time.Time{}
 	}
@@ -190,6 +196,17 @@ func (p *pool) hold(bytes int) {
 			p.minions.Remove(id)
 		}
 	}
+}
+
+// proveByRequest goes over the masters only once a second for a busy minion,
+// unless they, or their answers about it, have changed meanwhile.
+func (p *pool) proveByRequest(m *minion, by *master, at, now time.Time) {
+	if m.round != p.round || m.provedBy != by || m.provedAt.Unix() != at.Unix() {
+		p.prove(m, by, at, now)
+	} else if at.After(m.provedAt) {
+		m.provedAt = at
+	}
+	m.round, m.used = p.round, true
 }
 
 func (p *pool) prove(m *minion, by *master, at, now time.Time) {

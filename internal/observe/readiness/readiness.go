@@ -80,7 +80,7 @@ func (c *Checker) Report(event report.Event) {
 	case *report.Health:
 		c.in(e.Pool, func(p *pool) { p.health(e) })
 	case *report.Rekey:
-		c.in(e.Pool, func(p *pool) { p.master(e.Master).mayHaveRestarted() })
+		c.in(e.Pool, func(p *pool) { p.rekeyed(e) })
 	}
 }
 

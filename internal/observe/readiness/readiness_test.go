@@ -307,6 +307,34 @@ func TestAFloodOfSignInsSparesAMinionInUse(t *testing.T) {
 	}
 }
 
+func TestABusyMinionsNextRequestIsProofAfterAChange(t *testing.T) {
+	for name, change := range map[string]func(*pool){
+		"new AES key": func(p *pool) { p.rekeyed(&report.Rekey{Master: "b"}) },
+		"restart":     func(p *pool) { p.health(&report.Health{Master: "b", State: report.Up, Previous: report.Down}) },
+	} {
+		p, now := newPool(config.Pool{}, time.Hour, poolKeys{}), time.Now()
+		p.master("a")
+		b := p.master("b")
+		asked := func() bool {
+			p.request(&report.Request{Master: "a", Kind: report.KindEncrypted, Version: 3, Outcome: report.OK, Verified: true, Received: now}, "web", now)
+			b.keyChecked = now
+			q, due := p.next(b, now)
+			if due {
+				p.answered(b, q, report.Answer{Outcome: report.Accepted}, now)
+			}
+			return due
+		}
+		p.request(&report.Request{Master: "a", Kind: report.KindSignIn, Outcome: report.Accepted}, "web", now)
+		p.admitted(&report.Admitted{Master: "a", SignIn: []byte("web"), Time: now}, "web", now)
+		if !asked() || asked() {
+			t.Fatal("the standby was not asked just once")
+		}
+		if change(p); !asked() {
+			t.Errorf("the standby was not asked again after a %s", name)
+		}
+	}
+}
+
 func TestTurnedOffItAsksAndHoldsNothing(t *testing.T) {
 	c := New(Options{Pools: []config.Pool{{Name: "p"}}}, nil)
 	c.Report(&report.Admitted{Pool: "p", SignIn: []byte("web")})

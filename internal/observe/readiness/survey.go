@@ -61,6 +61,7 @@ const maxPending = 256
 
 // sync brings the pool's masters into line with the proxy's.
 func (p *pool) sync(status report.PoolStatus) {
+	p.round++
 	for address, m := range p.masters {
 		if !slices.ContainsFunc(status.Masters, func(s report.MasterStatus) bool { return s.Address == address && !s.Draining }) {
 			m.gone = true

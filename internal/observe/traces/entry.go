@@ -19,7 +19,7 @@ type entry struct {
 	sends, requestBytes, replyBytes int
 }
 
-// labels are what one request mostly has in common with the next, so they share them.
+// labels are what many requests have in common, so they share them.
 type labels struct {
 	pool, transport, master string
 	kind                    report.Kind
@@ -28,8 +28,19 @@ type labels struct {
 	job                     *report.Job
 }
 
-func labelsOf(r *report.Request) *labels {
-	return &labels{r.Pool, r.Transport, r.Master, r.Kind, r.Outcome, r.Command, r.Detail, r.Job}
+// recentLabels are the last that were made, the newest first. Sign-ins, pillars
+// and returns come mixed, so one would not do.
+type recentLabels [8]*labels
+
+func (recent *recentLabels) of(r *report.Request) *labels {
+	for _, l := range recent {
+		if l != nil && l.fit(r) {
+			return l
+		}
+	}
+	copy(recent[1:], recent[:])
+	recent[0] = &labels{r.Pool, r.Transport, r.Master, r.Kind, r.Outcome, r.Command, r.Detail, r.Job}
+	return recent[0]
 }
 
 func (l *labels) fit(r *report.Request) bool {

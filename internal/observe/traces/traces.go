@@ -18,7 +18,7 @@ const (
 type Store struct {
 	mu      sync.Mutex // guards the rest; the data path takes it, so readers only copy under it
 	seq     uint64
-	labels  *labels // of the last request
+	labels  recentLabels
 	recent  ring
 	failed  ring
 	slowest slowest
@@ -39,11 +39,8 @@ func (s *Store) Report(event report.Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.seq++
-	if s.labels == nil || !s.labels.fit(request) {
-		s.labels = labelsOf(request)
-	}
 	e := s.recent.next()
-	e.set(s.seq, s.labels, request)
+	e.set(s.seq, s.labels.of(request), request)
 	if e.failed() {
 		*s.failed.next() = *e
 	}

@@ -120,11 +120,9 @@ func (j *Journal) Save(b *store.Batch) {
 	if j.saved < j.last {
 		b.Put(store.Journal, idKey, map[string]string{"id": j.id})
 	}
-	entry := new(Entry)
 	for _, kept := range j.kept {
 		for _, r := range after(kept, j.saved) {
-			*entry = r.entry()
-			b.Put(store.Journal, key(r.seq), entry)
+			b.Put(store.Journal, key(r.seq), r.entry())
 		}
 	}
 	j.saved, j.dropped = j.last, nil

@@ -100,11 +100,10 @@ func (r *Roster) Save(b *store.Batch) {
 	unsaved := r.unsaved
 	r.unsaved = nil
 	r.mu.Unlock()
-	f := new(facts)
 	for _, m := range unsaved {
 		r.mu.Lock()
-		m.unsaved, m.savedRequest, *f = false, m.LastRequest, m.facts
-		verified := m.verified
+		m.unsaved, m.savedRequest = false, m.LastRequest
+		f, verified := m.facts, m.verified
 		r.mu.Unlock()
 		// A forgotten id that is back has a new minion, later in the list.
 		if verified {

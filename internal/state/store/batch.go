@@ -27,7 +27,7 @@ type change struct {
 	key, value []byte // as they are in the file; a nil value deletes
 }
 
-// Put stores value as it is now, so the caller may use one variable for many.
+// Put stores value as it is now.
 func (b *Batch) Put(bucket Bucket, key string, value any) {
 	if b.encoder == nil {
 		b.encoder = msgpack.NewEncoder(&b.body)

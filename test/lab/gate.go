@@ -8,11 +8,12 @@ import (
 	"path/filepath"
 )
 
-// Gate holds Salt at a known point until the test lets it go on. Two functions
+// Gate holds Salt at a known point until the test lets it go on. Three functions
 // of python/modules/lab.py, which every daemon has, take its Path:
 //
 //	lab.hold PATH                   waits for the gate to open
 //	lab.download PATH SOURCE DEST   cp.get_file, waiting after the first chunk
+//	lab.upload PATH FILE NAME       cp.push, waiting after two MiB
 //
 // As a job, lab.hold keeps the job running. In a pillar file (see Jinja) it
 // keeps a request in flight. An open gate counts how often something has run.

@@ -219,6 +219,13 @@ func (l *Lab) Eventually(what string, holds func() bool) {
 	}
 }
 
+// Lapse lets a time pass that is part of a scenario, such as the length of a stall.
+func (l *Lab) Lapse(d time.Duration) {
+	l.t.Helper()
+	began := time.Now()
+	l.Eventually(fmt.Sprint(d, " to pass"), func() bool { return time.Since(began) >= d })
+}
+
 // File puts a file in the file root that all masters share, as salt://name.
 func (l *Lab) File(name, content string) {
 	l.t.Helper()

@@ -64,10 +64,34 @@ func newSite(l *lab.Lab, masters, minions int) *site {
 	return s
 }
 
+// route is how minions reach their master.
+type route bool
+
+const (
+	throughSaltweir route = false
+	directly        route = true // as a control; see controls_test.go
+)
+
+// via takes saltweir out of a site that is to be reached directly, and all masters but the first.
+func (s *site) via(r route) *site {
+	if r == directly {
+		s.proxy, s.masters = nil, s.masters[:1]
+		for _, minion := range s.minions {
+			minion.Settings["master"] = s.masters[0].Addr
+		}
+	}
+	return s
+}
+
 // start returns once saltweir finds all the masters that it lists up, and the
 // minions have answered the first.
 func (s *site) start() {
 	start(s.lab, s.masters)
+	if s.proxy == nil {
+		start(s.lab, s.minions)
+		s.masters[0].Reach(s.minions...)
+		return
+	}
 	s.lab.Start(s.proxy)
 	s.proxy.AwaitActive(s.masters[0])
 	start(s.lab, s.minions)
@@ -118,3 +142,8 @@ func (s *site) checkUndisturbed(t *testing.T) {
 //
 //go:embed testdata/errands.py
 var errands string
+
+// to binds a scenario to a route.
+func (r route) to(scenario func(*testing.T, *lab.Lab, route)) func(*testing.T, *lab.Lab) {
+	return func(t *testing.T, l *lab.Lab) { scenario(t, l, r) }
+}

@@ -8,8 +8,11 @@ test neither waits for the machine's resolver nor sends it anything.
 """
 
 import importlib
+import mmap
+import os
 import socket
 import sys
+import time
 from typing import Any
 
 _getaddrinfo = socket.getaddrinfo
@@ -44,6 +47,13 @@ def mend_syndic() -> None:
         wrapper._task_is_orphan = staticmethod(lambda task, exclude: False)
 
 
+def shift_clock(path: str) -> None:
+    """Add to time.time the nanoseconds that a file holds at each moment."""
+    with open(path, "rb") as file:
+        ahead = mmap.mmap(file.fileno(), 8, access=mmap.ACCESS_READ)
+    time.time = lambda: (time.time_ns() + int.from_bytes(ahead[:], "little", signed=True)) / 1e9
+
+
 def main() -> Any:
     vars(socket).update(
         getaddrinfo=getaddrinfo,
@@ -51,6 +61,8 @@ def main() -> Any:
         gethostbyaddr=gethostbyaddr,
         gethostname=lambda: "localhost",
     )
+    if "LAB_CLOCK" in os.environ:
+        shift_clock(os.environ["LAB_CLOCK"])
     del sys.argv[0]
     command = sys.argv[0]
     if command == "driver":

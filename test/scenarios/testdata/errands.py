@@ -28,3 +28,9 @@ def keep_pushing(path: str, begin: str, end: str) -> None:
         except salt.exceptions.SaltReqTimeoutError:
             continue
     __salt__["lab.hold"](end)
+
+
+def send_to_mine(gate: str, name: str) -> None:
+    """Put an entry in the mine once a gate opens."""
+    __salt__["lab.hold"](gate)
+    __salt__["mine.send"](name, mine_function="test.ping")

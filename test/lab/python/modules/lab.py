@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import salt.channel.client
 import salt.fileclient
 
 # Salt's loader provides these.
@@ -40,3 +41,18 @@ def download(gate: str, source: str, dest: str) -> Any:
     # Each job has a process of its own, so no other download is touched.
     client._channel_send = send_after_gate
     return __salt__["cp.get_file"](source, dest)
+
+
+def upload(gate: str, path: str, name: str) -> Any:
+    """Run cp.push, and wait at a gate once the master has the first two MiB."""
+    channel = salt.channel.client.AsyncReqChannel
+    package = channel._package_load
+
+    def package_after_gate(self: Any, load: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        if load.get("cmd") == "_file_recv" and load["loc"] >= 2 << 20:
+            channel._package_load = package
+            hold(gate)
+        return package(self, load, *args, **kwargs)
+
+    channel._package_load = package_after_gate
+    return __salt__["cp.push"](path, upload_path=name)

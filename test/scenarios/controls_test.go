@@ -1,0 +1,25 @@
+//go:build controls
+
+package scenarios
+
+import (
+	"testing"
+	"time"
+
+	"github.com/saltweir/saltweir/test/lab"
+)
+
+// TestControls shows that Salt alone does what the scenarios ask of saltweir.
+// That changes only with Salt's release, so it runs by `make test-controls` and not in CI.
+func TestControls(t *testing.T) {
+	run := func(name string, scenario func(*testing.T, *lab.Lab), rows ...lab.Salt) {
+		t.Run(name, func(t *testing.T) { onRows(t, rows, scenario) })
+	}
+	slowPillars := func(t *testing.T, l *lab.Lab, r route) { askForSlowPillars(t, newSite(l, 2, 3).via(r), 40*time.Second) }
+	run("stalled job cache", directly.to(stallJobCache), zeromq3008, tcp3007)
+	run("stalled mine updates", directly.to(stallMineUpdates), zeromq3008)
+	run("hot master is back", directly.to(loseAHotMaster), zeromq3008)
+	run("restart in a transfer", directly.to(restartInATransfer), zeromq3008)
+	run("slow pillars", directly.to(slowPillars), zeromq3008)
+	run("saltweir with pillars as slow", throughSaltweir.to(slowPillars), zeromq3008)
+}

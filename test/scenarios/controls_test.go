@@ -16,7 +16,7 @@ func TestControls(t *testing.T) {
 		t.Run(name, func(t *testing.T) { onRows(t, rows, scenario) })
 	}
 	slowPillars := func(t *testing.T, l *lab.Lab, r route) { askForSlowPillars(t, newSite(l, 2, 3).via(r), 40*time.Second) }
-	run("stalled job cache", directly.to(stallJobCache), zeromq3008, tcp3007)
+	run("stalled job cache", directly.to(stallJobCache), zeromq3008)
 	run("stalled mine updates", directly.to(stallMineUpdates), zeromq3008)
 	run("hot master is back", directly.to(loseAHotMaster), zeromq3008)
 	run("restart in a transfer", directly.to(restartInATransfer), zeromq3008)

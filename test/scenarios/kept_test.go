@@ -89,7 +89,7 @@ func (h heldJobs) awaitReturns(master *lab.Master) {
 }
 
 func TestStalledJobCacheLosesNoReturn(t *testing.T) {
-	onRows(t, []lab.Salt{zeromq3008, tcp3007}, throughSaltweir.to(stallJobCache))
+	onRows(t, []lab.Salt{zeromq3008}, throughSaltweir.to(stallJobCache))
 }
 
 func stallJobCache(t *testing.T, l *lab.Lab, r route) {

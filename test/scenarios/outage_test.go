@@ -13,17 +13,19 @@ import (
 
 // Minions that give up after a second make as many retries in twenty seconds
 // as stock ones do in twenty minutes. Each retry is large, so that keeping
-// them would show in saltweir's memory.
+// them all would show in saltweir's memory.
 func TestRetriesDoNotPileUpInALongOutage(t *testing.T) {
 	const (
 		pushers     = 6
 		requestSize = 1 << 20
 		warmUp      = 20 // retries before the first measurement
 		retries     = 100
+		keepSize    = 8 * requestSize
 	)
 	onRows(t, saltsAnd(tcp3008), func(t *testing.T, l *lab.Lab) {
 		s := newSite(l, 2, 1)
 		a, b, web := s.masters[0], s.masters[1], s.minions[0]
+		s.proxy.Settings["admission"] = lab.Settings{"keep_size": fmt.Sprint(keepSize>>20, "MiB")}
 		web.Settings["request_channel_timeout"] = 1
 		web.Settings["file_buffer_size"] = requestSize
 		latecomer := l.Minion("latecomer", s.proxy.Addr)
@@ -90,15 +92,16 @@ func TestRetriesDoNotPileUpInALongOutage(t *testing.T) {
 			a.Reach(latecomer)
 		})
 
-		l.Step("that master sees no backlog", func(t *testing.T) {
+		l.Step("that master sees no more backlog than may be kept", func(t *testing.T) {
+			l.Eventually("the kept requests to go", func() bool { return s.proxy.Status().KeptRequests == 0 })
 			seen := map[string]int{}
 			for _, command := range a.Requests() {
 				seen[command]++
 			}
 			t.Logf("after %d abandoned pushes and %d sign-ins it got %v", abandoned(report.KindEncrypted), signIns, seen)
 			// Session keys outlive a restart, so this master could read a stale push.
-			if seen["_file_recv"] > 0 || seen[lab.Undecryptable] >= pushers {
-				t.Error("it was sent pushes that nobody waited for")
+			if seen["_file_recv"] > keepSize/requestSize+pushers || seen[lab.Undecryptable] >= pushers {
+				t.Error("it was sent more pushes than keep_size holds, besides the last of each pusher")
 			}
 			if seen["_auth"] >= signIns {
 				t.Error("it was sent sign-ins that nobody waited for")

@@ -3,7 +3,6 @@ package scenarios
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -12,14 +11,6 @@ import (
 	"github.com/saltweir/saltweir/report"
 	"github.com/saltweir/saltweir/test/lab"
 )
-
-// awaitCause waits until the status, with its findings, has a text.
-func (s *site) awaitCause(text string) {
-	s.lab.Eventually(fmt.Sprintf("the status to say %q", text), func() bool {
-		_, status := s.proxy.Get("/api/v1/status")
-		return strings.Contains(status, text)
-	})
-}
 
 // On tcp a master's router signs minions in itself, so this cannot happen there.
 func TestMasterThatSignsNobodyInIsLeft(t *testing.T) {
@@ -48,7 +39,7 @@ func TestMasterThatSignsNobodyInIsLeft(t *testing.T) {
 		b.Ping(s.minions...)
 		// Its other workers still echo, which must not bring it back.
 		l.Lapse(5 * time.Second)
-		if status := s.proxy.StatusOf(a); status.State != report.Down || !strings.Contains(status.Reason, "sign") {
+		if status := s.proxy.StatusOf(a); status.State != report.Down || status.Fault != report.FaultAuthWorkers {
 			t.Errorf("the master is %s because %q, want down for its sign-ins", status.State, status.Reason)
 		}
 		must(t, syscall.Kill(workers[0], syscall.SIGCONT))
@@ -84,7 +75,7 @@ func TestMasterWhoseClockIsOffIsLeft(t *testing.T) {
 			s.checkNeverLeft(t)
 		})
 
-		l.Step("the fleet moves when every request is refused", func(*testing.T) {
+		l.Step("the fleet moves when every request is refused", func(t *testing.T) {
 			setAhead(skew)
 			var published time.Time
 			l.Eventually("the fleet to move", func() bool {
@@ -94,8 +85,10 @@ func TestMasterWhoseClockIsOffIsLeft(t *testing.T) {
 				}
 				return s.proxy.StatusOf(b).Active
 			})
-			s.awaitCause("request_server_ttl")
 			b.Reach(s.minions...)
+			if status := s.proxy.StatusOf(a); status.Fault != report.FaultBadLoad {
+				t.Errorf("the master is %s because %q, want the fault %s", status.State, status.Reason, report.FaultBadLoad)
+			}
 		})
 	})
 }
@@ -125,11 +118,16 @@ func askForSlowPillars(t *testing.T, s *site, takes time.Duration) {
 	l.Lapse(time.Second)
 	second.Open()
 
+	named := false
 	// A pillar's return waits behind the other pillars, so the minion's log tells first.
 	for _, minion := range s.minions {
 		l.Eventually(minion.ID+" to get a pillar", func() bool {
-			if s.proxy != nil && s.proxy.Metric("saltweir_failovers_total") > 0 {
-				t.Fatalf("the fleet has moved: %s", s.proxy.StatusOf(master).Reason)
+			if s.proxy != nil {
+				status := s.proxy.StatusOf(master)
+				if !status.Active {
+					t.Fatalf("the fleet has moved: %s", status.Reason)
+				}
+				named = named || status.Fault == report.FaultSlowRequests && len(status.SlowMinions) > 0
 			}
 			return slices.ContainsFunc(jobs, func(job lab.Job) bool { return len(minion.Logged("Returning information for job", job.JID)) > 0 })
 		})
@@ -137,8 +135,10 @@ func askForSlowPillars(t *testing.T, s *site, takes time.Duration) {
 			t.Errorf("%s logged: %s", minion.ID, failed[0])
 		}
 	}
-	if s.proxy != nil {
-		s.awaitCause("slow")
-		s.checkNeverLeft(t)
+	if s.proxy == nil {
+		return
+	}
+	if s.checkNeverLeft(t); !named {
+		t.Error("the status never named slow requests, with their minions, as the cause")
 	}
 }

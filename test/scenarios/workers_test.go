@@ -108,10 +108,10 @@ func TestTroubledWorkersCauseNoFailover(t *testing.T) {
 	})
 
 	l.Step("killed workers cost no slot", func(t *testing.T) {
-		_, pillars := c.occupyWorkers(t, workers)
+		gate, pillars := c.occupyWorkers(t, workers)
 		l.Eventually("the lost requests to hold slots", func() bool { return s.proxy.StatusOf(master).InFlight >= workers })
 		pillars.giveUp()
-		l.Eventually("saltweir to drop those not yet sent", func() bool { return s.proxy.StatusOf(master).Queued == 0 })
+		l.Eventually("saltweir to set aside those not yet sent", func() bool { return s.proxy.StatusOf(master).Queued == 0 })
 		pids := master.Children("MWorker-")
 		if len(pids) != workers {
 			t.Fatalf("the master has the workers %v, want %d", pids, workers)
@@ -121,6 +121,7 @@ func TestTroubledWorkersCauseNoFailover(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
+		gate.Open() // for those that were kept
 		l.Eventually("every slot to be free", func() bool { return s.proxy.StatusOf(master).InFlight == 0 })
 		c.ping(t, master)
 		s.checkNeverLeft(t)

@@ -118,10 +118,14 @@ func (l *ledger) checkReturns(v *verdict, s setup, id string, now time.Time) {
 		}
 		e, t := lost.explain()
 		switch {
+		case ran && lost.received() && (open || now.Sub(lost.until) < patience) && e == nil:
+			v.pending++ // saltweir may be keeping it
 		case e != nil && !lost.until.IsZero():
 			v.excuse(e, t, id, j)
 		case open && now.Sub(j.asked) < 2*patience, now.Sub(lost.until) < straggling:
 			v.pending++
+		case ran && lost.received():
+			v.violate("returns", "%s ran %v at %s, and no master got the return that saltweir received", id, j, clock(at))
 		case ran:
 			v.violate("returns", "%s ran %v at %s, and no master got its return", id, j, clock(at))
 		default:

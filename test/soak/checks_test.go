@@ -35,6 +35,15 @@ func (s *story) run(master string, second float64) string {
 	return jid
 }
 
+// giveUp runs a job at 1, whose return is sent at those times and given up at 10.
+func (s *story) giveUp(tries ...float64) {
+	jid := s.run("a", 1)
+	for _, second := range tries {
+		s.web.sent[jid] = append(s.web.sent[jid], at(second))
+	}
+	s.web.gaveUp[jid] = at(10)
+}
+
 func (s *story) good(master string, second float64) string {
 	jid := s.run(master, second)
 	s.web.returned[jid] = true
@@ -127,7 +136,7 @@ func TestVerdicts(t *testing.T) {
 			s.trouble(failover, "a", 1.5, 1.5)
 		}},
 		{name: "a return in saltweir's restart", violation: "no master got", tell: func(s *story) {
-			s.run("a", 1)
+			s.giveUp(1.5, 6)
 			s.trouble(saltweirGone, "", 1, 2)
 		}},
 		{name: "a return of a stopped minion", excuse: minionAway, tell: func(s *story) {
@@ -138,27 +147,28 @@ func TestVerdicts(t *testing.T) {
 			s.web.gaveUp[s.run("a", 1)] = at(10)
 			s.trouble(minionGone, "web", 11, 12)
 		}},
-		{name: "no master is up", excuse: noMaster, tell: func(s *story) {
-			s.web.gaveUp[s.run("a", 1)] = at(20)
+		{name: "a return that saltweir had when its minion stopped", violation: "saltweir received", tell: func(s *story) {
+			s.giveUp(2)
+			s.trouble(minionGone, "web", 9.9, 12)
+		}},
+		{name: "a return while no master is up", violation: "saltweir received", tell: func(s *story) {
+			s.giveUp(2)
 			s.trouble(masterGone, "b", 0, 10)
 			s.trouble(masterMute, "a", 1.5, 30)
 		}},
-		{name: "for less than one try", violation: "no master got", tell: func(s *story) {
-			s.web.gaveUp[s.run("a", 1)] = at(20)
-			s.trouble(masterGone, "b", 0, 3)
-			s.trouble(masterMute, "a", 1.5, 30)
-		}},
-		{name: "a return meets two changes", violation: "no master got", tell: func(s *story) {
-			s.web.gaveUp[s.run("a", 1)] = at(10)
-			for _, second := range []float64{0, 2, 3, 11} {
+		{name: "each try meets a failover", violation: "saltweir received", tell: func(s *story) {
+			s.giveUp(2, 3, 4)
+			for _, second := range []float64{2.1, 3.1, 4.1} {
 				s.trouble(failover, "a", second, second)
 			}
 		}},
-		{name: "a return meets three", excuse: triesSpent, tell: func(s *story) {
-			s.web.gaveUp[s.run("a", 1)] = at(10)
-			for _, second := range []float64{2, 3, 4} {
-				s.trouble(failover, "a", second, second)
-			}
+		{name: "its master never comes back", excuse: readerGone, tell: func(s *story) { s.giveUp(2); s.trouble(masterRenumbered, "a", 3, 3) }},
+		{name: "each try meets saltweir's end", excuse: neverReceived, tell: func(s *story) { s.giveUp(2); s.trouble(saltweirGone, "", 2.1, 3) }},
+		{name: "one try came before it", violation: "saltweir received", tell: func(s *story) { s.giveUp(2, 6); s.trouble(saltweirGone, "", 6.1, 7) }},
+		{name: "and could not be written down", excuse: notStored, tell: func(s *story) {
+			s.giveUp(2, 6)
+			s.trouble(diskFull, "", 0, 6.5)
+			s.trouble(saltweirGone, "", 6.1, 7)
 		}},
 		{name: "a job in a restart", excuse: saltweirRestart, tell: func(s *story) {
 			s.trouble(saltweirGone, "", 0, 1)
@@ -242,7 +252,6 @@ func TestVerdicts(t *testing.T) {
 			s := &story{ledger: newLedger()}
 			s.enrol("web", false)
 			s.web = s.minions["web"]
-			s.masters = []string{"a", "b"}
 			c.tell(s)
 			v := s.judge(s.setup, at(1000))
 			if got := strings.Join(v.violations, "\n"); (got == "") != (c.violation == "") || !strings.Contains(got, c.violation) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -83,28 +84,37 @@ var (
 	overtaken = &exception{"overtaken by a planned move", func(l loss) *trouble {
 		return l.leftBehind(plannedMove)
 	}}
-	noMaster = &exception{"no master was up", func(l loss) *trouble {
-		return first(l.find("", masterGone, masterMute, masterDrained), func(t *trouble) bool {
-			from := slices.MaxFunc([]time.Time{t.from, l.ran}, time.Time.Compare)
-			to := from.Add(minionPatience.Return)
-			return !l.ran.IsZero() && to.Before(l.until) && t.covers(from, to) && l.allDown(from, to)
-		})
-	}}
-	triesSpent = &exception{"each try of a return met another change", func(l loss) *trouble {
-		changes := append(l.find("", failover, plannedMove, saltweirGone), l.find(l.minion, minionCut)...)
-		changes = slices.DeleteFunc(changes, func(t *trouble) bool { return !t.overlaps(l.ran, l.until) })
-		if l.ran.IsZero() || len(changes) < minionPatience.ReturnTries {
+	neverReceived = &exception{"no try of its return reached saltweir", func(l loss) *trouble {
+		if l.ran.IsZero() {
 			return nil
 		}
-		return changes[0]
+		return l.soonAfter(append(l.find("", saltweirGone), l.find(l.minion, minionCut)...), 0)
+	}}
+	readerGone = &exception{"the master that could read it never came back", func(l loss) *trouble {
+		if !l.received() {
+			return nil
+		}
+		// Its reader is the job's own master, or one that the minion met later.
+		return first(l.find("", masterRenumbered), func(t *trouble) bool {
+			return t.overlaps(l.ran, l.until.Add(reconnecting/2)) || t.subjects[0] == l.job.master && t.overlaps(l.job.asked, l.ran)
+		})
+	}}
+	notStored = &exception{"saltweir restarted, and the disk was too full to keep it", func(l loss) *trouble {
+		return first(l.find("", saltweirGone), func(t *trouble) bool {
+			return l.received() && t.overlaps(l.ran, l.until.Add(reconnecting/2)) && l.unsaved(t)
+		})
 	}}
 	stateLost = &exception{"presence repeated after a restart with a full disk", nil}
 
-	exceptions = []*exception{minionAway, masterLost, saltweirRestart, notReplayed, tcpReconnect, tcpRenaming, overtaken, noMaster, triesSpent, stateLost}
+	exceptions = []*exception{minionAway, masterLost, saltweirRestart, notReplayed, tcpReconnect, tcpRenaming, overtaken, neverReceived, readerGone, notStored, stateLost}
 )
 
 func (l loss) explain() (*exception, *trouble) {
-	for _, e := range exceptions {
+	allowed := exceptions
+	if l.received() {
+		allowed = []*exception{readerGone, notStored}
+	}
+	for _, e := range allowed {
 		if e.covers == nil {
 			continue
 		}
@@ -127,9 +137,21 @@ func (l loss) dueReplay(restart *trouble) bool {
 	return !slices.ContainsFunc(a.signIns, func(s span) bool { return s.overlaps(restart.from, a.spans[back].from.Add(lag/4)) })
 }
 
-func (l *ledger) allDown(from, to time.Time) bool {
-	return !slices.ContainsFunc(l.masters, func(name string) bool {
-		return first(l.find(name, masterGone, masterMute, masterDrained), func(t *trouble) bool { return t.covers(from, to) }) == nil
+// received reports whether a try of the return must have reached saltweir.
+func (l loss) received() bool {
+	a := l.minions[l.minion]
+	if a.real {
+		return !l.ran.IsZero() && !l.dropped
+	}
+	breaks := append(l.find("", saltweirGone), l.find(l.minion, minionGone, minionCut)...)
+	return slices.ContainsFunc(a.sent[l.job.jid], func(sent time.Time) bool {
+		arrived := sent.Add(lag)
+		for _, t := range l.find("", newsDelayed) {
+			if t.overlaps(sent, arrived) {
+				arrived = cmp.Or(t.to, t.from.Add(patience)).Add(lag)
+			}
+		}
+		return !anyOverlaps(breaks, sent, arrived)
 	})
 }
 

@@ -137,6 +137,7 @@ func (r *rig) renumber(f fault) {
 	f.lasts = 0
 	r.begin(f, s.name)
 	defer r.ledger.open(masterGone, s.name)()
+	r.ledger.happened(masterRenumbered, time.Now(), s.name)
 	s.link.renumber()
 	r.list(nil)
 }

@@ -13,7 +13,6 @@ type ledger struct {
 	mu sync.Mutex // guards the rest
 
 	jobs     []*job // in the order of publishing
-	masters  []string
 	byJID    map[string]*job
 	minions  map[string]*account
 	troubles []*trouble
@@ -34,6 +33,7 @@ type account struct {
 	real     bool
 	runs     []run
 	returned map[string]bool
+	sent     map[string][]time.Time // each try of a return, if it is simulated
 	gaveUp   map[string]time.Time
 	dropped  map[string]bool // given up in a tcp reconnect
 	strays   []string        // replies that were not its own
@@ -68,10 +68,11 @@ const (
 	masterGone cause = iota // it died, or its publish connections were closed
 	masterMute              // frozen or stalled: its connections stay open
 	masterDrained
-	masterStarved // it did not answer the witness
-	failover      // from that master, by saltweir's log
-	plannedMove   // likewise
-	saltweirGone  // from the signal until it runs again
+	masterRenumbered // to saltweir, one master has gone for good and another has come
+	masterStarved    // it did not answer the witness
+	failover         // from that master, by saltweir's log
+	plannedMove      // likewise
+	saltweirGone     // from the signal until it runs again
 	diskFull
 	minionGone  // stopped
 	minionCut   // its connections were reset
@@ -92,7 +93,9 @@ func newLedger() *ledger {
 
 func (l *ledger) enrol(id string, isReal bool) {
 	defer hold(&l.mu)()
-	l.minions[id] = &account{real: isReal, returned: map[string]bool{}, gaveUp: map[string]time.Time{}, dropped: map[string]bool{}}
+	l.minions[id] = &account{
+		real: isReal, returned: map[string]bool{}, sent: map[string][]time.Time{}, gaveUp: map[string]time.Time{}, dropped: map[string]bool{},
+	}
 }
 
 // write changes a minion's account. It ignores other ids, such as saltweir's identity.

@@ -90,6 +90,8 @@ func (m *minion) observe(e fleet.Event) {
 		switch now := time.Now(); e.Kind {
 		case fleet.JobReceived:
 			a.runs = append(a.runs, run{e.JID, now})
+		case fleet.ReturnSent:
+			a.sent[e.JID] = append(a.sent[e.JID], now)
 		case fleet.ReturnLost:
 			a.gaveUp[e.JID] = now
 		case fleet.StrayReply:

@@ -88,7 +88,6 @@ type site struct {
 func (s *site) address() string { return netip.AddrPortFrom(s.link.address(), retPort).String() }
 
 func (r *rig) newSite(name string, m master, address netip.Addr) *site {
-	r.ledger.masters = append(r.ledger.masters, name)
 	own := []netip.Addr{r.newAddress(), r.newAddress()}
 	s := &site{name: name, master: m, own: own, link: newLink(address, false, r.fail, slices.Clone(own)...)}
 	r.cleanups = append(r.cleanups, s.link.close)
@@ -163,9 +162,12 @@ func (r *rig) config() settings {
 	}
 	all := settings{
 		"admin": r.saltweir.admin, "state_dir": r.saltweir.stateDir, "shutdown_timeout": "2s",
-		"log":      settings{"format": "json"},
-		"dns":      settings{"servers": r.dns.conn.LocalAddr().String(), "min_ttl": "500ms"},
-		"health":   settings{"interval": "200ms", "silence": pace.silence.String(), "worker_silence": pace.workerSilence.String(), "rise": 1},
+		"log": settings{"format": "json"},
+		"dns": settings{"servers": r.dns.conn.LocalAddr().String(), "min_ttl": "500ms"},
+		"health": settings{
+			"interval": "200ms", "rise": 1, "silence": pace.silence.String(),
+			"worker_silence": pace.workerSilence.String(), "busy_silence": pace.workerSilence.String(),
+		},
 		"presence": settings{"grace": r.grace().String()},
 		"pools":    []settings{pool},
 	}

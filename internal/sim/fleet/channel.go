@@ -49,8 +49,8 @@ type channel struct {
 
 func newChannel(m *Minion) *channel { return &channel{minion: m, turn: make(chan struct{}, 1)} }
 
-// ask makes one try at a request, once earlier ones have ended.
-func (c *channel) ask(ctx context.Context, body []byte, timeout time.Duration) (pack.Value, error) {
+// ask makes one try at a request, once earlier ones have ended. It calls sending when it is connected.
+func (c *channel) ask(ctx context.Context, body []byte, timeout time.Duration, sending func()) (pack.Value, error) {
 	select {
 	case c.turn <- struct{}{}:
 		defer func() { <-c.turn }()
@@ -61,19 +61,20 @@ func (c *channel) ask(ctx context.Context, body []byte, timeout time.Duration) (
 	case c.retired:
 		return nil, errStopped
 	case c.minion.onTCP():
-		return c.askTCP(ctx, body, timeout)
+		return c.askTCP(ctx, body, timeout, sending)
 	default:
-		return c.askZeroMQ(ctx, body, timeout)
+		return c.askZeroMQ(ctx, body, timeout, sending)
 	}
 }
 
 // askZeroMQ is a REQ socket: it cannot see a disconnect, so it waits out its
 // time, and then is thrown away.
-func (c *channel) askZeroMQ(ctx context.Context, body []byte, timeout time.Duration) (pack.Value, error) {
+func (c *channel) askZeroMQ(ctx context.Context, body []byte, timeout time.Duration, sending func()) (pack.Value, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errTimeout)
 	defer cancel()
 	backoff := c.minion.patience().Reconnect
 	if c.connect(ctx, backoff/10, 5*backoff) == nil {
+		sending()
 		select {
 		case reply := <-c.link.send("", body):
 			return reply, nil
@@ -86,7 +87,7 @@ func (c *channel) askZeroMQ(ctx context.Context, body []byte, timeout time.Durat
 
 // askTCP starts its clock only once connected, fails when the connection
 // closes, and leaves the connection open when it gives up.
-func (c *channel) askTCP(ctx context.Context, body []byte, timeout time.Duration) (pack.Value, error) {
+func (c *channel) askTCP(ctx context.Context, body []byte, timeout time.Duration, sending func()) (pack.Value, error) {
 	backoff := c.minion.patience().Reconnect
 	if err := c.connect(ctx, backoff, backoff); err != nil {
 		return nil, err
@@ -94,6 +95,7 @@ func (c *channel) askTCP(ctx context.Context, body []byte, timeout time.Duration
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errTimeout)
 	defer cancel()
 	mid := saltcrypt.NewNonce()
+	sending()
 	replies := c.link.send(mid, body)
 	select {
 	case reply := <-replies:

@@ -28,6 +28,7 @@ const (
 	Subscribed                 // it has opened a subscription, and on tcp has named itself
 	StrayReply                 // it got the reply to a request that was not its own
 	SigningIn                  // it has begun a sign-in
+	ReturnSent                 // it has written one try of a return to an open connection
 	kinds
 )
 
@@ -35,7 +36,7 @@ func (k Kind) String() string {
 	return [kinds]string{
 		"started", "signed in", "sign-in timed out", "sign-in failed", "pending", "rejected", "disconnected", "published",
 		"publish lost", "publish refused", "job received", "job returned", "return lost", "timed out", "bad load",
-		"subscriptions", "stray reply", "signing in",
+		"subscriptions", "stray reply", "signing in", "return sent",
 	}[k]
 }
 

@@ -73,7 +73,11 @@ func (m *Minion) transfer(ctx context.Context, load Load, timeout time.Duration)
 	}
 	outer["load"] = m.fleet.wire.blob(key.Seal(packed, ""))
 
-	reply, err := m.requests.ask(ctx, encode(outer), timeout)
+	reply, err := m.requests.ask(ctx, encode(outer), timeout, func() {
+		if jid, _ := load["jid"].(string); load["cmd"] == "_return" {
+			m.report(ReturnSent, jid, nil)
+		}
+	})
 	if errors.Is(err, errTimeout) {
 		m.report(TimedOut, "", err)
 	}

@@ -102,7 +102,7 @@ func (m *Minion) signInRequest(nonce string) []byte {
 
 func (m *Minion) askToSignIn(ctx context.Context, c *channel, request []byte) (reply pack.Value, err error) {
 	for range m.patience().SignInTries {
-		if reply, err = c.ask(ctx, request, m.patience().SignIn); err == nil || ctx.Err() != nil {
+		if reply, err = c.ask(ctx, request, m.patience().SignIn, func() {}); err == nil || ctx.Err() != nil {
 			break
 		}
 		if errors.Is(err, errTimeout) {

@@ -83,11 +83,19 @@ func (r *rig) freezeMaster(f fault) {
 	r.sleep(r.world.pace().stretch * f.lasts)
 }
 
+// stallLink sometimes takes every master away, for long enough that a hasty minion gives returns up.
 func (r *rig) stallLink(f fault) {
-	s := r.aim(f)
-	r.begin(f, s.name)
-	defer r.ledger.open(masterMute, s.name)()
-	defer s.link.stall()()
+	aimed := r.aim(f)
+	sites, subject := []*site{aimed}, aimed.name
+	if f.pick%3 == 1 {
+		sites, subject = r.sites, "every master"
+		f.lasts += minionPatience.Request + hastyReturn // its returns may wait behind a request
+	}
+	r.begin(f, subject)
+	for _, s := range sites {
+		defer r.ledger.open(masterMute, s.name)()
+		defer s.link.stall()()
+	}
 	r.sleep(r.world.pace().stretch * f.lasts)
 }
 

@@ -31,11 +31,17 @@ var minionPatience = fleet.Patience{
 	Request: 3 * time.Second, Acceptance: time.Second, Reconnect: 100 * time.Millisecond,
 }
 
+// hastyReturn is one minion's patience with its only try of a return, so that saltweir has some to keep.
+const hastyReturn = 700 * time.Millisecond
+
 func (r *rig) newMinion(n int, key *saltcrypt.PrivateKey) *minion {
 	m := &minion{rig: r, far: n%3 == 2, end: func() {}}
 	m.config = fleet.Config{
 		Master: netip.AddrPortFrom(r.front, retPort), Transport: r.transport, Size: 1, Name: fmt.Sprint("sim", n),
 		Key: key, Source: r.newAddress(), Patience: minionPatience, Observe: m.observe,
+	}
+	if n == 1 {
+		m.config.Patience.Return, m.config.Patience.ReturnTries = hastyReturn, 1
 	}
 	if m.far {
 		m.config.Master = netip.AddrPortFrom(r.farLink.address(), retPort)

@@ -58,7 +58,7 @@ func schedule(seed uint64, rig, n int) []episode {
 	return episodes
 }
 
-// longestFault lets about two in three outlast health.silence, and none a minion's patience.
+// longestFault lets about two in three outlast health.silence, and none a stock minion's patience.
 const longestFault = 3500 * time.Millisecond
 
 func shuffledDeck(random *rand.Rand) []*kind {

@@ -59,8 +59,6 @@ func (s span) overlaps(from, to time.Time) bool {
 	return (to.IsZero() || !s.from.After(to)) && (s.to.IsZero() || !s.to.Before(from))
 }
 
-func (s span) covers(from, to time.Time) bool { return s.overlaps(from, from) && s.overlaps(to, to) }
-
 // cause is what a trouble consists of.
 type cause int
 

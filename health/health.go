@@ -10,7 +10,7 @@ import (
 	"github.com/saltweir/saltweir/report"
 )
 
-// Config says when a master counts as down, and as up again.
+// Config says when a master counts as down, and as up again. A field that is zero has saltweir's default.
 type Config struct {
 	Interval      time.Duration // between PINGs, and between redials
 	Silence       time.Duration // of either port
@@ -23,11 +23,24 @@ type Config struct {
 type Verdict struct {
 	State  report.State
 	Reason string
+	Fault  report.Fault // a code for Reason, if it has one
 
 	// The rest is set while the master is down.
 	LastSign      time.Time // of life, from the part that failed
 	PublisherOnly bool      // its workers answer, and only its publish port is closed
 	Misconfigured bool      // a port answers, but not as the pool expects
+}
+
+// Traffic is what a master's requests show, and its probes cannot.
+type Traffic struct {
+	// Oldest is when the oldest unanswered request that may be slow work was sent; zero if there is none.
+	// Workers that were sent one before they fell silent have Config.BusySilence, or if Patient for ever.
+	Oldest  time.Time
+	Patient bool
+	// Fault makes the master degraded, or down if it is Fatal, for this Reason.
+	Fault  report.Fault
+	Reason string
+	Fatal  bool
 }
 
 // Dial connects a Probe to one of a master's ports. It gives up when ctx ends.

@@ -23,6 +23,7 @@ type machine struct {
 	publish   port
 	echoes    echoes
 	lastReply time.Time // from a worker, to anything
+	traffic   Traffic
 	verdict   Verdict
 
 	fault     string    // the reason it was last found down
@@ -137,14 +138,20 @@ func (m *machine) judge(now time.Time, needed bool) Verdict {
 		want := m.probesToRise(now, needed)
 		if m.good < want || !m.request.connected || !m.publish.connected {
 			if m.verdict.State == report.Down {
-				m.verdict.PublisherOnly = false
+				m.verdict.PublisherOnly, m.verdict.Fault = false, ""
 				m.verdict.Reason = fmt.Sprintf("%d of %d good probes since this: %s", min(m.good, want), want, m.fault)
 			}
 			return m.verdict
 		}
 	}
 	m.verdict = Verdict{State: report.Up, Reason: "both ports and the workers answer"}
-	if lost, of := m.echoes.lost(now, m.config.WorkerSilence/3); lost > 0 {
+	switch lost, of := m.echoes.lost(now, m.config.WorkerSilence/3); {
+	case now.Sub(m.lastReply) > m.config.WorkerSilence:
+		m.verdict = Verdict{State: report.Degraded, Fault: report.FaultSlowRequests, Reason: fmt.Sprintf(
+			"no worker has answered for over %s, but all may be busy with slow requests, such as pillars", m.config.WorkerSilence)}
+	case m.traffic.Fault != "":
+		m.verdict = Verdict{State: report.Degraded, Fault: m.traffic.Fault, Reason: m.traffic.Reason}
+	case lost > 0:
 		m.verdict = Verdict{State: report.Degraded, Reason: fmt.Sprintf(
 			"%d of its last %d echoes are unanswered while later ones came back: some workers are stuck", lost, of)}
 	}
@@ -174,10 +181,20 @@ func (m *machine) findFault(now time.Time) (down Verdict, found bool) {
 		}
 		return down, true
 	}
-	if now.Sub(m.lastReply) > m.config.WorkerSilence {
+	// Workers that are all busy look like workers that are all wedged, and a move would only take their load to the next
+	// master. But if they fell silent before they were sent anything slow, the first unanswered echo shows that.
+	limit := m.config.WorkerSilence
+	busy := !m.traffic.Oldest.IsZero() && m.traffic.Oldest.Sub(m.lastReply) < 2*min(idleEcho, limit/4)
+	if busy {
+		limit, down.Fault = max(limit, m.config.BusySilence), report.FaultSlowRequests
+	}
+	switch {
+	case now.Sub(m.lastReply) > limit && (!busy || !m.traffic.Patient):
 		down.LastSign = m.lastReply
-		down.Reason = fmt.Sprintf("its ports are open, but no worker has answered anything for %s", m.config.WorkerSilence)
+		down.Reason = fmt.Sprintf("its ports are open, but no worker has answered anything for %s", limit)
 		return down, true
+	case m.traffic.Fatal:
+		return Verdict{State: report.Down, Fault: m.traffic.Fault, Reason: m.traffic.Reason}, true
 	}
 	return Verdict{}, false
 }

@@ -1,12 +1,14 @@
 package health
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	settings "github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -32,7 +34,10 @@ type Monitor struct {
 
 // NewMonitor returns a Monitor that does nothing until Run.
 func NewMonitor(config Config, dial Dial, watcher Watcher) *Monitor {
-	now := time.Now()
+	now, defaults := time.Now(), settings.Default().Health
+	config.Interval, config.Silence = cmp.Or(config.Interval, defaults.Interval), cmp.Or(config.Silence, defaults.Silence)
+	config.WorkerSilence, config.BusySilence = cmp.Or(config.WorkerSilence, defaults.WorkerSilence), cmp.Or(config.BusySilence, defaults.BusySilence)
+	config.Rise = cmp.Or(config.Rise, defaults.Rise)
 	return &Monitor{
 		config: config, dial: dial, watcher: watcher, start: now,
 		wake:    make(chan struct{}, 1),
@@ -43,6 +48,9 @@ func NewMonitor(config Config, dial Dial, watcher Watcher) *Monitor {
 
 // Replied notes that a worker has answered a request. It takes no lock.
 func (m *Monitor) Replied(now time.Time) { m.replied.Store(int64(now.Sub(m.start))) }
+
+// Observe replaces what the Monitor knows of the master's requests.
+func (m *Monitor) Observe(t Traffic) { m.update(false, func(time.Time) { m.machine.traffic = t }) }
 
 // Run probes the master until ctx ends.
 func (m *Monitor) Run(ctx context.Context) {

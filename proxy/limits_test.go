@@ -208,11 +208,11 @@ func TestAbandonedRequestIsChargedWhileAMasterMayStillBeSentIt(t *testing.T) {
 	m.mute.Store(true)
 	request := encrypted("web", "return")
 	p := r.ask(request)
-	m.next()
+	got := m.next()
 	p.Abort(net.ErrClosed)
 	r.awaitOutcome(report.Abandoned)
 	want(r, "bytes charged", r.proxy.Status().BufferedBytes, int64(len(request)))
-	m.mute.Store(false)
+	got.reply(ciphertext(""))
 	r.until("the bytes to be given back", func() bool { return r.proxy.Status().BufferedBytes == 0 })
 }
 

@@ -78,12 +78,13 @@ func (w wire) write(route, body []byte) {
 
 // scriptedMaster answers echoes, and leaves all other requests to the test.
 type scriptedMaster struct {
-	rig      *rig
-	address  netip.Addr
-	requests chan received
-	mute     atomic.Bool // its workers answer no echo
-	keys     keyring
-	kill     func()
+	rig       *rig
+	address   netip.Addr
+	requests  chan received
+	mute      atomic.Bool // its workers answer no echo
+	noSignIns atomic.Bool // those for sign-ins do not
+	keys      keyring
+	kill      func()
 
 	mu          sync.Mutex
 	subscribers map[wire]bool // true once it has subscribed or named itself
@@ -162,6 +163,7 @@ func (m *scriptedMaster) serveRequests(w wire) {
 			}
 		case load.Get("saltweir") == nil:
 			m.requests <- received{w, route, body}
+		case m.noSignIns.Load() && bytes.Contains(route, []byte("_auth")):
 		case !m.mute.Load():
 			w.write(route, load)
 		}
@@ -372,8 +374,12 @@ func (p peer) skip() error {
 // roundTrip shows that m serves this connection.
 func (p peer) roundTrip(m *scriptedMaster) {
 	p.rig.Helper()
-	request := encrypted("web", "round trip")
+	p.exchange(m, encrypted("web", "round trip"), ciphertext("back"))
+}
+
+func (p peer) exchange(m *scriptedMaster, request, reply []byte) {
+	p.rig.Helper()
 	p.ask(request)
-	m.expect(request).reply(ciphertext("back"))
-	p.expect(ciphertext("back"))
+	m.expect(request).reply(reply)
+	p.expect(reply)
 }

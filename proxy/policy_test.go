@@ -138,28 +138,33 @@ func TestSpreadKeepsAMinionsConnectionsTogetherAndMovesOnlyTheLost(t *testing.T)
 func (r *rig) serveName(first netip.Addr) (move func(netip.Addr)) {
 	var address atomic.Pointer[netip.Addr]
 	address.Store(&first)
+	r.serveDNS("salt.test.", func(header dns.RR_Header) []dns.RR {
+		if !address.Load().IsValid() {
+			return nil
+		}
+		return []dns.RR{&dns.A{Hdr: header, A: address.Load().AsSlice()}}
+	})
+	return func(to netip.Addr) { address.Store(&to) }
+}
+
+// serveDNS gives the first pool's first master a name. If answer returns no record, the server is silent.
+func (r *rig) serveDNS(name string, answer func(dns.RR_Header) []dns.RR) {
 	conn, err := net.ListenPacket("udp", "127.0.0.1:0")
 	if err != nil {
 		r.Fatal(err)
 	}
 	started := make(chan struct{})
 	server := &dns.Server{PacketConn: conn, NotifyStartedFunc: func() { close(started) }, Handler: dns.HandlerFunc(func(w dns.ResponseWriter, q *dns.Msg) {
-		if !address.Load().IsValid() {
-			return
-		}
 		reply := new(dns.Msg).SetReply(q)
-		reply.Answer = []dns.RR{&dns.A{
-			Hdr: dns.RR_Header{Name: q.Question[0].Name, Rrtype: dns.TypeA, Class: dns.ClassINET, Ttl: 300},
-			A:   address.Load().AsSlice(),
-		}}
-		_ = w.WriteMsg(reply)
+		if reply.Answer = answer(dns.RR_Header{Name: q.Question[0].Name, Rrtype: q.Question[0].Qtype, Class: dns.ClassINET, Ttl: 300}); reply.Answer != nil {
+			_ = w.WriteMsg(reply)
+		}
 	})}
 	go func() { _ = server.ActivateAndServe() }()
 	<-started
 	r.Cleanup(func() { _ = server.Shutdown() })
 	r.config.DNS.Servers = []string{conn.LocalAddr().String()}
-	r.config.Pools[0].Masters[0].Host = "salt.test."
-	return func(to netip.Addr) { address.Store(&to) }
+	r.config.Pools[0].Masters[0].Host = name
 }
 
 func TestNameThatMovesAfterItsMasterDiedIsFollowed(t *testing.T) {
@@ -220,4 +225,35 @@ func TestMasterOfTheOtherTransportIsNamed(t *testing.T) {
 		r.launch()
 		awaitReport(r, func(e *report.Health) bool { return strings.Contains(e.Reason, "speaks Salt's "+r.transport) })
 	})
+}
+
+func TestSpreadFollowsSRVPrioritiesAndWeights(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	large, small, spare := r.master(), r.master(), r.master()
+	pool := r.pool(large)
+	pool.Policy, pool.PlaceBy = config.Spread, config.ByID
+	records := map[string]dns.SRV{"large.": {Priority: 10, Weight: 90}, "small.": {Priority: 10, Weight: 10}, "spare.": {Priority: 20, Weight: 100}}
+	masters := map[string]*scriptedMaster{"large.": large, "small.": small, "spare.": spare}
+	r.serveDNS("_salt._tcp.test.", func(header dns.RR_Header) (answer []dns.RR) {
+		if m := masters[header.Name]; m != nil {
+			return []dns.RR{&dns.A{Hdr: header, A: m.address.AsSlice()}}
+		}
+		for target, record := range records {
+			record.Hdr, record.Port, record.Target = header, retPort, target
+			answer = append(answer, &record)
+		}
+		return answer
+	})
+	r.start()
+	const minions = 100
+	for i := range minions {
+		r.subscriber(fmt.Sprint("web", i), origin{})
+	}
+	if n := r.statusOf(small).Subscribers; n < 2 || n > 25 || r.statusOf(large).Subscribers != minions-n {
+		t.Errorf("got %+v", r.status().Masters)
+	}
+	large.kill()
+	r.until("the other of its priority to have all", func() bool { return r.statusOf(small).Subscribers == minions })
+	small.kill()
+	r.until("the spare to have all", func() bool { return r.statusOf(spare).Subscribers == minions })
 }

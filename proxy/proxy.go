@@ -15,11 +15,11 @@ import (
 	"github.com/saltweir/saltweir/discovery"
 	"github.com/saltweir/saltweir/health"
 	"github.com/saltweir/saltweir/internal/netio"
-	"github.com/saltweir/saltweir/internal/salt/identity"
 	"github.com/saltweir/saltweir/proxy/internal/listen"
 	"github.com/saltweir/saltweir/proxy/internal/master"
 	"github.com/saltweir/saltweir/proxy/internal/pool"
 	"github.com/saltweir/saltweir/proxy/internal/reporter"
+	"github.com/saltweir/saltweir/proxy/internal/spool"
 	"github.com/saltweir/saltweir/proxy/internal/task"
 	"github.com/saltweir/saltweir/proxy/internal/transport"
 	"github.com/saltweir/saltweir/proxy/internal/transport/tcp"
@@ -41,7 +41,9 @@ type Options struct {
 	Report report.Sink
 	Memory report.Memory
 	// Identity holds the keys of the config's identity, if it has one.
-	Identity *identity.Identity
+	Identity *Identity
+	// KeptDir is a folder in which the requests that minions gave up on outlast a restart. If it is empty, they do not.
+	KeptDir string
 	// Secrets has Report given report.Sealed and report.SharedKey.
 	Secrets bool
 }
@@ -74,11 +76,14 @@ func New(cfg config.Config, opts Options) (*Proxy, error) {
 		Limiter:  listen.NewLimiter(cfg.Limits.Connections, cfg.Limits.ConnectionsPerAddress, p.budget),
 		Poller:   netio.NewPoller(), Reporter: reporter.New(opts.Report, opts.Secrets), Tasks: task.NewGroup(),
 	}
+	s.Spool = spool.Open(opts.KeptDir, spoolLimits(cfg), s.Reporter)
 	s.Masters = master.NewSet(master.Settings{
 		Health: health.Config(cfg.Health), Limits: netio.Limits{MessageTime: cfg.Limits.MessageTime, Believe: believedOfMaster},
-		Identity: opts.Identity, DeepProbe: cfg.Identity != nil && cfg.Identity.DeepProbe, Poller: s.Poller, Reporter: s.Reporter, Tasks: s.Tasks,
+		Identity: opts.Identity, DeepProbe: cfg.Identity != nil && cfg.Identity.DeepProbe, DownSince: opts.Memory.DownSince,
+		Poller: s.Poller, Reporter: s.Reporter, Tasks: s.Tasks,
 	})
 	p.services = s
+	p.services.Memory = report.Memory{}
 	for _, settings := range cfg.Pools {
 		pl, err := pool.New(settings, cfg.Admission, newTransport(settings, cfg.Limits), s)
 		if err != nil {
@@ -89,6 +94,10 @@ func New(cfg config.Config, opts Options) (*Proxy, error) {
 		p.pools = append(p.pools, pl)
 	}
 	return p, nil
+}
+
+func spoolLimits(cfg config.Config) spool.Limits {
+	return spool.Limits{Size: cfg.Admission.KeepSize, Age: cfg.Admission.KeepAge}
 }
 
 func newTransport(settings config.Pool, limits config.Limits) transport.Transport {
@@ -107,9 +116,17 @@ func (p *Proxy) Run(ctx context.Context) error {
 		pl.Start()
 	}
 	s.Tasks.Go(p.tick)
+	s.Tasks.Go(s.Spool.Save)
+	stopDelivering, _ := s.Tasks.Go(func(ctx context.Context) {
+		s.Spool.Deliver(ctx, func(pool, name string) *master.Master {
+			m, _ := p.master(pool, name) // what is kept for one that has gone waits in case it comes back
+			return m
+		})
+	})
 	close(p.started)
 
 	<-ctx.Done()
+	stopDelivering()
 	p.shut()
 	p.mu.Lock()
 	deadline := time.Now().Add(p.config.ShutdownTimeout)
@@ -121,6 +138,7 @@ func (p *Proxy) Run(ctx context.Context) error {
 	pools.Wait()
 	s.Tasks.Stop()
 	s.Poller.Close()
+	s.Spool.Flush()
 	s.Reporter.Flush()
 	return nil
 }
@@ -155,6 +173,7 @@ func (p *Proxy) Status() report.Status {
 	defer p.services.Reporter.Flush()
 	status := report.Status{BufferedBytes: p.budget.Used(), Ticks: p.ticks.Load()}
 	status.Connections, status.ConnectionLimit = p.services.Limiter.Count()
+	status.KeptRequests, status.KeptBytes = p.services.Spool.Total()
 	for _, pl := range p.pools {
 		status.Pools = append(status.Pools, pl.Status())
 	}

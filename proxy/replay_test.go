@@ -35,9 +35,7 @@ func (r *rig) comeBack(id string) peer {
 
 func (r *rig) exchange(m *scriptedMaster, request, reply []byte) {
 	r.Helper()
-	p := r.ask(request)
-	m.expect(request).reply(reply)
-	p.expect(reply)
+	r.requester(origin{}).exchange(m, request, reply)
 }
 
 func TestAMinionThatSignsInAgainButNeedsNoPillarHasStayed(t *testing.T) {

@@ -85,7 +85,7 @@ func TestReturnOf100MBPassesUnchanged(t *testing.T) {
 	})
 }
 
-func TestRequestOfAMinionThatHasGoneNeverReachesTheMaster(t *testing.T) {
+func TestRequestOfAStrangerThatHasGoneNeverReachesTheMaster(t *testing.T) {
 	eachTransport(t, func(r *rig) {
 		m := r.master()
 		r.pool(m).MaxInFlight = 1
@@ -97,6 +97,7 @@ func TestRequestOfAMinionThatHasGoneNeverReachesTheMaster(t *testing.T) {
 		r.until("the request to queue", func() bool { return r.statusOf(m).Queued == 1 })
 		impatient.Abort(context.Canceled)
 		want(r, "sends", r.awaitOutcome(report.Abandoned).Sends, 0)
+		r.awaitKept(report.KeptUnknownMinion)
 		first.reply(ciphertext(""))
 		r.requester(origin{}).roundTrip(m)
 	})
@@ -193,29 +194,27 @@ func TestTCPRetryReplacesASignInButNeverAnEncryptedRequest(t *testing.T) {
 	}
 }
 
-func TestPlannedMoveLeavesAConnectionWithItsMaster(t *testing.T) {
+func TestPlannedMoveLeavesOnlyATransferWithItsMaster(t *testing.T) {
 	eachTransport(t, func(r *rig) {
 		a, b := r.deadMaster(), r.master()
 		r.pool(a, b).FailbackAfter = time.Nanosecond
 		r.launch()
 		r.awaitActive(b)
-		download := r.requester(origin{})
-		download.roundTrip(b)
+		download, idle := r.requester(origin{}), r.requester(origin{})
+		download.exchange(b, encrypted("web", "first"), chunk)
+		idle.roundTrip(b)
 		a.start(retPort, publishPort)
 		r.awaitActive(a)
 		want(r, "planned", awaitReport[*report.Move](r, nil).Planned, true)
-
-		download.roundTrip(b)
 		r.requester(origin{}).roundTrip(a)
-		request := signIn("web")
-		download.ask(request)
-		a.expect(request).reply(accepted("", publishPort))
-		download.expect(accepted("", publishPort))
+		r.until("the old master to be idle", func() bool { return r.statusOf(b).Idle })
+		time.Sleep(2 * time.Second) // for the returns of its last jobs
 
-		download.ask(encrypted("web", "under the new key"))
-		b.next().reply(envelope.BadLoad)
-		download.expect(envelope.BadLoad)
+		download.exchange(b, encrypted("web", "second"), chunk)
+		download.exchange(a, signIn("web"), accepted("", publishPort))
+		download.exchange(b, encrypted("web", "last"), ciphertext("the rest"))
 		download.roundTrip(a)
+		idle.exchange(a, encrypted("web", "beacon"), envelope.BadLoad)
 		want(r, "invented replies", len(reported(r, func(e *report.Request) bool { return e.Outcome == report.MasterLost })), 0)
 	})
 }
@@ -349,18 +348,18 @@ func TestLargeRepliesDoNotOverwriteEachOther(t *testing.T) {
 		m := r.master()
 		r.pool(m)
 		r.start()
-		chunk := func(n int) []byte { return encode(bytes.Repeat([]byte{byte(n)}, 1<<20)) }
+		piece := func(n int) []byte { return encode(bytes.Repeat([]byte{byte(n)}, 1<<20)) }
 		slow, quick := r.requester(origin{}), r.requester(origin{})
 		const rounds = 6 // more than the system buffers for the slow one
 		for i := range rounds {
 			slow.ask(encrypted("slow", strings.Repeat("x", i)))
-			m.next().reply(chunk(i))
+			m.next().reply(piece(i))
 			quick.ask(encrypted("quick", ""))
-			m.next().reply(chunk(100 + i))
-			quick.expect(chunk(100 + i))
+			m.next().reply(piece(100 + i))
+			quick.expect(piece(100 + i))
 		}
 		for i := range rounds {
-			slow.expect(chunk(i))
+			slow.expect(piece(i))
 		}
 	})
 }

@@ -44,6 +44,7 @@ type rig struct {
 	config    config.Config
 	memory    report.Memory
 	identity  *identity.Identity
+	keptDir   string
 	proxy     *Proxy
 	stop      func() // and wait
 
@@ -55,7 +56,7 @@ func newRig(t *testing.T, transport string) *rig {
 	t.Parallel()
 	r := &rig{T: t, transport: transport, config: config.Default()}
 	// Only a test of silence may find a loaded machine silent.
-	r.config.Health = config.Health{Interval: 50 * time.Millisecond, Silence: patience, WorkerSilence: 2 * patience, Rise: 2}
+	r.config.Health = config.Health{Interval: 50 * time.Millisecond, Silence: patience, WorkerSilence: 2 * patience, BusySilence: 2 * patience, Rise: 2}
 	r.config.ShutdownTimeout = 0
 	return r
 }
@@ -82,7 +83,7 @@ func (r *rig) pool(masters ...*scriptedMaster) *config.Pool {
 func (r *rig) launch() {
 	r.Helper()
 	var err error
-	r.proxy, err = New(r.config, Options{Memory: r.memory, Identity: r.identity, Secrets: r.identity != nil, Report: func(e report.Event) {
+	r.proxy, err = New(r.config, Options{KeptDir: r.keptDir, Memory: r.memory, Identity: r.identity, Secrets: r.identity != nil, Report: func(e report.Event) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.events = append(r.events, e)

@@ -8,7 +8,7 @@ import (
 // KeptOutcome is what happened to a request whose minion gave up on it.
 type KeptOutcome string
 
-// A request is reported as KeptStored or KeptUnwritable when it is taken in, and once more when it leaves.
+// A request is reported as KeptStored when it is taken in, and once more when it leaves. KeptUnwritable can come between.
 const (
 	KeptStored        KeptOutcome = "kept"           // taken into the store
 	KeptUnwritable    KeptOutcome = "unwritable"     // the state folder could not take it, so it is kept in memory only

@@ -111,4 +111,12 @@ type Memory struct {
 	Orders    map[string]Orders           // by pool: those of its last Maintenance
 	Present   []string                    // the ids, as Text writes them, of the minions that were present
 	DownSince map[string]time.Time        // by master: when it went down, if its last Health said so
+	Accepted  map[string]Acceptance       // by id, as Text writes it
+}
+
+// Acceptance is where a minion was last served.
+type Acceptance struct {
+	Pool, Master string
+	Address      netip.Addr
+	Version      int // of Salt's protocol
 }

@@ -68,7 +68,8 @@ type MasterStatus struct {
 	// Fault is a code for Reason, where the cause is one that has a remedy of its own.
 	Fault Fault `json:"fault,omitempty"`
 	// SlowMinions names who sent the oldest unanswered requests, while Fault is FaultSlowRequests.
-	SlowMinions []string `json:"slow_minions,omitempty"`
+	// It is a pointer so that a MasterStatus can be compared.
+	SlowMinions *[]string `json:"slow_minions,omitempty"`
 	// WrongPublishPort is the sentence of the WrongPublishPort event, while it holds.
 	WrongPublishPort string `json:"wrong_publish_port,omitempty"`
 	// Identity is nil unless saltweir has one.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"path/filepath"
 
 	"github.com/go-logr/logr"
 	"go.opentelemetry.io/otel"
@@ -77,7 +78,9 @@ func newService(version string, reloader *reloader, stderr io.Writer) (*service,
 		return nil, errors.Join(err, s.adminPort.Close())
 	}
 	if err = s.addReaders(cfg); err == nil {
-		s.proxy, err = proxy.New(cfg, proxy.Options{Report: s.keys.Report, Secrets: s.keys.HasKeys(), Memory: s.state.Memory(), Identity: self})
+		s.proxy, err = proxy.New(cfg, proxy.Options{
+			Report: s.keys.Report, Secrets: s.keys.HasKeys(), Memory: s.state.Memory(), Identity: self, KeptDir: filepath.Join(cfg.StateDir, "kept"),
+		})
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.adminPort.Close(), s.state.Close())

@@ -123,7 +123,7 @@ func TestVerdicts(t *testing.T) {
 
 	slow := failover("a up active", "b down")
 	slow[0].Subscribers, slow[0].Masters[1].Kept = 3, 12
-	slow[0].Masters[0].Fault, slow[0].Masters[0].SlowMinions = report.FaultSlowRequests, []string{markup}
+	slow[0].Masters[0].Fault, slow[0].Masters[0].SlowMinions = report.FaultSlowRequests, &[]string{markup}
 	now.Store(&scene{pools: slow, kept: 12})
 	b.see("#verdict.warning", "At risk: a serves 3 minions, but slow requests", report.Text(markup), "12 requests that minions gave up on", "3 of 3 minions served")
 	b.see(".member.down", "12 requests kept for it")

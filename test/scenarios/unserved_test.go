@@ -127,7 +127,7 @@ func askForSlowPillars(t *testing.T, s *site, takes time.Duration) {
 				if !status.Active {
 					t.Fatalf("the fleet has moved: %s", status.Reason)
 				}
-				named = named || status.Fault == report.FaultSlowRequests && len(status.SlowMinions) > 0
+				named = named || status.Fault == report.FaultSlowRequests && len(*status.SlowMinions) > 0
 			}
 			return slices.ContainsFunc(jobs, func(job lab.Job) bool { return len(minion.Logged("Returning information for job", job.JID)) > 0 })
 		})

@@ -1,6 +1,7 @@
 package findings
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/saltweir/saltweir/report"
@@ -25,9 +26,9 @@ func ofFault(m report.MasterStatus) Finding {
 		}
 		return f
 	case report.FaultSlowRequests:
-		ids := make([]string, len(m.SlowMinions))
-		for i, id := range m.SlowMinions {
-			ids[i] = report.Text(id)
+		var ids []string
+		for _, id := range *cmp.Or(m.SlowMinions, &ids) {
+			ids = append(ids, report.Text(id))
 		}
 		f := Finding{
 			Code: SlowRequests, Master: m.Address, Message: fmt.Sprintf("slow requests may have taken every worker of master %s", m.Address),

@@ -232,7 +232,7 @@ func TestVerdicts(t *testing.T) {
 		"at_risk warning: master c answers no sign-in": func(s story) {
 			s.pool.Masters = append(s.pool.Masters, report.MasterStatus{Address: "c", State: report.Down, Fault: report.FaultAuthWorkers})
 		},
-		`at_risk warning: slow requests ... m1, m\x1b`: func(s story) { s.a.Fault, s.a.SlowMinions = report.FaultSlowRequests, []string{"m1", "m\x1b"} },
+		`at_risk warning: slow requests ... m1, m\x1b`: func(s story) { s.a.Fault, s.a.SlowMinions = report.FaultSlowRequests, &[]string{"m1", "m\x1b"} },
 		"safe warning: dropped 3 kept requests (2 over admission.keep_size, 1 refused by the master), from 192.0.2.7, m1": func(s story) {
 			for outcome, ids := range map[report.KeptOutcome][]string{
 				report.KeptNoRoom: {"m1", "m1"}, report.KeptRefused: {""}, report.KeptDelivered: {"m2"}, report.KeptUnknownMinion: {"x"},

@@ -216,6 +216,17 @@ func (r *Roster) Members(pool string, now time.Time) []Member {
 	return members
 }
 
+// Accepted returns where each minion that is still accepted was last served.
+func (r *Roster) Accepted() map[string]report.Acceptance {
+	accepted := map[string]report.Acceptance{}
+	for m := range r.all() {
+		if m.Refused == "" && m.Master != "" {
+			accepted[m.id] = report.Acceptance{Pool: m.Pool, Master: m.Master, Address: m.Address, Version: m.Version}
+		}
+	}
+	return accepted
+}
+
 // Present returns the ids of the minions that are present.
 func (r *Roster) Present() (ids []string) {
 	for m := range r.all() {

@@ -15,6 +15,9 @@ func Refused(why string) []byte {
 	return encode(map[string]string{"error": "saltweir: " + why})
 }
 
+// Text returns a reply that is only text. At one of 32 characters or more, a minion fails a try with no sign-in.
+func Text(text string) []byte { return encode(text) }
+
 // Echo returns a ping that a master's worker sends back, with n in it. It
 // claims protocol 3 because minimum_auth_version applies to clear requests too.
 func Echo(n uint64) []byte {

@@ -102,7 +102,7 @@ func (r *Recorder) HasFolder() bool { return r.writer.folder != nil && r.writer.
 // Memory returns what the proxy should be told of its last run.
 func (r *Recorder) Memory() report.Memory {
 	memory := r.memory.snapshot()
-	memory.Present = r.Roster.Present()
+	memory.Present, memory.Accepted = r.Roster.Present(), r.Roster.Accepted()
 	return memory
 }
 

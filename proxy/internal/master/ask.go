@@ -71,13 +71,21 @@ func (m *Master) Ask(ctx context.Context, signIn []byte) (report.Answer, error) 
 	return r.Reply.Answer, err
 }
 
+// Offer sends a minion's encrypted request on saltweir's own account, and reports
+// whether it has. It does so only if no other waits, and the master has slots to spare.
+func (m *Master) Offer(minionID string, body []byte, caller Caller) bool {
+	c := &Call{Request: envelope.Request{Kind: report.KindEncrypted, MinionID: minionID}, Body: body, Received: time.Now(), Caller: caller}
+	c.Prepare(netip.Addr{})
+	return m.Queue.offer(c)
+}
+
 // offer sends c if the master has slots to spare.
 func (q *Queue) offer(c *Call) (sent bool) {
 	var b netio.Batch
 	defer b.Flush()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if sent = q.admission.HasSpare(c.MinionID) && q.send(&b, c, 1, time.Now()); sent {
+	if sent = q.admission.HasSpare(c.ticket.MinionID) && q.send(&b, c, 1, time.Now()); sent {
 		c.queue.Store(q)
 	}
 	return sent

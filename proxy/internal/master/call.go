@@ -51,6 +51,7 @@ const (
 	Lost                  // the connection that it was in flight on has ended
 	Expired               // it has waited too long, for a slot or for a reply
 	Abandoned             // nobody waits for it
+	Forgotten             // nobody waits for it, and its reply is awaited no longer
 )
 
 // Result is what a Caller is told.

@@ -47,6 +47,10 @@ type User struct {
 	Changed func(*Master)
 	// Needs reports whether no other master can stand in for this one.
 	Needs func(*Master) bool
+	// CanLeave reports whether its minions would be better off elsewhere, given the master's fault.
+	CanLeave func(*Master, report.Fault) bool
+	// Minions returns how many of its subscribers the master has.
+	Minions func(*Master) int
 }
 
 // Audience is told what concerns a master's subscribers.
@@ -70,6 +74,11 @@ type Master struct {
 	monitor  *health.Monitor
 	state    atomic.Pointer[State]
 	users    atomic.Pointer[[]User]
+	service  service
+
+	workerSilence    time.Duration
+	showsCertificate bool      // saltweir does, to this master
+	downSince        time.Time // in saltweir's last run; zero if it was not down
 
 	mu sync.Mutex // guards the rest, and a change of state
 	// What accepted sign-ins show of its AES key, and of the one before.
@@ -140,7 +149,10 @@ func (m watcher) Judged(v health.Verdict) {
 		if s.Verdict = v; v.State != was.State {
 			s.Since = now
 		}
-		if v.State != was.State || diagnosed {
+		if was.State == report.Unknown && v.State == report.Down && !m.downSince.IsZero() {
+			s.Since = m.downSince
+		}
+		if v.State != was.State || diagnosed || v.Fault != was.Fault && v.Fault != "" {
 			s.Verdicts++
 		}
 		if fell {
@@ -161,6 +173,7 @@ func (m watcher) Judged(v health.Verdict) {
 
 func (m watcher) Echoed(sent, now time.Time) {
 	var b netio.Batch
+	m.service.change(func() { m.service.signIns.othersAnswered(sent, now) })
 	m.Queue.echoed(&b, sent, now)
 	b.Flush()
 }
@@ -172,10 +185,12 @@ func (m watcher) Resubscribed() {
 		clear(m.keyMark[:])
 		clear(m.oldKeyMark[:])
 	})
+	m.service.forgetRefusals()
 	m.rekey("its publish port was reconnected, as after a restart")
 }
 
 func (m watcher) Needs() (needed, loaded bool) {
+	m.observe(time.Now())
 	load := m.Queue.Load()
 	return slices.ContainsFunc(*m.users.Load(), func(user User) bool { return user.Needs(m.Master) }),
 		m.State().Live() && (load.Waiting > 0 || 2*load.InFlight >= load.Limit)

@@ -26,6 +26,8 @@ const (
 	// Where each echo needs a connection, so many may wait, for so long.
 	maxEchoes = 16
 	echoTime  = 10 * time.Second
+
+	signInEchoID = 1
 )
 
 // Where there is no Ping, the system's own probes must notice a lost host.
@@ -33,14 +35,16 @@ var quickKeepAlive = net.KeepAliveConfig{Enable: true, Idle: time.Second, Interv
 
 // probe is a health.Probe. Its connection closes when the master dies.
 type probe struct {
+	master *Master
 	target transport.Target
 	link   *transport.Link
 	signs  atomic.Pointer[health.Signs] // nil until Listen
 
 	// Unless the transport is multiplexed, each echo after the first dials anew, to meet any worker.
-	echoed  bool
-	echoes  chan uint64
-	waiting chan struct{} // a token for each of those under way
+	echoed   bool
+	answered atomic.Bool // the first echo has been
+	echoes   chan uint64
+	waiting  chan struct{} // a token for each of those under way
 }
 
 // watched returns the Dialer of a connection whose silence counts against the master.
@@ -53,7 +57,7 @@ func (m *Master) watched(role transport.Role) transport.Dialer {
 
 // probe is the master's health.Dial.
 func (m *Master) probe(ctx context.Context, port report.Port) (_ health.Probe, err error) {
-	p := &probe{target: m.target, echoes: make(chan uint64, maxEchoes), waiting: make(chan struct{}, maxEchoes)}
+	p := &probe{master: m, target: m.target, echoes: make(chan uint64, maxEchoes), waiting: make(chan struct{}, maxEchoes)}
 	if port == report.PublishPort {
 		p.link, err = m.subscribe(ctx, p)
 		return p, err
@@ -62,10 +66,14 @@ func (m *Master) probe(ctx context.Context, port report.Port) (_ health.Probe, e
 	d.Receive = func(_ *netio.Batch, f transport.Frame) {
 		if f.Kind == transport.Pong {
 			p.heard().Pong(f.ID)
-		} else if n, ok := envelope.ReadEcho(f.Body); ok {
+		} else if n, ok := envelope.ReadEcho(f.Body); ok && f.ID == signInEchoID {
+			m.service.change(m.service.signIns.answered)
+		} else if ok {
+			p.answered.Store(true)
 			p.heard().Echo(n)
 		}
 	}
+	m.service.change(m.service.signIns.answered) // what was unanswered went with the last connection
 	p.link, err = d.Dial(ctx, m.target)
 	traits, other := m.target.Transport.Traits(), m.target
 	if other.Transport = traits.Rival; traits.Rival != nil && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)) && echoOnce(ctx, other, 1) {
@@ -100,7 +108,8 @@ func (p *probe) Echo(n uint64) bool {
 			return false
 		}
 		p.echoed = true
-		sendEcho(p.link, p.target.Transport, n)
+		sendEcho(p.link, p.target.Transport, 0, "", n)
+		p.echoSignInWorkers(n)
 		return true
 	}
 	select {
@@ -110,6 +119,34 @@ func (p *probe) Echo(n uint64) bool {
 	default:
 		return false
 	}
+}
+
+func (p *probe) echoSignInWorkers(n uint64) {
+	s, due := &p.master.service, 0
+	if p.target.Transport.Traits().RoutesByCommand {
+		s.change(func() { due = s.signIns.due(time.Now()) })
+	}
+	for range due {
+		sendEcho(p.link, p.target.Transport, signInEchoID, "_auth", n)
+	}
+}
+
+// askWorker reports whether a worker answers over a connection of its own. Salt 3008 logs
+// an error for each request that comes with a client certificate, so there a knock
+// stands in for the echo, but only of a master that is known to answer real ones.
+func (p *probe) askWorker(ctx context.Context, n uint64) bool {
+	knock := p.target.Transport.Traits().Knock
+	if knock == nil || !p.master.showsCertificate || !p.answered.Load() || p.master.State().State != report.Up {
+		return echoOnce(ctx, p.target, n)
+	}
+	ctx, cancel := context.WithTimeout(ctx, echoTime)
+	defer cancel()
+	l, err := transport.Dialer{Role: transport.RequestClient, Dedicated: true, Receive: func(*netio.Batch, transport.Frame) {}}.Dial(ctx, p.target)
+	if err != nil {
+		return false
+	}
+	l.Send(knock)
+	return errors.Is(l.Wait(ctx), io.EOF)
 }
 
 func (p *probe) Listen(ctx context.Context, signs health.Signs) error {
@@ -126,7 +163,7 @@ func (p *probe) Listen(ctx context.Context, signs health.Signs) error {
 			return p.link.Wait(ctx)
 		case n := <-p.echoes:
 			echoes.Go(func() {
-				if echoOnce(ctx, p.target, n) {
+				if p.askWorker(ctx, n) {
 					signs.Echo(n)
 				} else {
 					signs.GaveUp(n)
@@ -137,9 +174,10 @@ func (p *probe) Listen(ctx context.Context, signs health.Signs) error {
 	}
 }
 
-func sendEcho(l *transport.Link, t transport.Transport, n uint64) {
+// sendEcho has the workers of a command answer; with none, those of encrypted requests.
+func sendEcho(l *transport.Link, t transport.Transport, id uint64, command string, n uint64) {
 	body := envelope.Echo(n)
-	l.Send(t.Request(0, "ping", len(body)), body)
+	l.Send(t.Request(id, command, len(body)), body)
 }
 
 // echoOnce reports whether a worker answers over a connection of its own.
@@ -154,7 +192,7 @@ func echoOnce(ctx context.Context, to transport.Target, n uint64) (answered bool
 	if err != nil {
 		return false
 	}
-	sendEcho(l, to.Transport, n)
+	sendEcho(l, to.Transport, 0, "", n)
 	_ = l.Wait(ctx)
 	return answered
 }

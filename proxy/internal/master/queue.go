@@ -10,6 +10,7 @@ import (
 	"github.com/saltweir/saltweir/internal/netio"
 	"github.com/saltweir/saltweir/proxy/internal/master/admission"
 	"github.com/saltweir/saltweir/proxy/internal/transport"
+	"github.com/saltweir/saltweir/report"
 )
 
 // maxFlight is ten times a minion's patience. Only a tcp minion, which leaves
@@ -214,8 +215,8 @@ func oldestFirst(back []handBack) []handBack {
 	return back
 }
 
-// Sweep ends the Calls whose time has come. It also forgets those that nobody
-// waits for, once they are written and hold no slot.
+// Sweep ends the Calls whose time has come. It also forgets those that nobody waits for, once they
+// are written and hold no slot. An encrypted one stays longer: if its master is lost, it is kept.
 func (q *Queue) Sweep(b *netio.Batch, now time.Time) {
 	var back []handBack
 	q.mu.Lock()
@@ -229,10 +230,11 @@ func (q *Queue) Sweep(b *netio.Batch, now time.Time) {
 		}
 	}
 	for id, c := range q.inFlight {
-		if c.late && c.ticket.Outside() && c.link.Queued() == 0 {
+		old := now.Sub(c.Received) > q.hold+maxFlight
+		if c.late && (old || c.Kind != report.KindEncrypted) && c.ticket.Outside() && c.link.Queued() == 0 {
 			q.links.forget(c.link)
-			back = append(back, q.release(c, id, Abandoned, nil))
-		} else if !c.late && now.Sub(c.Received) > q.hold+maxFlight {
+			back = append(back, q.release(c, id, Forgotten, nil))
+		} else if !c.late && old {
 			back = append(back, giveUp(c, Expired, errors.New("its master never answered")))
 		}
 	}

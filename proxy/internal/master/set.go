@@ -24,6 +24,7 @@ type Settings struct {
 	Limits    netio.Limits
 	Identity  *identity.Identity // nil for none
 	DeepProbe bool
+	DownSince map[string]time.Time // by master, from the last run
 	Poller    *netio.Poller
 	Reporter  *reporter.Reporter
 	Tasks     *task.Group
@@ -102,6 +103,7 @@ func (s *Set) Detach(m *Master, pool string) {
 func (s *Set) newMaster(a Address) *Master {
 	m := &Master{
 		Name: a.Request.String(), reporter: s.settings.Reporter,
+		workerSilence: s.settings.Health.WorkerSilence, downSince: s.settings.DownSince[a.Request.String()],
 		target: transport.Target{Transport: a.Transport, Request: a.Request, Publish: a.Publish, Poller: s.settings.Poller, Limits: &s.settings.Limits},
 	}
 	m.Queue = newQueue(m.Name, a.Transport)
@@ -112,6 +114,7 @@ func (s *Set) newMaster(a Address) *Master {
 		m.Identity = newIdentity(s.settings.Identity, s.settings.DeepProbe)
 	}
 	if a.Certs != nil {
+		m.showsCertificate = a.Certs.ClientSettings().ClientCert != ""
 		m.target.TLS = func() *tls.Config {
 			var names []string
 			for _, user := range *m.users.Load() {

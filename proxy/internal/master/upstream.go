@@ -70,8 +70,12 @@ func (m *Master) receive(b *netio.Batch, l *link, f transport.Frame) {
 		return
 	}
 	now := time.Now()
-	m.monitor.Replied(now)
-	switch c := m.Queue.answered(b, l, f.ID, now); {
+	c := m.Queue.answered(b, l, f.ID, now)
+	// Sign-ins may have workers of their own, and so tell of the others only in a storm, which can crowd out echoes.
+	if c == nil || c.Kind != report.KindSignIn || m.Queue.Load().SignIns > 0 {
+		m.monitor.Replied(now)
+	}
+	switch {
 	case c == nil:
 	case f.Kind == transport.Oversized:
 		m.Blame(report.RequestPort, f.Err)
@@ -79,7 +83,7 @@ func (m *Master) receive(b *netio.Batch, l *link, f transport.Frame) {
 	default:
 		r := c.Result(Replied, nil)
 		r.From, r.Wire, r.Body, r.Reply = m, f.Wire, f.Body, envelope.ReadReply(&c.Request, f.Body)
-		if r.Reply.Outcome == report.Accepted {
+		if m.service.replied(c, &r.Reply, now); r.Reply.Outcome == report.Accepted {
 			m.noteSignIn(&r.Reply)
 		}
 		c.Caller.Advance(b, r)

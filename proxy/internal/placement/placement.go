@@ -16,6 +16,7 @@ import (
 type Candidate struct {
 	Master    string
 	Entry     int // its place in the pool's list; a name's addresses share one
+	Priority  int // in its name's SRV records
 	State     report.State
 	LiveSince time.Time
 	Draining  bool // it has left DNS or the config, and serves only if no other can
@@ -148,7 +149,10 @@ func (p *Policy) reconsider(best []Candidate, current Candidate, now time.Time) 
 func spread(best []Candidate) Plan {
 	plan := Plan{Patience: drainPatience}
 	for _, c := range best {
-		if c.Draining == best[0].Draining {
+		spare := slices.ContainsFunc(best, func(other Candidate) bool {
+			return other.Entry == c.Entry && other.Priority < c.Priority && !other.Draining
+		})
+		if c.Draining == best[0].Draining && !spare {
 			plan.Masters = append(plan.Masters, c.Master)
 		}
 	}

@@ -78,7 +78,7 @@ func TestPickFollowsWeightsAndMovesOnlyTheLost(t *testing.T) {
 	const minions = 60_000
 	var seats []Seat
 	for weight := 1; weight <= 3; weight++ {
-		seats = append(seats, NewSeat(fmt.Sprintf("192.0.2.%d:4506", weight), weight))
+		seats = append(seats, NewSeat(fmt.Sprintf("192.0.2.%d:4506", weight), float64(weight)))
 	}
 	counts := make([]float64, len(seats))
 	for i := range minions {

@@ -17,8 +17,8 @@ type Seat struct {
 }
 
 // NewSeat returns the Seat of a master.
-func NewSeat(master string, weight int) Seat {
-	return Seat{hash: xxhash.Sum64String(master), weight: float64(weight)}
+func NewSeat(master string, weight float64) Seat {
+	return Seat{hash: xxhash.Sum64String(master), weight: weight}
 }
 
 // Pick returns the index of the seat that gets the minion with this key, by

@@ -79,3 +79,25 @@ func (p *Pool) Master(name string) (*master.Master, error) {
 	}
 	return nil, fmt.Errorf("pool %q has no master %s", p.Name, name)
 }
+
+// sameSymptom is how long a pool that has left a master for a fault does not leave another for it.
+const sameSymptom = 30 * time.Minute
+
+// departure is a pool's last move away from a fault.
+type departure struct {
+	from *master.Master
+	at   time.Time
+}
+
+// canLeave reports whether m's minions would be better off elsewhere. A fault that has
+// followed them from the last master comes from them, and would follow them to the next.
+func (p *Pool) canLeave(m *master.Master, fault report.Fault) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if last := p.left[fault]; last.from != m && time.Since(last.at) < sameSymptom {
+		return false
+	}
+	return slices.ContainsFunc(p.members, func(mb *member) bool {
+		return mb.Master != m && mb.state.Live() && mb.state.Fault == "" && !p.drained(mb.Name) && p.fitness[mb.Name] != report.WrongKey
+	})
+}

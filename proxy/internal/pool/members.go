@@ -35,12 +35,13 @@ const (
 // entry is one line of a pool's masters.
 type entry struct {
 	config.Master
-	rank      int              // its place in the list
-	stop      func()           // following its name
-	addresses []netip.AddrPort // of request ports
-	again     task.Signal      // nil for a literal address
-	pending   bool             // its first lookup is under way
-	problem   string           // with its last lookup
+	rank      int                                // its place in the list
+	stop      func()                             // following its name
+	addresses []netip.AddrPort                   // of request ports
+	shares    map[netip.AddrPort]discovery.Share // if they are from SRV records
+	again     task.Signal                        // nil for a literal address
+	pending   bool                               // its first lookup is under way
+	problem   string                             // with its last lookup
 }
 
 // member is a master as one pool has it.
@@ -52,6 +53,21 @@ type member struct {
 	unlisted  time.Time // when it left DNS or the config; zero while it is listed
 	wrongPort string    // the sentence of report.WrongPublishPort
 	diagnosed time.Time
+	grace     time.Time // see route.Member
+}
+
+func (mb *member) share() (share discovery.Share, fromSRV bool) {
+	share, fromSRV = mb.entry.shares[mb.Target().Request]
+	return share, fromSRV
+}
+
+// weight is the member's claim on minions under spread. An SRV weight of 0 asks for a very small one.
+func (mb *member) weight() float64 {
+	weight := float64(max(mb.entry.Weight, 1))
+	if share, fromSRV := mb.share(); fromSRV {
+		weight *= max(float64(share.Weight), 0.01)
+	}
+	return weight
 }
 
 // setEntries makes the pool's masters those of a config, and keeps what it
@@ -122,7 +138,7 @@ func (p *Pool) resolved(e *entry, a discovery.Answer) {
 	})
 	e.pending, e.problem = false, problem
 	if len(addresses) > 0 { // a name that has moved to saltweir itself keeps its last masters
-		e.addresses = addresses
+		e.addresses, e.shares = addresses, a.Shares
 	}
 	now := time.Now()
 	p.updateMembers(now)
@@ -171,7 +187,11 @@ func (p *Pool) attach(e *entry, address netip.AddrPort, now time.Time) *member {
 }
 
 func (p *Pool) user(e *entry) master.User {
-	return master.User{Pool: p.Name, Host: e.Host, Limits: p.queueLimits(), Audience: p.audience, Changed: p.changed, Needs: p.needs}
+	return master.User{
+		Pool: p.Name, Host: e.Host, Limits: p.queueLimits(), Audience: p.audience,
+		Changed: p.changed, Needs: p.needs, CanLeave: p.canLeave,
+		Minions: func(m *master.Master) int { return p.subscribers.Load(m).Placed },
+	}
 }
 
 func (p *Pool) queueLimits() master.Limits {

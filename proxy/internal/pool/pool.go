@@ -23,6 +23,7 @@ import (
 	"github.com/saltweir/saltweir/proxy/internal/reporter"
 	"github.com/saltweir/saltweir/proxy/internal/request"
 	"github.com/saltweir/saltweir/proxy/internal/route"
+	"github.com/saltweir/saltweir/proxy/internal/spool"
 	"github.com/saltweir/saltweir/proxy/internal/task"
 	"github.com/saltweir/saltweir/proxy/internal/transport"
 	"github.com/saltweir/saltweir/report"
@@ -37,6 +38,7 @@ type Services struct {
 	Memory      report.Memory
 	IsSelf      func(netip.AddrPort) bool // it is one of saltweir's own ports
 	Masters     *master.Set
+	Spool       *spool.Spool
 	Resolver    *discovery.Resolver
 	Limiter     *listen.Limiter
 	Poller      *netio.Poller
@@ -83,14 +85,16 @@ type Pool struct {
 	served   []*member // the last serving that was not empty
 	planned  time.Time // since when a planned move has waited for a quiet moment
 	reported report.Serving
+	left     map[report.Fault]departure
 }
 
 // New binds a pool's ports. The caller must see that they are shut.
 func New(settings config.Pool, admission config.Admission, t transport.Transport, s Services) (p *Pool, err error) {
 	p = &Pool{
 		Name: settings.Name, services: s, transport: t, hold: master.NewHold(), settings: settings, admission: admission,
-		fitness: map[string]report.Fitness{}, orders: s.Memory.Orders[settings.Name], policy: placement.New(settings, s.Memory.Serving[settings.Name]),
+		left: map[report.Fault]departure{}, fitness: map[string]report.Fitness{}, orders: s.Memory.Orders[settings.Name], policy: placement.New(settings, s.Memory.Serving[settings.Name]),
 	}
+	p.services.Memory.Accepted, p.services.Memory.Present = nil, nil // which are large, and needed only here
 	if err := p.bind(); err != nil {
 		return nil, err
 	}
@@ -107,7 +111,8 @@ func New(settings config.Pool, admission config.Admission, t transport.Transport
 		p.publisher, p.audience, watcher = side, side, side
 	}
 	p.requests = request.NewServer(request.Settings{
-		Pool: p.Name, Transport: t, Nesting: s.Limits.Nesting, Watcher: watcher, Reporter: s.Reporter, Tasks: s.Tasks,
+		Pool: p.Name, Transport: t, Nesting: s.Limits.Nesting, Watcher: watcher,
+		Accepted: s.Memory.Accepted, Spool: s.Spool, Reporter: s.Reporter, Tasks: s.Tasks,
 	}, p.table())
 	p.ExpectReconnects() // the last saltweir may have only just closed its connections
 	p.listening = p.publishPort.Open()
@@ -187,10 +192,10 @@ func (p *Pool) table() *route.Table {
 		Started: p.served != nil, Since: p.reported.Time,
 	}
 	for _, mb := range p.members {
-		t.Members = append(t.Members, route.Member{Master: mb.Master, Live: mb.state.Live(), Falls: mb.state.Falls, Own: t.Lane && mb.first})
+		t.Members = append(t.Members, route.Member{Master: mb.Master, Live: mb.state.Live(), Falls: mb.state.Falls, Grace: mb.grace, Own: t.Lane && mb.first})
 	}
 	for _, mb := range p.serving {
-		t.Serving, t.Seats = append(t.Serving, mb.Master), append(t.Seats, placement.NewSeat(mb.Name, max(mb.entry.Weight, 1)))
+		t.Serving, t.Seats = append(t.Serving, mb.Master), append(t.Seats, placement.NewSeat(mb.Name, mb.weight()))
 	}
 	return t
 }
@@ -200,20 +205,19 @@ func (p *Pool) Tick(now time.Time) {
 	p.mu.Lock()
 	p.listening = p.listening || p.publishPort.Open()
 	sweep := now.Sub(p.swept) >= sweepTime
-	if !sweep && p.planned.IsZero() {
-		p.mu.Unlock()
-		p.publisher.Tick(now)
-		return
-	}
 	if sweep {
 		p.swept = now
 		p.dropUnlisted(now)
 		p.resolveFailed(now)
 		p.diagnose(now)
-		p.hold.Sweep(&netio.Batch{}, now) // which answers nobody
 	}
-	p.rebalance(now)
-	p.unlock()
+	if sweep || !p.planned.IsZero() {
+		p.rebalance(now)
+		p.unlock()
+	} else {
+		p.mu.Unlock()
+	}
+	p.requests.Tick(now)
 	p.publisher.Tick(now)
 }
 

@@ -16,6 +16,8 @@ const (
 	quietTime = time.Second
 	// maxWait bounds how long a paced release can put off a planned move.
 	maxWait = 2 * time.Minute
+	// returnTime is how long the salt command waits for a job's returns before it asks after them.
+	returnTime = 5 * time.Second
 )
 
 // rebalance asks the policy who should serve, and moves the pool there: at
@@ -46,8 +48,9 @@ func (p *Pool) candidates() []placement.Candidate {
 		}
 	}
 	for _, mb := range p.members {
+		share, _ := mb.share()
 		candidates = append(candidates, placement.Candidate{
-			Master: mb.Name, Entry: mb.entry.rank, State: mb.state.State, LiveSince: mb.state.LiveSince,
+			Master: mb.Name, Entry: mb.entry.rank, Priority: share.Priority, State: mb.state.State, LiveSince: mb.state.LiveSince,
 			Draining: !mb.unlisted.IsZero(), Fitness: p.fitness[mb.Name],
 			Drained: p.drained(mb.Name), Switched: p.orders.Switched == mb.Name,
 		})
@@ -73,6 +76,9 @@ func (p *Pool) quiet(patience time.Duration, now time.Time) bool {
 
 func (p *Pool) move(plan placement.Plan, now time.Time) {
 	p.policy.Commit(plan.Masters)
+	for _, mb := range p.serving {
+		p.leave(mb, now)
+	}
 	p.serving = nil
 	for _, name := range plan.Masters {
 		p.serving = append(p.serving, p.member(name))
@@ -87,6 +93,18 @@ func (p *Pool) move(plan placement.Plan, now time.Time) {
 	p.reportServing(now)
 }
 
+// leave notes what follows for a master that was serving when the pool moved.
+func (p *Pool) leave(mb *member, now time.Time) {
+	if !mb.state.Live() && mb.state.Fault != "" {
+		p.left[mb.state.Fault] = departure{mb.Master, now}
+	}
+	// Whoever published its last jobs waits there for their returns.
+	mb.grace = p.subscribers.Load(mb.Master).LastPublish.Add(returnTime)
+	if least := now.Add(2 * quietTime); p.settings.Policy == config.Failover && mb.grace.Before(least) {
+		mb.grace = least
+	}
+}
+
 func (p *Pool) reportMoves(plannedReason string, now time.Time) {
 	say := func(from, to *member) {
 		e := &report.Move{Time: now, Since: p.planned, Pool: p.Name, Planned: true, Reason: plannedReason}
@@ -96,6 +114,8 @@ func (p *Pool) reportMoves(plannedReason string, now time.Time) {
 		if from != nil {
 			if e.From = from.Name; from.state.Falls > 0 && (!from.state.Live() || plannedReason == "") {
 				e.Planned, e.Since, e.Reason = false, cmp.Or(from.state.LastSeen, now), fmt.Sprintf("%s is down: %s", from, from.state.LastFault)
+			} else if p.fitness[from.Name] == report.WrongKey {
+				e.Planned = false
 			}
 		}
 		e.Reason = cmp.Or(e.Reason, "the pool had no master in service")

@@ -23,6 +23,10 @@ func (p *Pool) Status() report.PoolStatus {
 	}
 	for _, mb := range p.members {
 		queue := mb.Queue.Load()
+		var slow *[]string
+		if mb.state.Fault == report.FaultSlowRequests {
+			slow = new(mb.SlowMinions())
+		}
 		s.Masters = append(s.Masters, report.MasterStatus{
 			Address: mb.Name, Name: mb.entry.Host,
 			State: mb.state.State, Reason: mb.state.Reason, Since: mb.state.Since,
@@ -30,6 +34,7 @@ func (p *Pool) Status() report.PoolStatus {
 			Drained: p.drained(mb.Name), Switched: p.orders.Switched == mb.Name, Idle: p.idle(mb, now),
 			Subscribers: p.subscribers.Load(mb.Master).Placed,
 			InFlight:    queue.InFlight, Queued: queue.Waiting, Limit: queue.Limit,
+			Kept: p.services.Spool.Count(p.Name, mb.Name), Fault: mb.state.Fault, SlowMinions: slow,
 			WrongPublishPort: mb.wrongPort, Identity: mb.IdentityStatus(),
 		})
 	}

@@ -30,10 +30,13 @@ type client struct {
 
 	mu      sync.Mutex // guards the rest
 	pending []*request
-	// pinned has this connection's encrypted requests through a planned move,
-	// so that a download is not spliced from two masters.
+	// pinned has this connection's encrypted requests. After a planned move it keeps
+	// them only for a file transfer, or for the returns of its last jobs.
 	pinned      *master.Master
 	pinnedFalls int
+	reader      *master.Master // that last read one of them
+	transfer    transfer
+	awaited     *resend
 }
 
 // Receive is the one place where a request is read.
@@ -77,6 +80,12 @@ func (c *client) open(b *netio.Batch, r *request) error {
 	}
 	r.charged = true
 	c.mu.Lock()
+	if c.awaited != nil && r.Kind == report.KindEncrypted {
+		if r.resends(c.awaited) {
+			c.server.Spool.Discard(c.awaited.entry)
+		}
+		c.awaited = nil
+	}
 	earlier, full := c.earlierTry(r), len(c.pending) >= MaxPending
 	if !full {
 		c.pending = append(c.pending, r)
@@ -116,22 +125,32 @@ func (c *client) close(r *request) {
 	}
 }
 
-// unpin follows a reply of "bad load", after which the minion signs in to whichever master serves.
-func (c *client) unpin(outcome report.Outcome) {
-	if outcome == report.BadLoad || outcome == report.MasterLost {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.pinned = nil
+// answered learns from the reply to an encrypted request.
+func (c *client) answered(r *request, from *master.Master, reply *envelope.Reply, size int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if reply.Outcome == report.BadLoad || reply.Outcome == report.MasterLost {
+		c.pinned = nil // the minion now signs in to whichever master serves
+	}
+	if !reply.Verified {
+		return
+	}
+	if c.transfer.answered(from, len(r.Body), size); c.reader != from {
+		c.reader = from
+		c.server.keys.accepted(r.minion(), from.Name, false, time.Now())
 	}
 }
 
-// choose places an encrypted request, unless the connection is still with an earlier master.
+// choose places an encrypted request, unless the connection must stay with an earlier master.
+// One that goes to a new master gets "bad load" there, which has its minion sign in and resend.
 func (c *client) choose(table *route.Table, id string) *master.Master {
+	placed := table.Place(id, c.peer.Address.Addr())
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if mb := table.Member(c.pinned); !mb.Live || mb.Falls != c.pinnedFalls {
-		c.pinned = table.Place(id, c.peer.Address.Addr())
-		c.pinnedFalls = table.Member(c.pinned).Falls
+	mb := table.Member(c.pinned)
+	if stays := mb.Live && mb.Falls == c.pinnedFalls &&
+		(placed == c.pinned || placed == nil || c.transfer.underWay() || time.Now().Before(mb.Grace)); !stays {
+		c.pinned, c.pinnedFalls = placed, table.Member(placed).Falls
 	}
 	return c.pinned
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/saltweir/saltweir/internal/salt/envelope"
 	"github.com/saltweir/saltweir/proxy/internal/master"
 	"github.com/saltweir/saltweir/proxy/internal/route"
+	"github.com/saltweir/saltweir/proxy/internal/spool"
 	"github.com/saltweir/saltweir/proxy/internal/task"
 	"github.com/saltweir/saltweir/report"
 )
@@ -30,6 +31,10 @@ type request struct {
 	client  *client
 	route   []byte // back to the minion
 	charged bool   // to its peer's budget
+
+	// The client's lock guards these.
+	settled bool
+	copy    *spool.Entry
 }
 
 // Advance is a request's whole way. It is called when the request arrives, and
@@ -51,6 +56,7 @@ func (r *request) Advance(b *netio.Batch, res master.Result) {
 		}
 
 	case res.Late: // it was reported when its minion left
+		r.settle(&res, res.Reply.Outcome)
 		r.release()
 	case res.Step == master.Replied:
 		r.reply(b, &res, res.Body, &res.Reply)
@@ -59,6 +65,7 @@ func (r *request) Advance(b *netio.Batch, res master.Result) {
 	case s.stopped.Load():
 		r.drop(&res, report.Abandoned, "saltweir stopped")
 	case r.Abandoned():
+		r.noteBrokenTransfer()
 		r.drop(&res, report.Abandoned, "the minion closed its connection")
 
 	case lost && r.Kind == report.KindEncrypted:
@@ -77,18 +84,17 @@ func (r *request) Advance(b *netio.Batch, res master.Result) {
 	}
 }
 
-// choose returns the Queue of r's master, or the pool's own if there is none.
-func (r *request) choose(table *route.Table) *master.Queue {
-	var m *master.Master
+// choose returns r's master and its Queue, or with no master the pool's own Queue.
+func (r *request) choose(table *route.Table) (m *master.Master, q *master.Queue) {
 	if c := r.client; r.Kind == report.KindEncrypted {
 		m = c.choose(table, r.MinionID)
 	} else {
 		m = table.Place(r.MinionID, c.peer.Address.Addr())
 	}
 	if m == nil {
-		return table.Hold
+		return nil, table.Hold
 	}
-	return m.Queue
+	return m, m.Queue
 }
 
 // submit gives r to a Queue. If it has to wait there and the routes have changed
@@ -96,8 +102,10 @@ func (r *request) choose(table *route.Table) *master.Queue {
 func (r *request) submit(b *netio.Batch, now time.Time) {
 	for s := r.client.server; ; {
 		table := s.Routes()
-		q := r.choose(table)
-		if s.holding.Load() {
+		m, q := r.choose(table)
+		if r.cutTransfer(b, m) {
+			return
+		} else if s.holding.Load() {
 			q = table.Hold
 		}
 		waits, err := q.Submit(b, &r.Call, now)
@@ -150,6 +158,9 @@ func (r *request) askToResend(b *netio.Batch, res master.Result) {
 }
 
 func (r *request) tellWatcher(res *master.Result) {
+	if r.Kind == report.KindSignIn && res.Reply.Verified && !res.Late {
+		r.client.server.keys.accepted(r.minion(), res.Master, true, time.Now())
+	}
 	r.client.server.Watcher.Answered(Answer{
 		Request: &r.Request, Master: res.From, Address: r.client.peer.Address.Addr(),
 		Verified: res.Reply.Verified && (!res.Late || r.Kind != report.KindSignIn), Pillar: res.Reply.Pillar,
@@ -164,7 +175,9 @@ func (r *request) fail(b *netio.Batch, res *master.Result, why string) {
 func (r *request) reply(b *netio.Batch, res *master.Result, body []byte, reply *envelope.Reply) {
 	c := r.client
 	r.report(res, reply, len(body))
-	c.unpin(reply.Outcome)
+	if r.settle(res, reply.Outcome); r.Kind == report.KindEncrypted {
+		c.answered(r, res.From, reply, len(body))
+	}
 	b.Send(c.peer.Conn, c.server.Transport.Reply(r.route, len(body)), body)
 	c.peer.Conn.Recycle(res.Wire)
 	c.close(r)
@@ -174,9 +187,12 @@ func (r *request) reply(b *netio.Batch, res *master.Result, body []byte, reply *
 // drop ends r with no answer.
 func (r *request) drop(res *master.Result, outcome report.Outcome, why string) {
 	r.report(res, &envelope.Reply{Answer: report.Answer{Outcome: outcome}, Detail: why}, 0)
-	if r.client.close(r); !res.InFlight {
-		r.release()
+	if r.client.close(r); res.InFlight {
+		r.save()
+		return
 	}
+	r.settle(res, outcome)
+	r.release()
 }
 
 // release gives r's bytes back, once neither a minion nor a connection to a master can hold them.

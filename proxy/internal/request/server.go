@@ -14,8 +14,10 @@ import (
 	"github.com/saltweir/saltweir/proxy/internal/master"
 	"github.com/saltweir/saltweir/proxy/internal/reporter"
 	"github.com/saltweir/saltweir/proxy/internal/route"
+	"github.com/saltweir/saltweir/proxy/internal/spool"
 	"github.com/saltweir/saltweir/proxy/internal/task"
 	"github.com/saltweir/saltweir/proxy/internal/transport"
+	"github.com/saltweir/saltweir/report"
 )
 
 // Watcher is told what requests show of their minions, before the minions can act on it.
@@ -41,6 +43,8 @@ type Settings struct {
 	Transport transport.Transport
 	Nesting   int
 	Watcher   Watcher
+	Accepted  map[string]report.Acceptance // in saltweir's last run
+	Spool     *spool.Spool
 	Reporter  *reporter.Reporter
 	Tasks     *task.Group
 }
@@ -53,6 +57,9 @@ type Server struct {
 	commands atomic.Pointer[[]string]
 	holding  atomic.Bool // no further request is sent
 	stopped  atomic.Bool
+	keys     keyHolders
+
+	swept, pruned time.Time // only Tick touches these
 
 	mu      sync.Mutex // guards clients
 	clients map[*client]struct{}
@@ -61,6 +68,15 @@ type Server struct {
 // NewServer returns a Server that routes by table.
 func NewServer(settings Settings, table *route.Table) *Server {
 	s := &Server{Settings: settings, traits: settings.Transport.Traits(), clients: map[*client]struct{}{}}
+	s.keys.minions, s.Accepted = map[minion]heldKey{}, nil
+	for id, last := range settings.Accepted {
+		if who := minionOf("", last.Version, last.Address); last.Pool == s.Pool {
+			if last.Version >= 3 {
+				who.id = id
+			}
+			s.keys.accepted(who, last.Master, false, time.Now())
+		}
+	}
 	s.routes.Store(table)
 	s.Allow(nil)
 	return s
@@ -99,7 +115,7 @@ func (s *Server) Route(b *netio.Batch, table *route.Table) {
 	for _, from := range s.routes.Swap(table).Queues() {
 		for _, call := range from.Calls(s.Pool) {
 			r := call.Caller.(*request)
-			if to := r.choose(table); to != from && from.Withdraw(call) {
+			if m, to := r.choose(table); to != from && from.Withdraw(call) && !r.cutTransfer(b, m) {
 				r.refused(b, to.Add(call))
 			}
 		}
@@ -107,6 +123,27 @@ func (s *Server) Route(b *netio.Batch, table *route.Table) {
 	// Only now, so that admission picks among them all.
 	for _, q := range table.Queues() {
 		q.Dispatch(b)
+	}
+}
+
+// Tick ends the requests that have been held too long, and saves those that are slow.
+func (s *Server) Tick(now time.Time) {
+	if now.Sub(s.swept) < copyAge/2 {
+		return
+	}
+	s.swept = now
+	table := s.Routes()
+	table.Hold.Sweep(&netio.Batch{}, now) // which answers nobody
+	for _, q := range table.Queues() {
+		for _, call := range q.Calls(s.Pool) {
+			if now.Sub(call.Received) >= copyAge {
+				call.Caller.(*request).save()
+			}
+		}
+	}
+	if now.Sub(s.pruned) > time.Hour {
+		s.pruned = now
+		s.keys.forget(now)
 	}
 }
 

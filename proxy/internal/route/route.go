@@ -15,8 +15,9 @@ import (
 type Member struct {
 	*master.Master
 	Live  bool
-	Falls int  // how often it has gone down
-	Own   bool // the pool is a lane, and this is its own master
+	Falls int       // how often it has gone down
+	Grace time.Time // until when request connections stay with it after a planned move
+	Own   bool      // the pool is a lane, and this is its own master
 }
 
 // Table says which masters a pool has, and which of them serve.

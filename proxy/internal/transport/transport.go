@@ -20,6 +20,10 @@ type Traits struct {
 	PerMinion bool
 	// Pings says that a peer's socket answers a Ping, however busy its workers are.
 	Pings bool
+	// RoutesByCommand says that the command given to Request, whatever the envelope says, picks a master's pool of workers.
+	RoutesByCommand bool
+	// Knock is a message at which a worker hangs up without a word in its log; nil if there is none.
+	Knock []byte
 	// RefuseTime is how long the publish port must refuse connections after closing a subscriber's.
 	RefuseTime time.Duration
 	// ReconnectTime is how long a request whose master was lost is left

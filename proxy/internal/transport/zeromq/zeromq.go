@@ -39,7 +39,7 @@ func New(limits config.Limits, subscriberIDs bool) transport.Transport {
 }
 
 func (z *zeromq) Traits() transport.Traits {
-	return transport.Traits{Name: config.ZeroMQ, Multiplexed: true, Pings: true, Rival: z.rival, FirstByte: 0xff}
+	return transport.Traits{Name: config.ZeroMQ, Multiplexed: true, Pings: true, RoutesByCommand: true, Rival: z.rival, FirstByte: 0xff}
 }
 
 func (z *zeromq) Open(role transport.Role) (transport.Codec, []byte) {

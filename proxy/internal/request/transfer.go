@@ -1,0 +1,89 @@
+package request
+
+import (
+	"time"
+
+	"github.com/saltweir/saltweir/internal/netio"
+	"github.com/saltweir/saltweir/internal/salt/envelope"
+	"github.com/saltweir/saltweir/proxy/internal/master"
+	"github.com/saltweir/saltweir/report"
+)
+
+// Salt moves a file in chunks, one request each, and never checks the whole. If
+// another master takes the rest, a pushed file begins with zeros and a download is
+// spliced from two versions, and both pass for a success. Only sizes show a transfer.
+const (
+	// A chunk is file_buffer_size, 256 KiB from a minion and 1 MiB from a master, and a few fields.
+	chunkUnit, chunkFields = 64 << 10, 2 << 10
+	// transferPause is longer than a minion waits for a chunk.
+	transferPause = 2 * time.Minute
+	// minionTries is how often a minion sends a request before its job fails.
+	minionTries = 3
+
+	cutText = "its master changed in the middle of a file transfer, so the file would not be whole"
+)
+
+func isChunk(size int) bool { return size >= chunkUnit && size%chunkUnit < chunkFields }
+
+// transfer is a connection's file transfer. The client's lock guards it.
+type transfer struct {
+	master  *master.Master // that handled the last chunk; nil unless more are to come
+	at      time.Time
+	mixed   bool // the connection has sent something other than chunks, which that of a push does not
+	failing int  // requests still to be failed
+}
+
+func (t *transfer) answered(m *master.Master, request, reply int) {
+	if t.mixed, t.master = t.mixed || !isChunk(request), nil; !t.mixed || isChunk(reply) {
+		t.master, t.at = m, time.Now()
+	}
+}
+
+func (t *transfer) underWay() bool { return t.master != nil && time.Since(t.at) < transferPause }
+
+// cutTransfer fails r, and reports that it has, if r would take a transfer on to another master than it began with.
+// Only a long text makes a minion fail with no sign-in, and it must be given on each try.
+func (r *request) cutTransfer(b *netio.Batch, to *master.Master) bool {
+	c, t := r.client, &r.client.transfer
+	c.mu.Lock()
+	first := r.Kind == report.KindEncrypted && to != nil && t.underWay() && t.master != to
+	if first {
+		r.reportCut()
+		t.failing = minionTries
+	}
+	failing := r.Kind == report.KindEncrypted && t.failing > 0
+	if failing {
+		t.failing--
+	}
+	// What looked like a push may be a large return, so one try of that is kept.
+	keep := first && !t.mixed
+	c.mu.Unlock()
+	if !failing {
+		return false
+	}
+	res := r.Result(master.Forgotten, nil)
+	if keep {
+		res.Step = master.Lost
+	}
+	r.reply(b, &res, envelope.Text("saltweir: "+cutText), &envelope.Reply{Answer: report.Answer{Outcome: report.Error}, Detail: cutText})
+	return true
+}
+
+// noteBrokenTransfer names a minion that has given up on a chunk because its master was lost.
+// It will go on over a new connection, where nothing shows what it is.
+func (r *request) noteBrokenTransfer() {
+	c := r.client
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.transfer.underWay() && !c.transfer.master.State().Live() {
+		r.reportCut()
+	}
+}
+
+func (r *request) reportCut() {
+	c := r.client
+	c.server.Reporter.Report(&report.TransferCut{
+		Time: time.Now(), Pool: r.Pool, Master: c.transfer.master.Name, MinionID: r.MinionID, Peer: c.peer.Address, Upload: !c.transfer.mixed,
+	})
+	c.transfer.master = nil
+}

@@ -1,0 +1,188 @@
+// Package spool keeps the encrypted requests that minions have given up on, and
+// delivers each once its master has room. A master does a request's work even
+// when its sender has gone, so without this a slow master would get less through
+// saltweir than it does directly.
+package spool
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/saltweir/saltweir/internal/netio"
+	"github.com/saltweir/saltweir/proxy/internal/master"
+	"github.com/saltweir/saltweir/proxy/internal/reporter"
+	"github.com/saltweir/saltweir/proxy/internal/task"
+	"github.com/saltweir/saltweir/report"
+)
+
+const (
+	offerEvery = 100 * time.Millisecond
+	sweepEvery = time.Second
+)
+
+// Limits bound a Spool.
+type Limits struct {
+	Size int64 // 0 keeps nothing
+	Age  time.Duration
+}
+
+// Spool holds the kept requests of all pools, in memory and in a folder.
+type Spool struct {
+	folder   folder
+	reporter *reporter.Reporter
+	room     task.Signal // a master may have some
+	unsaved  task.Signal
+
+	mu    sync.Mutex // guards the rest, and each Entry that it has been given
+	store *store
+	dirty map[*Entry]struct{} // whose file is to be written or removed
+}
+
+// Open returns a Spool with what dir holds. If dir is empty, nothing outlasts the process.
+func Open(dir string, limits Limits, r *reporter.Reporter) *Spool {
+	s := &Spool{folder: folder(dir), reporter: r, room: task.NewSignal(), unsaved: task.NewSignal(), dirty: map[*Entry]struct{}{}}
+	s.store = newStore(s.changed)
+	s.store.Limits = limits
+	for _, e := range s.folder.read() {
+		s.store.serial = e.serial
+		s.store.keep(e)
+	}
+	return s
+}
+
+// SetLimits takes effect within a second.
+func (s *Spool) SetLimits(limits Limits) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.store.Limits = limits
+}
+
+// Copy saves a request that is still under way, in case saltweir is killed. Keep or Discard must follow.
+func (s *Spool) Copy(e *Entry) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.store.add(e)
+}
+
+// Keep has a request delivered, unless Discard is called within wait.
+func (s *Spool) Keep(e *Entry, wait time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch e.due = time.Now().Add(wait); {
+	case wait > 0 && (e.Master == "" || s.store.Size == 0): // it is not known to be lost
+	case e.Master == "":
+		s.report(e, report.KeptUnknownMinion)
+	case wait == 0 || !s.store.add(e):
+		s.store.keep(e)
+	}
+}
+
+// Discard drops a request that needs no delivering, unless it has been kept already.
+func (s *Spool) Discard(e *Entry) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if e.state == copied {
+		s.store.remove(e, "")
+	}
+}
+
+// Count returns how many requests are kept for a master of a pool.
+func (s *Spool) Count(pool, master string) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if b := s.store.backlogs[destination{pool, master}]; b != nil {
+		return b.count
+	}
+	return 0
+}
+
+// Total returns how many requests are kept, and how much of Limits.Size is used.
+func (s *Spool) Total() (requests int, bytes int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, b := range s.store.backlogs {
+		requests += b.count
+	}
+	return requests, s.store.size
+}
+
+func (s *Spool) changed(e *Entry, outcome report.KeptOutcome) {
+	if s.folder != "" {
+		s.dirty[e] = struct{}{}
+		s.unsaved.Raise()
+	}
+	if outcome != "" {
+		s.report(e, outcome)
+		s.room.Raise()
+	}
+}
+
+func (s *Spool) report(e *Entry, outcome report.KeptOutcome) {
+	now := time.Now()
+	s.reporter.Report(&report.KeptRequest{
+		Time: now, Pool: e.Pool, Master: e.Master, MinionID: e.MinionID, Peer: e.Peer, Bytes: len(e.Body), Age: now.Sub(e.Received), Outcome: outcome,
+	})
+}
+
+// Deliver sends kept requests until ctx ends. find returns a pool's master, or nil if it has no such one now.
+func (s *Spool) Deliver(ctx context.Context, find func(pool, name string) *master.Master) {
+	for swept := time.Now(); ; {
+		s.mu.Lock()
+		if now := time.Now(); now.Sub(swept) >= sweepEvery {
+			s.store.sweep(now)
+			swept = now
+		}
+		destinations := slices.Collect(maps.Keys(s.store.backlogs))
+		s.mu.Unlock()
+		wait := sweepEvery
+		for _, to := range destinations {
+			for m := find(to.pool, to.master); m != nil && m.State().Live() && s.offer(m, to); {
+				continue
+			}
+			wait = offerEvery
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.room:
+		case <-time.After(wait):
+		}
+	}
+}
+
+// offer reports whether it has sent m another request.
+func (s *Spool) offer(m *master.Master, to destination) bool {
+	s.mu.Lock()
+	e := s.store.next(to)
+	s.mu.Unlock()
+	if e == nil || m.Offer(e.MinionID, e.Body, delivery{s, e}) {
+		return e != nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.store.unsent(e)
+	return false
+}
+
+// delivery is the Caller of a kept request.
+type delivery struct {
+	*Spool
+	entry *Entry
+}
+
+func (d delivery) Advance(_ *netio.Batch, r master.Result) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch {
+	case r.Late:
+	case r.Step == master.Oversized, r.Step == master.Replied && r.Reply.Outcome == report.OK:
+		d.store.remove(d.entry, report.KeptDelivered)
+	case r.Step == master.Replied && r.Reply.Outcome != report.BadLoad:
+		d.store.remove(d.entry, report.KeptRefused)
+	default:
+		d.store.retry(d.entry, r.Step != master.Replied)
+	}
+}

@@ -1,0 +1,178 @@
+package proxy
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/salt/envelope"
+	"github.com/saltweir/saltweir/internal/salt/pack"
+	"github.com/saltweir/saltweir/report"
+)
+
+// chunk is a reply of the size of a piece of a file.
+var chunk = encode(strings.Repeat("x", 1<<20+96))
+
+func (r *rig) awaitKept(outcome report.KeptOutcome) *report.KeptRequest {
+	r.Helper()
+	return awaitReport(r, func(e *report.KeptRequest) bool { return e.Outcome == outcome })
+}
+
+func (r *rig) signInAt(m *scriptedMaster, id string) {
+	r.Helper()
+	r.exchange(m, signIn(id), accepted("key", publishPort))
+}
+
+// giveUp sends a request, and closes its connection once the proxy has it.
+func (r *rig) giveUp(request []byte) {
+	r.Helper()
+	ended := func() int { return len(reported[*report.Request](r, nil)) }
+	before := ended()
+	p := r.ask(request)
+	p.Abort(net.ErrClosed)
+	r.until("the request to be abandoned", func() bool { return ended() > before })
+}
+
+func (r *rig) awaitNothingKept() {
+	r.Helper()
+	r.until("nothing to be kept", func() bool { return r.proxy.Status().KeptBytes == 0 })
+}
+
+func TestAbandonedRequestsFollowLiveOnesInTheirMinionsOrder(t *testing.T) {
+	eachTransport(t, func(r *rig) {
+		m := r.master()
+		r.pool(m).MaxInFlight = 1
+		r.start()
+		r.signInAt(m, "web")
+		m.mute.Store(true) // so that no echo frees the slot
+		r.ask(encrypted("db", "stalls"))
+		stalled := m.next()
+		for i := range 3 {
+			r.giveUp(encrypted("web", fmt.Sprint("return ", i)))
+		}
+		r.giveUp(signIn("web"))
+		live := r.ask(encrypted("db", "live"))
+		r.until("the live one to queue", func() bool { return r.statusOf(m).Queued == 1 })
+		want(r, "kept", r.statusOf(m).Kept, 3)
+
+		stalled.reply(ciphertext(""))
+		m.expect(encrypted("db", "live")).reply(ciphertext("done"))
+		live.expect(ciphertext("done"))
+		for i := range 3 {
+			m.expect(encrypted("web", fmt.Sprint("return ", i))).reply(ciphertext(""))
+		}
+		r.awaitNothingKept()
+		want(r, "delivered", len(reported(r, func(e *report.KeptRequest) bool { return e.Outcome == report.KeptDelivered })), 3)
+		r.requester(origin{}).roundTrip(m)
+	})
+}
+
+func TestKeptRequestOutlastsEveryMasterSaltweirAndItsFolderAndGoesToItsOwnMaster(t *testing.T) {
+	eachTransport(t, func(r *rig) {
+		a, b := r.master(), r.master()
+		r.pool(a, b)
+		r.keptDir = filepath.Join(r.TempDir(), "kept")
+		r.start()
+		r.signInAt(a, "web")
+		inFlight, held := encrypted("web", "in flight"), encrypted("web", "held")
+		r.giveUp(inFlight)
+		a.expect(inFlight)
+		b.kill()
+		a.kill()
+		r.awaitDown(a)
+		r.awaitDown(b)
+		r.giveUp(held)
+		saved := func() bool { files, _ := os.ReadDir(r.keptDir); return len(files) == 2 }
+		r.until("both to be saved", saved)
+		r.must(os.Rename(r.keptDir, r.keptDir+".deleted"))
+		r.until("both to be saved anew", saved)
+		r.stop()
+		r.must(os.WriteFile(filepath.Join(r.keptDir, "77"), []byte("\x87\xa4pool"), 0o600))
+
+		b.start(retPort, publishPort)
+		r.launch()
+		r.awaitActive(b)
+		r.requester(origin{}).roundTrip(b)
+		a.start(retPort, publishPort)
+		a.expect(inFlight).reply(ciphertext(""))
+		a.expect(held).reply(envelope.BadLoad)
+		want(r, "whose was refused", r.awaitKept(report.KeptRefused).MinionID, "web")
+		r.until("their files to go", func() bool { files, _ := os.ReadDir(r.keptDir); return len(files) <= 1 })
+	})
+}
+
+func TestMinionOfTheLastRunHasItsRequestsKept(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	m, source := r.deadMaster(), newAddress()
+	r.memory.Accepted = map[string]report.Acceptance{"web": {Pool: r.pool(m).Name, Master: m.name(), Address: source, Version: 3}}
+	r.launch()
+	r.giveUp(encrypted("web", "from elsewhere"))
+	r.awaitKept(report.KeptUnknownMinion)
+	r.requester(origin{source: source}).ask(encrypted("web", "return")).Abort(net.ErrClosed)
+	r.awaitKept(report.KeptStored)
+	m.start(retPort, publishPort)
+	m.expect(encrypted("web", "return"))
+}
+
+func TestRequestThatWasToldBadLoadIsKeptUnlessItsMinionResendsIt(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	a, b := r.master(), r.master()
+	r.pool(a, b)
+	r.start()
+	minions := map[string]peer{}
+	for _, id := range []string{"resends", "silent", "another"} {
+		r.signInAt(a, id)
+		minions[id] = r.ask(encrypted(id, "under a"))
+		a.next()
+	}
+	a.kill()
+	for _, p := range minions {
+		p.expect(envelope.BadLoad)
+	}
+	r.signInAt(b, "resends")
+	minions["resends"].exchange(b, encrypted("resends", "under b"), ciphertext(""))
+	// With no sign-in, this is not what it was told to resend, whatever its length.
+	minions["another"].exchange(b, encrypted("another", "another"), ciphertext(""))
+
+	a.start(retPort, publishPort)
+	got := map[string]bool{}
+	for range 2 {
+		request := a.next()
+		got[pack.Value(request.body).Get("id").Text()] = true
+		request.reply(ciphertext(""))
+	}
+	want(r, "whose arrived", fmt.Sprint(got), "map[another:true silent:true]")
+	r.awaitNothingKept()
+}
+
+func TestTransferFailsRatherThanGoOnWithAnotherMaster(t *testing.T) {
+	eachTransport(t, func(r *rig) {
+		a, b := r.master(), r.master()
+		r.pool(a, b)
+		r.start()
+		piece := encrypted("push", strings.Repeat("x", 256<<10+600))
+		download, push, large := r.requester(origin{}), r.requester(origin{}), r.requester(origin{})
+		download.exchange(a, encrypted("download", ""), chunk)
+		push.exchange(a, piece, ciphertext(""))
+		large.roundTrip(a)
+		large.exchange(a, piece, ciphertext("a return of that size"))
+		a.kill()
+		r.awaitActive(b)
+
+		for id, p := range map[string]peer{"download": download, "push": push} {
+			for range 3 {
+				if _, reply, err := p.ask(encrypted(id, "next")).receive(); err != nil || len(pack.Value(reply).Text()) < 32 {
+					r.Fatalf("%s got %q, %v", id, reply, err)
+				}
+			}
+			cut := awaitReport(r, func(e *report.TransferCut) bool { return e.MinionID == id })
+			want(r, "upload", cut.Upload && cut.Master == a.name(), id == "push")
+			p.roundTrip(b)
+		}
+		large.roundTrip(b)
+	})
+}

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/saltweir/saltweir/config"
-	"github.com/saltweir/saltweir/proxy/internal/master"
 	"github.com/saltweir/saltweir/proxy/internal/pool"
 	"github.com/saltweir/saltweir/report"
 )
@@ -50,14 +49,6 @@ func (p *Proxy) pool(name string) (*pool.Pool, error) {
 	return nil, fmt.Errorf("there is no pool %q", name)
 }
 
-func (p *Proxy) master(pool, name string) (*master.Master, error) {
-	pl, err := p.pool(pool)
-	if err != nil {
-		return nil, err
-	}
-	return pl.Master(name)
-}
-
 // SetFitness says how well a master would serve a pool's minions, which
 // decides among standbys at the next move. It may be called before Run.
 func (p *Proxy) SetFitness(pool, master string, f report.Fitness) {
@@ -70,7 +61,11 @@ func (p *Proxy) SetFitness(pool, master string, f report.Fitness) {
 // of the reply. It gives way to minions' requests, sends at most once and
 // never after ctx has ended, and reports no request.
 func (p *Proxy) Ask(ctx context.Context, pool, master string, signIn []byte) (report.Answer, error) {
-	m, err := p.master(pool, master)
+	pl, err := p.pool(pool)
+	if err != nil {
+		return report.Answer{}, err
+	}
+	m, err := pl.Master(master)
 	if err != nil {
 		return report.Answer{}, err
 	}

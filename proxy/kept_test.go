@@ -118,6 +118,24 @@ func TestMinionOfTheLastRunHasItsRequestsKept(t *testing.T) {
 	m.expect(encrypted("web", "return"))
 }
 
+func TestKeptRequestFindsItsMasterAtANewAddress(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	old, stranger, renumbered := r.master(), r.master(), r.master()
+	r.pool(old, stranger)
+	move := r.serveName(old.address)
+	r.start()
+	r.signInAt(old, "web")
+	request := encrypted("web", "return")
+	r.giveUp(request)
+	old.kill()
+	move(newAddress())
+	stranger.expect(request).reply(envelope.BadLoad)
+	move(renumbered.address)
+	renumbered.expect(request).reply(ciphertext(""))
+	r.awaitKept(report.KeptDelivered)
+	r.requester(origin{}).roundTrip(stranger)
+}
+
 func TestRequestThatWasToldBadLoadIsKeptUnlessItsMinionResendsIt(t *testing.T) {
 	r := newRig(t, config.ZeroMQ)
 	a, b := r.master(), r.master()

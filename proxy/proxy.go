@@ -118,9 +118,11 @@ func (p *Proxy) Run(ctx context.Context) error {
 	s.Tasks.Go(p.tick)
 	s.Tasks.Go(s.Spool.Save)
 	stopDelivering, _ := s.Tasks.Go(func(ctx context.Context) {
-		s.Spool.Deliver(ctx, func(pool, name string) *master.Master {
-			m, _ := p.master(pool, name) // what is kept for one that has gone waits in case it comes back
-			return m
+		s.Spool.Deliver(ctx, func(name string) []*master.Master {
+			if pl, err := p.pool(name); err == nil {
+				return pl.Masters()
+			}
+			return nil
 		})
 	})
 	close(p.started)

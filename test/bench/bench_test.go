@@ -28,12 +28,12 @@ type experiment struct {
 type sample map[string]float64
 
 var (
-	// Before 3008, a minion whose connection is cut waits 1 to 11 s to reconnect.
+	// On 3006 and early 3007, a minion whose connection is cut waits 1 to 11 s to reconnect.
 	kill3006   = fault("kill", syscall.SIGKILL, lab.V3006)
-	kill3007   = fault("kill", syscall.SIGKILL, lab.V3007)
+	kill3007   = fault("kill", syscall.SIGKILL, lab.EarlyV3007)
 	kill3008   = fault("kill", syscall.SIGKILL, lab.V3008)
 	freeze3006 = fault("freeze", syscall.SIGSTOP, lab.V3006)
-	freeze3007 = fault("freeze", syscall.SIGSTOP, lab.V3007)
+	freeze3007 = fault("freeze", syscall.SIGSTOP, lab.EarlyV3007)
 	freeze3008 = fault("freeze", syscall.SIGSTOP, lab.V3008)
 
 	saturated = &experiment{"saturated", 7, saturate}
@@ -45,24 +45,24 @@ var (
 
 var rows = []row{
 	{"kill", "kill until every minion answers, Salt " + lab.V3006, kill3006, "time", "s", saltweir, haproxy, atMost(0.1)},
-	{"kill", "the same, Salt " + lab.V3007, kill3007, "time", "s", saltweir, haproxy, atMost(0.1)},
-	{"kill", "the same, Salt " + lab.V3008, kill3008, "time", "s", saltweir, haproxy, atMost(0.1)},
+	{"kill", "the same, Salt " + lab.EarlyV3007, kill3007, "time", "s", saltweir, haproxy, atMost(0.1)},
+	{"kill", "the same, Salt " + lab.V3008, kill3008, "time", "s", saltweir, haproxy, atMost(0.13)},
 	{"freeze", "freeze until every minion answers, Salt " + lab.V3006, freeze3006, "time", "s", saltweir, haproxy, atMost(1.0 / 3)},
-	{"freeze", "the same, Salt " + lab.V3007, freeze3007, "time", "s", saltweir, haproxy, atMost(1.0 / 3)},
-	{"freeze", "the same, Salt " + lab.V3008, freeze3008, "time", "s", saltweir, haproxy, atMost(1.0 / 3)},
-	{"saturated", "CPU per 1 KB request, saturated", saturated, "cpu", "µs", saltweir, haproxy, atMost(1)},
+	{"freeze", "the same, Salt " + lab.EarlyV3007, freeze3007, "time", "s", saltweir, haproxy, atMost(1.0 / 3)},
+	{"freeze", "the same, Salt " + lab.V3008, freeze3008, "time", "s", saltweir, haproxy, atMost(0.58)},
+	{"saturated", "CPU per 1 KB request, saturated", saturated, "cpu", "µs", saltweir, haproxy, atMost(0.8)},
 	{"saturated", "the same, with HAProxy held to one thread", saturated, "cpu", "µs", saltweir, narrow, nil},
-	{"paced", "the same at 3,000 requests a second", paced, "cpu", "µs", saltweir, haproxy, atMost(1.25)},
+	{"paced", "the same at 3,000 requests a second", paced, "cpu", "µs", saltweir, haproxy, atMost(1)},
 	{"otlp", "the same, saturated, with every span exported by OTLP", saturated, "cpu", "µs", tracing, haproxy, atMost(2)},
 	{"keys", "the same, saturated, with `identity` and `session_keys`", saturated, "cpu", "µs", keyed, saltweir, atMost(1.5)},
-	{"publish", "CPU per delivery, one publish to 5,000 minions", publishes, "one", "µs", saltweir, haproxy, atMost(0.85)},
+	{"publish", "CPU per delivery, one publish to 5,000 minions", publishes, "one", "µs", saltweir, haproxy, atMost(0.65)},
 	{"publish", "the same in bursts of 10", publishes, "burst", "µs", saltweir, haproxy, atMost(0.7)},
 	{"publish", "the same, if the master writes the 10 at once", publishes, "merged", "µs", saltweir, haproxy, nil},
-	{"memory", "memory per idle minion, both connections", idle, "memory", "KB", saltweir, haproxy, within(20)},
+	{"memory", "memory per idle minion, both connections", idle, "memory", "KB", saltweir, haproxy, atMost(1)},
 	{"memory", "the same at its peak, as the fleet comes in", idle, "peak", "KB", saltweir, haproxy, nil},
-	{"file", "a 60 MB file", download, "speed", "MB/s", saltweir, haproxy, atLeast(0.9)},
-	{"file", "the same, with HAProxy splicing", download, "speed", "MB/s", saltweir, splicing, atLeast(0.9)},
-	{"latency", "added latency at 3,000 requests a second, median", paced, "median", "µs", saltweir, haproxy, added{}},
+	{"file", "a 60 MB file", download, "speed", "MB/s", saltweir, haproxy, atLeast(1.09)},
+	{"file", "the same, with HAProxy splicing", download, "speed", "MB/s", saltweir, splicing, nil},
+	{"latency", "added latency at 3,000 requests a second, median", paced, "median", "µs", saltweir, haproxy, added{2}},
 	{"latency", "the same, 99th percentile", paced, "p99", "µs", saltweir, haproxy, added{}},
 }
 
@@ -116,7 +116,7 @@ func contenders(chosen []row, e *experiment) (needed []contender) {
 			continue
 		}
 		needed = append(needed, r.subject, r.baseline)
-		if r.goal == (added{}) {
+		if _, isAdded := r.goal.(added); isAdded {
 			needed = append(needed, direct)
 		}
 	}

@@ -25,29 +25,29 @@ type row struct {
 
 // A goal judges the medians of a row.
 type goal interface {
-	judge(subject, baseline float64, unit string) (text string, met bool)
+	judge(subject, baseline float64) (text string, met bool)
 }
 
 type (
-	atMost  float64  // times the baseline
-	atLeast float64  // likewise
-	within  float64  // in the row's unit
-	added   struct{} // no goal: the row shows what each adds to a direct connection
+	atMost  float64          // times the baseline
+	atLeast float64          // likewise
+	added   struct{ atMost } // of what each adds to a direct connection; 0 is no goal
 )
 
-func (g atMost) judge(subject, baseline float64, _ string) (string, bool) {
+func (g atMost) judge(subject, baseline float64) (string, bool) {
 	return fmt.Sprintf("at most %.2f", g), subject <= baseline*float64(g)
 }
 
-func (g atLeast) judge(subject, baseline float64, _ string) (string, bool) {
+func (g atLeast) judge(subject, baseline float64) (string, bool) {
 	return fmt.Sprintf("at least %.2f", g), subject >= baseline*float64(g)
 }
 
-func (g within) judge(subject, _ float64, unit string) (string, bool) {
-	return fmt.Sprintf("at most %g %s", g, unit), subject <= float64(g)
+func (g added) judge(subject, baseline float64) (string, bool) {
+	if g.atMost == 0 {
+		return "", false
+	}
+	return g.atMost.judge(subject, baseline)
 }
-
-func (added) judge(float64, float64, string) (string, bool) { return "", false }
 
 type results map[*experiment]map[contender][]sample
 
@@ -57,7 +57,7 @@ func (found results) table(rows []row) string {
 		subject, baseline := found.values(r, r.subject), found.values(r, r.baseline)
 		goal, met := "", false
 		if r.goal != nil {
-			goal, met = r.goal.judge(subject.median(), baseline.median(), r.unit)
+			goal, met = r.goal.judge(subject.median(), baseline.median())
 		}
 		verdict, beside := "", baseline.format(r.unit)
 		if met {
@@ -81,7 +81,7 @@ func (found results) table(rows []row) string {
 
 func (found results) values(r row, c contender) series {
 	values := seriesOf(found[r.experiment][c], r.measure)
-	if r.goal == (added{}) {
+	if _, isAdded := r.goal.(added); isAdded {
 		floor := seriesOf(found[r.experiment][direct], r.measure).median()
 		for i := range values {
 			values[i] -= floor
@@ -157,8 +157,7 @@ func TestTableJudgesMedians(t *testing.T) {
 		atMost(0.5):  plain + "at most 0.50 | **missed** |",
 		atLeast(0.5): plain + "at least 0.50 | met |",
 		atLeast(0.7): plain + "at least 0.70 | **missed** |",
-		within(12):   plain + "at most 12 µs | met |",
-		within(11):   plain + "at most 11 µs | **missed** |",
+		added{0.3}:   "| t | 2.00 µs (1.00 to 80.0) | 10.0 µs (-9.00 to 14.0) | 0.20 | at most 0.30 | met |",
 		added{}:      "| t | 2.00 µs (1.00 to 80.0) | 10.0 µs (-9.00 to 14.0) | 0.20 |  |  |",
 	} {
 		if got := found.table([]row{{"", "t", e, "x", "µs", saltweir, haproxy, g}}); !strings.HasSuffix(got, want+"\n") {

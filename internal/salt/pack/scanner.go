@@ -78,7 +78,7 @@ func (s *Scanner) open(children int64) error {
 			"a message nests more than %d maps or lists (limits.nesting)", s.MaxNesting)}
 	}
 	if s.values += children; s.values > s.MaxValues && s.MaxValues > 0 {
-		return &report.Violation{Cause: report.CauseEnvelope, Detail: fmt.Sprintf(
+		return &report.Violation{Cause: report.CauseMalformed, Detail: fmt.Sprintf(
 			"a message has more than %d values outside its ciphertext; no minion sends that", s.MaxValues)}
 	}
 	if s.depth++; s.depth > len(s.shallow)+len(s.deep) {

@@ -70,7 +70,15 @@ func (p *Pool) diagnose(now time.Time) {
 	}
 }
 
-// Master returns one of the pool's masters.
+// Masters returns the pool's masters.
+func (p *Pool) Masters() (all []*master.Master) {
+	for _, mb := range p.requests.Routes().Members {
+		all = append(all, mb.Master)
+	}
+	return all
+}
+
+// Master returns one of them.
 func (p *Pool) Master(name string) (*master.Master, error) {
 	for _, mb := range p.requests.Routes().Members {
 		if mb.Name == name {

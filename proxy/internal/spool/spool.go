@@ -127,8 +127,8 @@ func (s *Spool) report(e *Entry, outcome report.KeptOutcome) {
 	})
 }
 
-// Deliver sends kept requests until ctx ends. find returns a pool's master, or nil if it has no such one now.
-func (s *Spool) Deliver(ctx context.Context, find func(pool, name string) *master.Master) {
+// Deliver sends kept requests until ctx ends. masters returns those that a pool has now.
+func (s *Spool) Deliver(ctx context.Context, masters func(pool string) []*master.Master) {
 	for swept := time.Now(); ; {
 		s.mu.Lock()
 		if now := time.Now(); now.Sub(swept) >= sweepEvery {
@@ -139,8 +139,15 @@ func (s *Spool) Deliver(ctx context.Context, find func(pool, name string) *maste
 		s.mu.Unlock()
 		wait := sweepEvery
 		for _, to := range destinations {
-			for m := find(to.pool, to.master); m != nil && m.State().Live() && s.offer(m, to); {
-				continue
+			// A master that has left the pool may be one of the others, at a new address.
+			all := masters(to.pool)
+			if i := slices.IndexFunc(all, func(m *master.Master) bool { return m.Name == to.master }); i >= 0 {
+				all = all[i : i+1]
+			}
+			for _, m := range all {
+				for m.State().Live() && s.offer(m, to) {
+					continue
+				}
 			}
 			wait = offerEvery
 		}
@@ -156,7 +163,7 @@ func (s *Spool) Deliver(ctx context.Context, find func(pool, name string) *maste
 // offer reports whether it has sent m another request.
 func (s *Spool) offer(m *master.Master, to destination) bool {
 	s.mu.Lock()
-	e := s.store.next(to)
+	e := s.store.next(to, m.Name)
 	s.mu.Unlock()
 	if e == nil || m.Offer(e.MinionID, e.Body, delivery{s, e}) {
 		return e != nil
@@ -176,6 +183,7 @@ type delivery struct {
 func (d delivery) Advance(_ *netio.Batch, r master.Result) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	defer d.room.Raise()
 	switch {
 	case r.Late:
 	case r.Step == master.Oversized, r.Step == master.Replied && r.Reply.Outcome == report.OK:
@@ -183,6 +191,6 @@ func (d delivery) Advance(_ *netio.Batch, r master.Result) {
 	case r.Step == master.Replied && r.Reply.Outcome != report.BadLoad:
 		d.store.remove(d.entry, report.KeptRefused)
 	default:
-		d.store.retry(d.entry, r.Step != master.Replied)
+		d.store.retry(d.entry, r.Master, r.Step != master.Replied)
 	}
 }

@@ -25,6 +25,7 @@ type Entry struct {
 	state  state
 	due    time.Time // when a copy is kept unless it is discarded first; zero for never
 	sends  int
+	unable []string // other masters than its own, that could not read it
 	onDisk bool
 	failed bool // to be written, and that has been reported
 }
@@ -166,13 +167,21 @@ func (s *store) remove(e *Entry, outcome report.KeptOutcome) {
 	s.changed(e, outcome)
 }
 
-// next returns the Entry to send to a destination, or nil. A call of unsent, retry or remove must follow.
-func (s *store) next(to destination) *Entry {
-	for b := s.backlogs[to]; b != nil && len(b.turns) > 0; {
-		line := b.lines[b.turns[0]]
-		if b.turns = b.turns[1:]; len(line) > 0 && line[0].state == kept {
-			line[0].state = sending
-			return line[0]
+// next returns the Entry of a destination to send to a master, or nil. A call of unsent, retry or remove must follow.
+func (s *store) next(to destination, master string) *Entry {
+	b := s.backlogs[to]
+	if b == nil {
+		return nil
+	}
+	for range len(b.turns) {
+		from := b.turns[0]
+		switch b.turns = b.turns[1:]; {
+		case len(b.lines[from]) == 0 || b.lines[from][0].state != kept:
+		case slices.Contains(b.lines[from][0].unable, master):
+			b.turns = append(b.turns, from)
+		default:
+			b.lines[from][0].state = sending
+			return b.lines[from][0]
 		}
 	}
 	return nil
@@ -187,10 +196,16 @@ func (s *store) unsent(e *Entry) {
 // maxSends stops a request that takes its master down each time.
 const maxSends = 5
 
-// retry follows a sending that has failed: its master was lost, or else could not read it.
-func (s *store) retry(e *Entry, lost bool) {
-	switch e.sends++; {
+// retry follows a sending that has failed: the master was lost, or else could not read it.
+func (s *store) retry(e *Entry, master string, lost bool) {
+	if lost {
+		e.sends++
+	}
+	switch {
 	case lost && e.sends < maxSends:
+		s.unsent(e)
+	case !lost && master != e.Master:
+		e.unable = append(e.unable, master)
 		s.unsent(e)
 	case lost || e.Other == "":
 		s.remove(e, report.KeptRefused)

@@ -86,7 +86,6 @@ type schedule struct {
 
 func (m *Monitor) step(s *schedule, needed, loaded bool) Verdict {
 	m.mu.Lock()
-	defer m.mu.Unlock()
 	now := time.Now()
 	if gap := now.Sub(s.last); gap > stall {
 		m.machine.stalled(gap, now)
@@ -96,13 +95,17 @@ func (m *Monitor) step(s *schedule, needed, loaded bool) Verdict {
 		m.machine.replied(m.start.Add(time.Duration(since)))
 	}
 	verdict := m.machine.judge(now, needed)
+	request, publish := m.probes[report.RequestPort], m.probes[report.PublishPort]
+	m.mu.Unlock()
 
 	n := uint64(now.Sub(m.start))
 	due := func(last time.Time, every time.Duration) bool { return now.Sub(last) >= every-tick/2 }
 	if due(s.ping, m.config.Interval) {
 		s.ping = now
-		for _, probe := range m.probes {
-			probe.Ping(n)
+		for _, probe := range []Probe{request, publish} {
+			if probe != nil {
+				probe.Ping(n)
+			}
 		}
 	}
 	every := min(idleEcho, m.config.WorkerSilence/4)
@@ -111,9 +114,14 @@ func (m *Monitor) step(s *schedule, needed, loaded bool) Verdict {
 	} else if !verdict.State.Live() {
 		every = m.config.Interval
 	}
-	if probe := m.probes[report.RequestPort]; probe != nil && (probe != s.echoed || due(s.echo, every)) && probe.Echo(n) {
-		s.echo, s.echoed = now, probe
-		m.machine.echoes.sent(m.sentAt(n))
+	if request != nil && (request != s.echoed || due(s.echo, every)) {
+		// It is noted first, since its answer may come before Echo returns.
+		m.update(false, func(time.Time) { m.machine.echoes.sent(m.sentAt(n)) })
+		if request.Echo(n) {
+			s.echo, s.echoed = now, request
+		} else {
+			m.update(false, func(time.Time) { m.machine.echoes.excuse(m.sentAt(n)) })
+		}
 	}
 	return verdict
 }

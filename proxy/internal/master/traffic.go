@@ -1,6 +1,7 @@
 package master
 
 import (
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -100,6 +101,12 @@ func (q *Queue) slowest(n int) (calls []slowCall) {
 	q.mu.Unlock()
 	slices.SortFunc(calls, func(a, b slowCall) int { return a.sent.Compare(b.sent) })
 	return calls[:min(n, len(calls))]
+}
+
+// JustSent reports whether an encrypted request is in flight that may well be answered soon.
+func (q *Queue) JustSent() bool {
+	calls := q.slowest(math.MaxInt)
+	return len(calls) > 0 && time.Since(calls[len(calls)-1].sent) < promptEcho
 }
 
 // SlowMinions returns the ids of those that sent the oldest requests in flight.

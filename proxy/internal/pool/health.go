@@ -106,6 +106,8 @@ func (p *Pool) canLeave(m *master.Master, fault report.Fault) bool {
 		return false
 	}
 	return slices.ContainsFunc(p.members, func(mb *member) bool {
-		return mb.Master != m && mb.state.Live() && mb.state.Fault == "" && !p.drained(mb.Name) && p.fitness[mb.Name] != report.WrongKey
+		// A standby's bad_load is old news, since only minions' requests can end it.
+		sound := mb.state.Fault == "" || mb.state.Fault == report.FaultBadLoad && fault != report.FaultBadLoad
+		return mb.Master != m && mb.state.Live() && sound && !p.drained(mb.Name) && p.fitness[mb.Name] != report.WrongKey
 	})
 }

@@ -142,7 +142,7 @@ func (r *request) settle(res *master.Result, outcome report.Outcome) {
 	if told := !res.Late && (outcome == report.BadLoad || outcome == report.MasterLost); keep != nil && told {
 		s.Spool.Keep(keep, resendTime)
 		c.mu.Lock()
-		c.awaited = &resend{keep, time.Now()}
+		c.awaited = &resend{entry: keep, id: r.MinionID, size: len(r.Body), told: time.Now(), oneOfMany: c.awaited != nil}
 		c.mu.Unlock()
 	} else if keep != nil {
 		s.Spool.Keep(keep, 0)
@@ -154,13 +154,16 @@ func (r *request) settle(res *master.Result, outcome report.Outcome) {
 
 // resend is the request that a minion was last told to send again.
 type resend struct {
-	entry *spool.Entry
-	told  time.Time
+	entry     *spool.Entry
+	id        string
+	size      int
+	told      time.Time
+	oneOfMany bool // others were told too, so there is no knowing which is sent again
 }
 
 // resends reports whether r, the very next encrypted request of its connection,
 // is that one: its minion has signed in since, and it has the same length.
 func (r *request) resends(awaited *resend) bool {
-	return len(r.Body) == len(awaited.entry.Body) && r.MinionID == awaited.entry.MinionID &&
+	return !awaited.oneOfMany && len(r.Body) == awaited.size && r.MinionID == awaited.id &&
 		r.client.server.keys.get(r.minion()).signedIn >= awaited.told.UnixNano()
 }

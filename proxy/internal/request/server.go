@@ -155,7 +155,8 @@ func (s *Server) Hold() { s.holding.Store(true) }
 func (s *Server) Busy(cutoff time.Time) bool {
 	if slices.ContainsFunc(s.Routes().Members, func(mb route.Member) bool {
 		calls := mb.Queue.Calls(s.Pool)
-		return len(calls) > 0 && calls[0].Received.Before(cutoff)
+		// What nobody waits for would be kept, and so be delivered twice, if it were cut off.
+		return len(calls) > 0 && calls[0].Received.Before(cutoff) || s.holding.Load() && mb.Queue.JustSent()
 	}) {
 		return true
 	}

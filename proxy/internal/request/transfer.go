@@ -30,12 +30,13 @@ type transfer struct {
 	master  *master.Master // that handled the last chunk; nil unless more are to come
 	at      time.Time
 	mixed   bool // the connection has sent something other than chunks, which that of a push does not
+	chunks  int  // that it has sent
 	failing int  // requests still to be failed
 }
 
 func (t *transfer) answered(m *master.Master, request, reply int) {
 	if t.mixed, t.master = t.mixed || !isChunk(request), nil; !t.mixed || isChunk(reply) {
-		t.master, t.at = m, time.Now()
+		t.master, t.at, t.chunks = m, time.Now(), t.chunks+1
 	}
 }
 
@@ -55,8 +56,8 @@ func (r *request) cutTransfer(b *netio.Batch, to *master.Master) bool {
 	if failing {
 		t.failing--
 	}
-	// What looked like a push may be a large return, so one try of that is kept.
-	keep := first && !t.mixed
+	// What only looked like a transfer may be followed by a return, so one try is kept, unless it is sure to be part of a push.
+	keep := first && (t.mixed || t.chunks == 1 && !isChunk(len(r.Body)))
 	c.mu.Unlock()
 	if !failing {
 		return false

@@ -107,7 +107,7 @@ func (s *Spool) Flush() {
 		s.mu.Lock()
 		now := *e
 		s.mu.Unlock()
-		if now.state == gone && now.serial != 0 {
+		if now.state == gone {
 			_ = os.Remove(s.folder.path(now.serial))
 		} else if now.state != gone && !now.onDisk {
 			s.written(e, s.folder.write(&now))

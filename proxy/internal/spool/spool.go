@@ -64,7 +64,7 @@ func (s *Spool) SetLimits(limits Limits) {
 func (s *Spool) Copy(e *Entry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.store.add(e)
+	s.store.copy(e)
 }
 
 // Keep has a request delivered, unless Discard is called within wait.
@@ -72,10 +72,11 @@ func (s *Spool) Keep(e *Entry, wait time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch e.due = time.Now().Add(wait); {
-	case wait > 0 && (e.Master == "" || s.store.Size == 0): // it is not known to be lost
+	case wait > 0 && (e.Master == "" || s.store.Size == 0):
+		s.store.remove(e, "") // it is not known to be lost
 	case e.Master == "":
-		s.report(e, report.KeptUnknownMinion)
-	case wait == 0 || !s.store.add(e):
+		s.store.remove(e, report.KeptUnknownMinion)
+	case wait == 0 || !s.store.copy(e):
 		s.store.keep(e)
 	}
 }
@@ -110,7 +111,7 @@ func (s *Spool) Total() (requests int, bytes int64) {
 }
 
 func (s *Spool) changed(e *Entry, outcome report.KeptOutcome) {
-	if s.folder != "" {
+	if s.folder != "" && e.serial != 0 {
 		s.dirty[e] = struct{}{}
 		s.unsaved.Raise()
 	}

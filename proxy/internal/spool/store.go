@@ -76,9 +76,11 @@ func newStore(changed func(*Entry, report.KeptOutcome)) *store {
 	return &store{entries: map[*Entry]struct{}{}, held: map[sender]int64{}, backlogs: map[destination]*backlog{}, changed: changed}
 }
 
-// add takes e as a copy, if there is room for it without dropping another.
-func (s *store) add(e *Entry) bool {
-	if e.state != outside || s.size+e.cost() > s.Size {
+// copy takes e as a copy, if there is room. Copies cannot be dropped to make more, so they get only half of it.
+func (s *store) copy(e *Entry) bool { return s.add(e, s.Size/2) }
+
+func (s *store) add(e *Entry, limit int64) bool {
+	if e.state != outside || s.size+e.cost() > limit {
 		return e.state == copied
 	}
 	if e.serial == 0 {
@@ -96,11 +98,10 @@ func (s *store) keep(e *Entry) {
 	if e.state != outside && e.state != copied {
 		return
 	}
-	for !s.add(e) {
+	for !s.add(e, s.Size) {
 		victim := s.oldestOfGreediest(s.held[e.sender()] + e.cost())
 		if victim == nil {
-			e.state = gone
-			s.changed(e, report.KeptNoRoom)
+			s.remove(e, report.KeptNoRoom)
 			return
 		}
 		s.remove(victim, report.KeptNoRoom)
@@ -165,6 +166,7 @@ func (s *store) remove(e *Entry, outcome report.KeptOutcome) {
 	}
 	e.state = gone
 	s.changed(e, outcome)
+	e.Body = nil // others may point to e for much longer
 }
 
 // next returns the Entry of a destination to send to a master, or nil. A call of unsent, retry or remove must follow.

@@ -39,7 +39,7 @@ func newAddress() netip.Addr {
 
 // rig is a proxy with scripted masters.
 type rig struct {
-	*testing.T
+	testing.TB
 	transport string
 	config    config.Config
 	memory    report.Memory
@@ -54,7 +54,11 @@ type rig struct {
 
 func newRig(t *testing.T, transport string) *rig {
 	t.Parallel()
-	r := &rig{T: t, transport: transport, config: config.Default()}
+	return rigFor(t, transport)
+}
+
+func rigFor(t testing.TB, transport string) *rig {
+	r := &rig{TB: t, transport: transport, config: config.Default()}
 	// Only a test of silence may find a loaded machine silent.
 	r.config.Health = config.Health{Interval: 50 * time.Millisecond, Silence: patience, WorkerSilence: 2 * patience, BusySilence: 2 * patience, Rise: 2}
 	r.config.ShutdownTimeout = 0
@@ -86,7 +90,9 @@ func (r *rig) launch() {
 	r.proxy, err = New(r.config, Options{KeptDir: r.keptDir, Memory: r.memory, Identity: r.identity, Secrets: r.identity != nil, Report: func(e report.Event) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.events = append(r.events, e)
+		if _, benchmark := r.TB.(*testing.B); !benchmark {
+			r.events = append(r.events, e)
+		}
 	}})
 	if err != nil {
 		r.Fatal(err)

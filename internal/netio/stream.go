@@ -75,7 +75,7 @@ func (s *stream) read(c *Conn) ([]byte, error) {
 	into := c.target(s.buffer)
 	n, err := s.conn.Read(into)
 	switch {
-	case n == len(s.buffer) && n < bufferSize:
+	case n == len(s.buffer) && n < bufferSize && c.budget == nil: // a peer would keep the larger one while idle
 		s.buffer = make([]byte, 2*n)
 	case n == 0 && errors.Is(err, os.ErrDeadlineExceeded):
 		return nil, c.late()

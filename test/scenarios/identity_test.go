@@ -96,6 +96,8 @@ func TestIdentityCarriesTheFleetThroughEveryChangeOfKey(t *testing.T) {
 
 		l.Step("a restart is noticed, and the fleet signs in again", func(*testing.T) {
 			before := signInsOf(b, web.ID, "accept")
+			// A master fires a return's event before it answers, and a frozen saltweir would leave that minion to time out.
+			l.Eventually("the last returns to be answered", func() bool { return s.proxy.StatusOf(b).InFlight == 0 })
 			s.proxy.Freeze() // or the sign-in could come before the lab listens for it
 			b.Kill()
 			l.Start(b)

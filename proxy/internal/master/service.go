@@ -117,11 +117,12 @@ func (r *refusals) stuck(now time.Time) (n int) {
 }
 
 func (r *refusals) judge(stuck, minions int, now time.Time) (fault report.Fault, reason string, recent bool) {
-	if stuck < min(minions/2+1, manyStuck) {
+	switch {
+	case stuck < min(minions/2+1, manyStuck):
 		r.since = time.Time{}
-	} else if r.since.IsZero() {
+	case r.since.IsZero():
 		r.since = now
-	} else if now.Sub(r.since) >= settleTime {
+	case now.Sub(r.since) >= settleTime:
 		r.found = now
 	}
 	if r.found.IsZero() {

@@ -135,7 +135,7 @@ func TestFullQueueIsCountedAndLogged(t *testing.T) {
 	receiver := collect(t, "http/protobuf")
 	t.Setenv("OTEL_BSP_MAX_QUEUE_SIZE", "10")
 	r := newRig(t).play(repeat(25, request())...)
-	if got := len(receiver.Spans()); got != 10 || r.SpansDropped() != 15 {
+	if got := receiver.Count(); got != 10 || r.SpansDropped() != 15 {
 		t.Errorf("exported %d and dropped %d, want 10 and 15", got, r.SpansDropped())
 	}
 	if lines := r.lines("spans come faster"); len(lines) != 1 || lines[0]["dropped"] != 15.0 {

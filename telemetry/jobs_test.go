@@ -118,7 +118,7 @@ func TestAJobJoinsSaltsTraceAndFollowsItsSampling(t *testing.T) {
 	t.Setenv("OTEL_TRACES_SAMPLER", "parentbased_always_on")
 	newRig(t).play(append(jobEvents("kept", "00-"+trace+"-"+parent+"-01", 1, 1), jobEvents("left", "00-"+trace+"-"+parent+"-00", 1, 1100)...)...)
 	spans := byTrace(receiver.Spans())[trace]
-	if len(receiver.Spans()) != 2 || len(spans) != 2 || spans[0].ParentID != parent || spans[1].ParentID != spans[0].SpanID {
+	if receiver.Count() != 2 || len(spans) != 2 || spans[0].ParentID != parent || spans[1].ParentID != spans[0].SpanID {
 		t.Errorf("the spans are %+v", receiver.Spans())
 	}
 }

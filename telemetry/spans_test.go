@@ -94,7 +94,7 @@ func TestStandardVariablesReachTheCollector(t *testing.T) {
 		r := newRig(t).run()
 		r.Report(request())
 
-		eventually(t, "the span, with no shutdown to flush it", func() bool { return len(receiver.Spans()) == 1 })
+		eventually(t, "the span, with no shutdown to flush it", func() bool { return receiver.Count() == 1 })
 		if resource := receiver.Spans()[0].Resource; resource["service.name"] != "edge" || resource["site"] != "a,b" {
 			t.Errorf("resource = %v", resource)
 		}
@@ -189,7 +189,7 @@ func TestBurstIsKeptWhole(t *testing.T) {
 			r.Report(request())
 		}
 		r.run()
-		eventually(t, "the burst", func() bool { return len(receiver.Spans())+int(r.SpansDropped()) == 20_000 })
+		eventually(t, "the burst", func() bool { return receiver.Count()+int(r.SpansDropped()) == 20_000 })
 		if r.SpansDropped() != 0 {
 			t.Errorf("dropped %d", r.SpansDropped())
 		}

@@ -116,7 +116,7 @@ func TestNoBatchIsTooLargeForGRPC(t *testing.T) {
 	e.MinionID = strings.Repeat("\x00", 255)
 	r.reportAll(repeat(spans, e)...)
 	r.run()
-	eventually(t, "every span", func() bool { return len(receiver.Spans())+int(r.SpansDropped()) == spans })
+	eventually(t, "every span", func() bool { return receiver.Count()+int(r.SpansDropped()) == spans })
 	if size := len(receiver.Raw()); r.SpansDropped() != 0 || size <= 4<<20 {
 		t.Errorf("dropped %d and sent %d bytes, want none and over 4 MiB", r.SpansDropped(), size)
 	}

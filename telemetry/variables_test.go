@@ -51,7 +51,7 @@ func TestABadVariableGivesWayToItsDefault(t *testing.T) {
 			t.Setenv(c.name, c.value)
 			r := newRig(t).run()
 			r.Report(request())
-			eventually(t, "the span", func() bool { return len(receiver.Spans()) == 1 })
+			eventually(t, "the span", func() bool { return receiver.Count() == 1 })
 			r.stop()
 			r.wantWarning(c.name, c.want, "It is ignored")
 			if span := receiver.Spans()[0]; span.Resource["service.name"] != "saltweir" || span.Attributes["saltweir.pool"] != "default" {
@@ -90,7 +90,7 @@ func TestABadValueForTracesGivesWayToThatForAllSignals(t *testing.T) {
 	receiver := collect(t, "grpc")
 	t.Setenv("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "udp")
 	newRig(t).run().Report(request())
-	eventually(t, "the span, over gRPC", func() bool { return len(receiver.Spans()) == 1 })
+	eventually(t, "the span, over gRPC", func() bool { return receiver.Count() == 1 })
 }
 
 func TestLimitsCutSpansAndNotTheResource(t *testing.T) {
@@ -103,7 +103,7 @@ func TestLimitsCutSpansAndNotTheResource(t *testing.T) {
 	named.Pool = "großer"
 	part := &report.JobPart{Job: &report.Job{JID: "1"}, Place: report.Place{Job: &report.JobTrace{}}, Number: 2}
 	newRig(t).run().reportAll(named, part)
-	eventually(t, "the spans", func() bool { return len(receiver.Spans()) == 2 })
+	eventually(t, "the spans", func() bool { return receiver.Count() == 2 })
 
 	span := receiver.Spans()[0]
 	want := map[string]any{"saltweir.pool": "groß", "dns.question.name": "salt", "dns.answers": []any{"192.", "192."}}

@@ -79,6 +79,13 @@ func (r *Receiver) Spans() []Span {
 	return slices.Clone(r.spans)
 }
 
+// Count returns how many spans there have been. To poll Spans for that would take the CPU that they need to arrive.
+func (r *Receiver) Count() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.spans)
+}
+
 // Raw returns the bodies of all requests so far, uncompressed, end to end.
 func (r *Receiver) Raw() []byte {
 	r.mu.Lock()

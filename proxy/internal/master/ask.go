@@ -79,6 +79,13 @@ func (m *Master) Offer(minionID string, body []byte, caller Caller) bool {
 	return m.Queue.offer(c)
 }
 
+// HasSpare reports whether Offer would send now.
+func (q *Queue) HasSpare() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.admission.HasSpare("")
+}
+
 // offer sends c if the master has slots to spare.
 func (q *Queue) offer(c *Call) (sent bool) {
 	var b netio.Batch

@@ -146,7 +146,8 @@ func (s *Spool) Deliver(ctx context.Context, masters func(pool string) []*master
 				all = all[i : i+1]
 			}
 			for _, m := range all {
-				for m.State().Live() && s.offer(m, to) {
+				// It asks first, since a minion whose request is turned back loses its turn.
+				for m.State().Live() && m.Queue.HasSpare() && s.offer(m, to) {
 					continue
 				}
 			}

@@ -71,6 +71,28 @@ func TestAbandonedRequestsFollowLiveOnesInTheirMinionsOrder(t *testing.T) {
 	})
 }
 
+func TestEveryMinionHasOneKeptRequestDeliveredBeforeAnyHasTwo(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	m := r.master()
+	r.pool(m).MaxInFlight = 1
+	r.start()
+	const minions, tries = 6, 3
+	for i := range minions {
+		r.signInAt(m, fmt.Sprint(i))
+	}
+	m.mute.Store(true) // so that no echo frees the slot
+	r.ask(encrypted("db", "stalls"))
+	stalled := m.next()
+	for i := range minions * tries {
+		r.giveUp(encrypted(fmt.Sprint(i%minions), "return"))
+	}
+	r.until("all to be kept", func() bool { return r.statusOf(m).Kept == minions*tries })
+	stalled.reply(ciphertext(""))
+	for i := range minions * tries {
+		m.expect(encrypted(fmt.Sprint(i%minions), "return")).reply(ciphertext(""))
+	}
+}
+
 func TestKeptRequestOutlastsEveryMasterSaltweirAndItsFolderAndGoesToItsOwnMaster(t *testing.T) {
 	eachTransport(t, func(r *rig) {
 		a, b := r.master(), r.master()

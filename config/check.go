@@ -38,9 +38,9 @@ func (u under) errorf(keys, format string, args ...any) error {
 
 const top under = ""
 
-// Checked returns a copy in which each master has its ports and its weight, or
-// an [*Error] if the proxy cannot run by these settings. It opens no file.
-// proxy.New calls it.
+// Checked returns a copy in which each master has its ports and its weight, and
+// each link its defaults, or an [*Error] if the proxy cannot run by these
+// settings. It opens no file. proxy.New calls it.
 func (c Config) Checked() (Config, error) {
 	if err := cmp.Or(c.checkRanges(), c.checkBounds()); err != nil {
 		return Config{}, err
@@ -51,14 +51,14 @@ func (c Config) Checked() (Config, error) {
 	c.Pools = slices.Clone(c.Pools)
 	for i := range c.Pools {
 		p, at := &c.Pools[i], top.item("pools", i)
-		p.Masters = slices.Clone(p.Masters)
+		p.Masters, p.Link = slices.Clone(p.Masters), p.Link.withDefaults()
 		for j := range p.Masters {
 			m := &p.Masters[j]
 			m.RetPort = cmp.Or(m.RetPort, p.RetPort)
 			m.PublishPort = cmp.Or(m.PublishPort, p.PublishPort)
 			m.Weight = cmp.Or(m.Weight, 1)
 		}
-		if err := cmp.Or(p.checkRanges(at), p.checkPolicy(at), p.checkMasters(at), p.TLS.check(at+"tls.")); err != nil {
+		if err := cmp.Or(p.checkRanges(at), p.checkPolicy(at), p.checkMasters(at), p.TLS.check(at+"tls."), p.checkLink(at)); err != nil {
 			return Config{}, err
 		}
 		for _, earlier := range c.Pools[:i] {

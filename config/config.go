@@ -152,6 +152,7 @@ type Pool struct {
 	AllowNetworks []netip.Prefix // allow_networks: empty allows all
 	ProxyProtocol []netip.Prefix // proxy_protocol_from: peers that must open with a PROXY header
 	TLS           *TLS           // tls: tcp only
+	Link          *Link          // link: nil is off
 	Masters       []Master       // masters: most preferred first
 
 	// Origin is where Listen was set, or would be: "saltweir.yaml:7" or

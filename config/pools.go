@@ -133,6 +133,8 @@ func (p Pool) checkShared(earlier Pool, at under) error {
 			differs = "another publish_port"
 		case masterSide(earlier.TLS) != masterSide(p.TLS):
 			differs = "other tls settings towards masters (master_ca, master_name, client_cert, client_key)"
+		case earlier.Link.orOff() != p.Link.orOff():
+			differs = "other link settings"
 		default:
 			continue
 		}

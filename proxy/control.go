@@ -57,6 +57,15 @@ func (p *Proxy) SetFitness(pool, master string, f report.Fitness) {
 	}
 }
 
+// SetMirror says how far a master of a pool has copied the others' state. A failover prefers
+// one that has caught up, a failback needs one, and a move that follows DNS or the
+// config waits some minutes for one that is catching up. It may be called before Run.
+func (p *Proxy) SetMirror(pool, master string, m report.Mirror) {
+	if pl, err := p.pool(pool); err == nil {
+		pl.SetMirror(master, m)
+	}
+}
+
 // Ask sends a sign-in to one master of a pool, and returns the readable part
 // of the reply. It gives way to minions' requests, sends at most once and
 // never after ctx has ended, and reports no request.

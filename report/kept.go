@@ -13,6 +13,7 @@ const (
 	KeptStored        KeptOutcome = "kept"           // taken into the store
 	KeptUnwritable    KeptOutcome = "unwritable"     // the state folder could not take it, so it is kept in memory only
 	KeptDelivered     KeptOutcome = "delivered"      // its master has answered it
+	KeptRepeat        KeptOutcome = "repeat"         // not delivered, since the engine says that its master has that return already
 	KeptRefused       KeptOutcome = "refused"        // its master answered "bad load", or with an error
 	KeptTooOld        KeptOutcome = "too_old"        // dropped at admission.keep_age
 	KeptNoRoom        KeptOutcome = "no_room"        // dropped at admission.keep_size

@@ -104,6 +104,18 @@ const (
 	WrongKey                     // minions would refuse its key: never chosen automatically, and left if another can serve
 )
 
+// Mirror is how far a master has copied the state of the others. The proxy is
+// told it. It prefers a master that has caught up, and a planned move waits for one.
+type Mirror int
+
+// The grades of Mirror.
+const (
+	MirrorOff        Mirror = iota // nothing is mirrored, or nothing is known
+	MirrorCurrent                  // it has caught up
+	MirrorCatchingUp               // it is copying, and worth waiting for
+	MirrorCold                     // it is behind, and is not copying
+)
+
 // Memory is what the proxy is told of its last run.
 type Memory struct {
 	Serving   map[string]string           // by pool: the Master of its last Serving that named one

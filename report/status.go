@@ -65,6 +65,8 @@ type MasterStatus struct {
 	Queued      int  `json:"queued"`
 	Limit       int  `json:"limit"`
 	Kept        int  `json:"kept"` // requests whose minion gave up, and which only this master can read
+	// Link is LinkUp, LinkDown or LinkOff.
+	Link string `json:"link"`
 	// Fault is a code for Reason, where the cause is one that has a remedy of its own.
 	Fault Fault `json:"fault,omitempty"`
 	// SlowMinions names who sent the oldest unanswered requests, while Fault is FaultSlowRequests.
@@ -75,6 +77,13 @@ type MasterStatus struct {
 	// Identity is nil unless saltweir has one.
 	Identity *IdentityStatus `json:"identity,omitempty"`
 }
+
+// The states of the link to a master's engine.
+const (
+	LinkUp   = "up"
+	LinkDown = "down"
+	LinkOff  = "off" // its pool has no link
+)
 
 // Fault is a way in which a master fails minions although its ports answer.
 type Fault string

@@ -113,6 +113,7 @@ func adoptPool(prefix string, p *config.Pool, next config.Pool) []string {
 		adopt(prefix+"max_in_flight", &p.MaxInFlight, next.MaxInFlight),
 		// It only counts at the start, so there is nothing to restart for.
 		adopt(prefix+"restart_replay", &p.RestartReplay, next.RestartReplay),
+		adopt(prefix+"link", &p.Link, next.Link),
 		adopt(prefix+"allow_commands", &p.AllowCommands, next.AllowCommands),
 		adopt(prefix+"allow_networks", &p.AllowNetworks, next.AllowNetworks),
 		adopt(prefix+"proxy_protocol_from", &p.ProxyProtocol, next.ProxyProtocol),

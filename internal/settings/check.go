@@ -21,7 +21,7 @@ func (r *reader) finish(c *config.Config) error {
 		return errorAt(r.originOfKeys(fault.Keys), "%s", fault.Cause)
 	}
 	for i := range c.Pools {
-		if err := cmp.Or(r.checkMeaning(&c.Pools[i]), r.checkTLS(&c.Pools[i])); err != nil {
+		if err := cmp.Or(r.checkMeaning(&c.Pools[i]), r.checkTLS(&c.Pools[i]), r.checkLinkKey(&c.Pools[i])); err != nil {
 			return err
 		}
 	}

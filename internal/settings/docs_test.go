@@ -56,6 +56,8 @@ func TestDocumentedDefaultsAreTheDefaults(t *testing.T) {
 		}
 		fresh := func() config.Config {
 			c := mustLoad(t, "pools: {masters: salt1}")
+			c.Pools[0].Link = &config.Link{KeyFile: "link.key"}
+			c, _ = c.Checked()
 			c.Pools[0].TLS, c.Identity = new(config.TLS), new(config.Identity)
 			c.Alerts.Routes = []config.Route{defaultRoute()}
 			return c
@@ -66,6 +68,8 @@ func TestDocumentedDefaultsAreTheDefaults(t *testing.T) {
 			k.nested, rest = masterKeys(&c.Pools[0].Masters[0]), below
 		} else if below, ok := strings.CutPrefix(path, "pools.tls."); ok {
 			k.nested, rest = r.tlsKeys(c.Pools[0].TLS), below
+		} else if below, ok := strings.CutPrefix(path, "pools.link."); ok {
+			k.nested, rest = r.linkKeys(c.Pools[0].Link), below
 		} else if below, ok := strings.CutPrefix(path, "identity."); ok {
 			k.nested, rest = r.identityKeys(c.Identity), below
 		} else if below, ok := strings.CutPrefix(path, "alerts.routes."); ok {

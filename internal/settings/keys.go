@@ -96,6 +96,7 @@ func (r *reader) poolKeys(p *config.Pool) []key {
 		list("allow_networks", &p.AllowNetworks, parseNetwork),
 		list("proxy_protocol_from", &p.ProxyProtocol, parseNetwork),
 		optional("tls", &p.TLS, r.tlsKeys),
+		optional("link", &p.Link, r.linkKeys),
 		records("masters", &p.Masters, masterKeys, readMaster),
 	}
 }
@@ -119,6 +120,14 @@ func (r *reader) tlsKeys(t *config.TLS) []key {
 		scalar("client_cert", &t.ClientCert, r.parsePath),
 		scalar("client_key", &t.ClientKey, r.parsePath),
 		scalar("vouch_for_any_minion", &t.VouchForAnyMinion, parseBool),
+	}
+}
+
+func (r *reader) linkKeys(l *config.Link) []key {
+	return []key{
+		scalar("port", &l.Port, parsePort),
+		scalar("key_file", &l.KeyFile, r.parsePath),
+		scalar("drift_after", &l.DriftAfter, parsePeriod),
 	}
 }
 

@@ -74,7 +74,8 @@ func (s samples) ofMasters(pool report.PoolStatus) {
 
 func (s samples) ofLosses(pool string, kept, cut map[tallyKey]int) {
 	for _, outcome := range []report.KeptOutcome{
-		report.KeptStored, report.KeptUnwritable, report.KeptDelivered, report.KeptRefused, report.KeptTooOld, report.KeptNoRoom, report.KeptUnknownMinion,
+		report.KeptStored, report.KeptUnwritable, report.KeptDelivered, report.KeptRepeat,
+		report.KeptRefused, report.KeptTooOld, report.KeptNoRoom, report.KeptUnknownMinion,
 	} {
 		s.counter("saltweir_kept_outcomes_total", "What happened to requests whose minion gave up.",
 			kept[tallyKey{pool, string(outcome)}], prometheus.Labels{"pool": pool, "outcome": string(outcome)})

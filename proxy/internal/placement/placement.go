@@ -23,6 +23,24 @@ type Candidate struct {
 	Drained   bool // by an operator: it does not serve
 	Switched  bool // an operator has chosen it
 	Fitness   report.Fitness
+
+	Unlisted time.Time // since when it is Draining
+	Linked   bool      // its pool has a link
+	Mirror   report.Mirror
+}
+
+// lag orders the grades of Mirror, best first.
+var lag = map[report.Mirror]int{report.MirrorCurrent: -1, report.MirrorCatchingUp: 1, report.MirrorCold: 2}
+
+// catchingUp reports whether waiting would make c a warmer master. One that has only just
+// come up has the benefit of the doubt, since its probes are answered before its engine is heard.
+func (c Candidate) catchingUp(now time.Time) bool {
+	return c.Mirror == report.MirrorCatchingUp || c.Linked && c.Mirror != report.MirrorCurrent && now.Sub(c.LiveSince) < linkPatience
+}
+
+// awaited reports whether a move to c, which has been possible since then, should still wait for it.
+func (c Candidate) awaited(since, now time.Time) bool {
+	return c.catchingUp(now) && min(now.Sub(since), now.Sub(c.LiveSince)) < mirrorPatience
 }
 
 // Plan says which masters should serve.
@@ -37,6 +55,9 @@ type Plan struct {
 const (
 	drainPatience    = 2 * time.Second
 	failbackPatience = 30 * time.Second
+	linkPatience     = 10 * time.Second
+	// mirrorPatience keeps an engine that never catches up from holding a move for ever.
+	mirrorPatience = 5 * time.Minute
 )
 
 // Policy places one pool.
@@ -44,6 +65,7 @@ type Policy struct {
 	name          string
 	failbackAfter time.Duration
 	last          string // the master that served last, in this run or the one before
+	serving       []string
 	started       bool
 }
 
@@ -61,7 +83,7 @@ func (p *Policy) SetFailback(after time.Duration) { p.failbackAfter = after }
 
 // Commit notes that these masters now serve.
 func (p *Policy) Commit(masters []string) {
-	if len(masters) > 0 {
+	if p.serving = masters; len(masters) > 0 {
 		p.last, p.started = masters[0], true
 	}
 }
@@ -73,7 +95,7 @@ func (p *Policy) Plan(candidates []Candidate, now time.Time) Plan {
 		return Plan{}
 	}
 	if p.name == config.Spread {
-		return spread(best)
+		return spread(p.withoutAwaited(best, now))
 	}
 	current := slices.IndexFunc(best, func(c Candidate) bool { return c.Master == p.last })
 	switch {
@@ -96,7 +118,10 @@ func (p *Policy) rank(candidates []Candidate) []Candidate {
 }
 
 func (p *Policy) grade(c Candidate) []int {
-	return []int{flag(c.Draining), flag(!c.Switched), flag(!p.owns(c)), int(c.Fitness), flag(c.State == report.Degraded)}
+	return []int{
+		flag(c.Draining), flag(!c.Switched), flag(!p.owns(c)),
+		int(max(c.Fitness, report.Unchecked)), lag[c.Mirror], int(c.Fitness), flag(c.State == report.Degraded),
+	}
 }
 
 func (p *Policy) owns(c Candidate) bool { return p.name == config.Lane && c.Entry == 0 }
@@ -130,7 +155,7 @@ func (p *Policy) reconsider(best []Candidate, current Candidate, now time.Time) 
 	case current.Fitness == report.WrongKey && first.Fitness != report.WrongKey && !p.owns(current):
 		// It serves nobody, so there is no quiet moment to wait for.
 		return Plan{[]string{first.Master}, 0, fmt.Sprintf("minions refuse the key of %s", current.Master)}
-	case current.Draining && !first.Draining:
+	case current.Draining && !first.Draining && (p.owns(first) || !first.awaited(current.Unlisted, now)):
 		return Plan{[]string{first.Master}, drainPatience, fmt.Sprintf("%s has left DNS or the config", current.Master)}
 	case p.owns(first) && !p.owns(current) && !first.Draining:
 		// Its jobs provoke sign-ins that only it can answer, so there is no waiting.
@@ -138,12 +163,21 @@ func (p *Policy) reconsider(best []Candidate, current Candidate, now time.Time) 
 	}
 	for _, c := range best {
 		if p.failbackAfter > 0 && c.Entry < current.Entry && now.Sub(c.LiveSince) >= p.failbackAfter &&
-			c.State == report.Up && !c.Draining && c.Fitness < report.Unfit {
+			c.State == report.Up && !c.Draining && c.Fitness < report.Unfit && c.Mirror != report.MirrorCold && !c.catchingUp(now) {
 			return Plan{[]string{c.Master}, failbackPatience, fmt.Sprintf(
 				"the preferred master %s has been healthy for %s (failback_after)", c.Master, p.failbackAfter)}
 		}
 	}
 	return Plan{Masters: []string{current.Master}}
+}
+
+// withoutAwaited gives no share to a master that is catching up, as long as one that serves can go on.
+func (p *Policy) withoutAwaited(best []Candidate, now time.Time) []Candidate {
+	serves := func(c Candidate) bool { return slices.Contains(p.serving, c.Master) }
+	if !slices.ContainsFunc(best, serves) {
+		return best
+	}
+	return slices.DeleteFunc(best, func(c Candidate) bool { return !serves(c) && c.awaited(c.LiveSince, now) })
 }
 
 func spread(best []Candidate) Plan {

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -14,15 +15,22 @@ import (
 
 var now = time.Unix(1000, 0)
 
-// parse reads "a:up b:down,draining"; every master has been live for a minute.
+// parse reads "a:up b:down,draining,cold". A master has been live for a minute, unless it is new or old.
 func parse(masters string) (candidates []Candidate) {
 	for i, field := range strings.Fields(masters) {
 		name, rest, _ := strings.Cut(field, ":")
-		state, flag, _ := strings.Cut(rest, ",")
-		candidates = append(candidates, Candidate{
-			Master: name, Entry: i, State: report.State(state), LiveSince: now.Add(-time.Minute), Draining: flag == "draining",
-			Fitness: map[string]report.Fitness{"fit": report.Fit, "unfit": report.Unfit, "wrongkey": report.WrongKey}[flag],
-		})
+		flags := strings.Split(rest, ",")
+		c := Candidate{Master: name, Entry: i, State: report.State(flags[0]), Linked: slices.Contains(flags, "linked")}
+		age := time.Minute
+		for _, flag := range flags {
+			c.Fitness += map[string]report.Fitness{"fit": report.Fit, "unfit": report.Unfit, "wrongkey": report.WrongKey}[flag]
+			c.Mirror += map[string]report.Mirror{"current": report.MirrorCurrent, "catching": report.MirrorCatchingUp, "cold": report.MirrorCold}[flag]
+			age = cmp.Or(map[string]time.Duration{"new": time.Second, "old": time.Hour}[flag], age)
+		}
+		if c.LiveSince, c.Draining = now.Add(-age), slices.Contains(flags, "draining"); c.Draining {
+			c.Unlisted = c.LiveSince
+		}
+		candidates = append(candidates, c)
 	}
 	return candidates
 }
@@ -60,6 +68,24 @@ func TestPlan(t *testing.T) {
 		{name: "and returns at once", policy: config.Lane, serving: "b", masters: "a:degraded,unfit b:up,fit", want: "a"},
 		{name: "spread awaits all at first", policy: config.Spread, masters: "a:up b:unknown"},
 		{name: "and uses the live", policy: config.Spread, masters: "c:up b:down a:degraded d:up,draining", want: "a c", patient: true},
+
+		{name: "a standby that has caught up first", serving: "a", masters: "a:down b:up,cold,fit c:up,catching,fit d:up e:up,current", want: "e"},
+		{name: "then one that is catching up", serving: "a", masters: "a:down b:up,cold c:up,catching", want: "c"},
+		{name: "a cold one beats an unfit one", serving: "a", masters: "a:down b:up,unfit,current c:up,cold", want: "c"},
+		{name: "and beats none", serving: "a", masters: "a:down b:up,cold,linked,new", want: "b"},
+		{name: "a master that serves is not left for being cold", serving: "a", masters: "a:up,cold b:up,current", want: "a"},
+		{name: "no failback to a cold master", serving: "b", failback: 1, masters: "a:up,cold,old b:up", want: "b"},
+		{name: "nor to one that is catching up", serving: "b", failback: 1, masters: "a:up,catching,old b:up", want: "b"},
+		{name: "nor before its engine is heard", serving: "b", failback: 1, masters: "a:up,linked,new b:up", want: "b"},
+		{name: "but once it has caught up", serving: "b", failback: 1, masters: "a:up,linked,new,current b:up", want: "a", patient: true},
+		{name: "a move by DNS awaits the mirror", serving: "a", masters: "a:up,draining b:up,catching,old", want: "a"},
+		{name: "and a new master's engine", serving: "a", masters: "a:up,draining,old b:up,linked,new,cold", want: "a"},
+		{name: "but not for ever", serving: "a", masters: "a:up,draining,old b:up,catching,old", want: "b", patient: true},
+		{name: "nor a master that is not copying", serving: "a", masters: "a:up,draining b:up,linked,cold", want: "b", patient: true},
+		{name: "a lane's return awaits no mirror", policy: config.Lane, serving: "b", masters: "a:up,catching b:up,current", want: "a"},
+		{name: "spread awaits a new master", policy: config.Spread, serving: "a", masters: "a:up,catching,draining b:up,catching", want: "a", patient: true},
+		{name: "but not for ever", policy: config.Spread, serving: "a", masters: "a:up b:up,catching,old", want: "a b", patient: true},
+		{name: "nor when no other serves", policy: config.Spread, serving: "a", masters: "a:down b:up,catching", want: "b", patient: true},
 	} {
 		pool := config.DefaultPool()
 		if pool.FailbackAfter = test.failback; test.policy != "" {

@@ -78,6 +78,7 @@ type Pool struct {
 	entries []*entry  // the masters as the config names them
 	members []*member // their addresses, most preferred first
 	fitness map[string]report.Fitness
+	mirrors map[string]report.Mirror
 	orders  report.Orders
 
 	policy   *placement.Policy
@@ -92,7 +93,8 @@ type Pool struct {
 func New(settings config.Pool, admission config.Admission, t transport.Transport, s Services) (p *Pool, err error) {
 	p = &Pool{
 		Name: settings.Name, services: s, transport: t, hold: master.NewHold(), settings: settings, admission: admission,
-		left: map[report.Fault]departure{}, fitness: map[string]report.Fitness{}, orders: s.Memory.Orders[settings.Name], policy: placement.New(settings, s.Memory.Serving[settings.Name]),
+		left: map[report.Fault]departure{}, fitness: map[string]report.Fitness{}, mirrors: map[string]report.Mirror{},
+		orders: s.Memory.Orders[settings.Name], policy: placement.New(settings, s.Memory.Serving[settings.Name]),
 	}
 	p.services.Memory.Accepted, p.services.Memory.Present = nil, nil // which are large, and needed only here
 	if err := p.bind(); err != nil {

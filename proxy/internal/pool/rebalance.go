@@ -51,7 +51,8 @@ func (p *Pool) candidates() []placement.Candidate {
 		share, _ := mb.share()
 		candidates = append(candidates, placement.Candidate{
 			Master: mb.Name, Entry: mb.entry.rank, Priority: share.Priority, State: mb.state.State, LiveSince: mb.state.LiveSince,
-			Draining: !mb.unlisted.IsZero(), Fitness: p.fitness[mb.Name],
+			Draining: !mb.unlisted.IsZero(), Unlisted: mb.unlisted, Fitness: p.fitness[mb.Name],
+			Linked: p.settings.Link != nil, Mirror: p.mirrors[mb.Name],
 			Drained: p.drained(mb.Name), Switched: p.orders.Switched == mb.Name,
 		})
 	}
@@ -161,5 +162,14 @@ func (p *Pool) SetFitness(master string, f report.Fitness) {
 	defer p.mu.Unlock()
 	if p.fitness[master] = f; f == report.Unchecked {
 		delete(p.fitness, master)
+	}
+}
+
+// SetMirror says how far a master has copied the others' state.
+func (p *Pool) SetMirror(master string, m report.Mirror) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.mirrors[master] = m; m == report.MirrorOff {
+		delete(p.mirrors, master)
 	}
 }

@@ -21,6 +21,10 @@ func (p *Pool) Status() report.PoolStatus {
 		PacedSubscribers: load.Paced, HeldRequests: p.hold.Load().Waiting,
 		Masters: []report.MasterStatus{}, Names: []report.NameStatus{},
 	}
+	link := report.LinkOff
+	if p.settings.Link != nil {
+		link = report.LinkDown
+	}
 	for _, mb := range p.members {
 		queue := mb.Queue.Load()
 		var slow *[]string
@@ -35,7 +39,7 @@ func (p *Pool) Status() report.PoolStatus {
 			Subscribers: p.subscribers.Load(mb.Master).Placed,
 			InFlight:    queue.InFlight, Queued: queue.Waiting, Limit: queue.Limit,
 			Kept: p.services.Spool.Count(p.Name, mb.Name), Fault: mb.state.Fault, SlowMinions: slow,
-			WrongPublishPort: mb.wrongPort, Identity: mb.IdentityStatus(),
+			WrongPublishPort: mb.wrongPort, Identity: mb.IdentityStatus(), Link: link,
 		})
 	}
 	for _, e := range p.entries {

@@ -46,11 +46,28 @@ type Options struct {
 	KeptDir string
 	// Secrets has Report given report.Sealed and report.SharedKey.
 	Secrets bool
+	// Link is nil if no engine can be asked.
+	Link Link
 }
+
+// Link is what the proxy asks of the engines on its masters. No minion's request waits for it.
+type Link interface {
+	// Up reports whether a master's engine answers. It must not wait.
+	Up(master string) bool
+	// Repeats reports whether a kept request is a return which its master has already, and
+	// so need not be delivered. All kept requests wait for it, so it should soon give up and say no.
+	Repeats(ctx context.Context, pool, master string, envelope []byte) bool
+}
+
+type noLink struct{}
+
+func (noLink) Up(string) bool                                       { return false }
+func (noLink) Repeats(context.Context, string, string, []byte) bool { return false }
 
 // Proxy serves the pools of one configuration.
 type Proxy struct {
 	services pool.Services
+	link     Link
 	budget   *netio.Budget
 	pools    []*pool.Pool
 	started  chan struct{} // closed by Run, for which orders and reloads wait
@@ -66,7 +83,10 @@ func New(cfg config.Config, opts Options) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{config: cfg, budget: netio.NewBudget(cfg.Limits.Buffered), started: make(chan struct{})}
+	if opts.Link == nil {
+		opts.Link = noLink{}
+	}
+	p := &Proxy{config: cfg, link: opts.Link, budget: netio.NewBudget(cfg.Limits.Buffered), started: make(chan struct{})}
 	s := pool.Services{
 		Limits: cfg.Limits, SignInAhead: cfg.Identity != nil && cfg.Identity.SignInAhead, Memory: opts.Memory,
 		IsSelf: func(a netip.AddrPort) bool {
@@ -118,7 +138,7 @@ func (p *Proxy) Run(ctx context.Context) error {
 	s.Tasks.Go(p.tick)
 	s.Tasks.Go(s.Spool.Save)
 	stopDelivering, _ := s.Tasks.Go(func(ctx context.Context) {
-		s.Spool.Deliver(ctx, func(name string) []*master.Master {
+		s.Spool.Deliver(ctx, p.link.Repeats, func(name string) []*master.Master {
 			if pl, err := p.pool(name); err == nil {
 				return pl.Masters()
 			}
@@ -177,7 +197,7 @@ func (p *Proxy) Status() report.Status {
 	status.Connections, status.ConnectionLimit = p.services.Limiter.Count()
 	status.KeptRequests, status.KeptBytes = p.services.Spool.Total()
 	for _, pl := range p.pools {
-		status.Pools = append(status.Pools, pl.Status())
+		status.Pools = append(status.Pools, pl.Status(p.link.Up))
 	}
 	return status
 }

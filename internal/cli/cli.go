@@ -53,7 +53,7 @@ only to live masters, shields them from overload, and traces every request.`,
 			root.AddCommand(verb)
 		}
 	}
-	group("Start:", newRunCommand(), newCheckCommand(), newAlertCommand(), newPairCommand(), newDemoCommand())
+	group("Start:", newRunCommand(), newCheckCommand(), newLinkKeyCommand(), newAlertCommand(), newPairCommand(), newDemoCommand())
 	group("Look:", newStatusCommand(), newTopCommand(), newMinionsCommand(), newEventsCommand(), newReadinessCommand(),
 		newTracesCommand(), newJobsCommand(), newJobCommand(), newDoctorCommand(), newAdviseCommand())
 	group("Change:", newDrainCommand(), newEnableCommand(), newSwitchCommand(), newReloadCommand(), newForgetCommand())

@@ -35,10 +35,10 @@ func newDoctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Test masters, DNS, ports and limits, and name each remedy",
-		Long: `Test DNS, both ports of each master, its transport and its workers, the listening
-ports, the descriptor limit and the collector. It tests the settings of --config,
-or of flags as run takes them, or else those of the running saltweir. It changes
-nothing. Exits with 2 if a test fails.`,
+		Long: `Test DNS, both ports of each master, its transport, its workers and its link,
+the listening ports, the descriptor limit and the collector. It tests the
+settings of --config, or of flags as run takes them, or else those of the running
+saltweir. It changes nothing. Exits with 2 if a test fails.`,
 		Example: `  saltweir doctor
   saltweir doctor --master salt1.example.org --master salt2.example.org
   saltweir doctor --config saltweir.yaml --master-config /etc/salt/master`,

@@ -13,6 +13,7 @@ import (
 
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/api/control"
+	"github.com/saltweir/saltweir/internal/ha/link"
 	"github.com/saltweir/saltweir/internal/observe/notify"
 	"github.com/saltweir/saltweir/internal/settings"
 	"github.com/saltweir/saltweir/internal/state/recorder"
@@ -27,6 +28,7 @@ type reloader struct {
 	proxy  *proxy.Proxy
 	state  *recorder.Recorder
 	alerts *notify.Notifier
+	links  *link.Links
 
 	mu      sync.Mutex // guards inForce, and keeps reloads in turn
 	inForce config.Config
@@ -103,6 +105,7 @@ func (r *reloader) apply() (none control.Reloaded, err error) {
 			c.Pools[i], applied = updated, append(applied, keys...)
 		}
 	}
+	r.links.Configure(c.Pools)
 	return control.Reloaded{File: file, Applied: applied, NeedRestart: needRestart}, nil
 }
 

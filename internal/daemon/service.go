@@ -12,6 +12,7 @@ import (
 
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/api/admin"
+	"github.com/saltweir/saltweir/internal/ha/link"
 	"github.com/saltweir/saltweir/internal/ha/pair"
 	"github.com/saltweir/saltweir/internal/observe/advise"
 	"github.com/saltweir/saltweir/internal/observe/findings"
@@ -19,6 +20,7 @@ import (
 	"github.com/saltweir/saltweir/internal/observe/offenders"
 	"github.com/saltweir/saltweir/internal/observe/traces"
 	"github.com/saltweir/saltweir/internal/observe/unseal"
+	"github.com/saltweir/saltweir/internal/salt/engine"
 	"github.com/saltweir/saltweir/internal/salt/identity"
 	"github.com/saltweir/saltweir/internal/state/recorder"
 	"github.com/saltweir/saltweir/proxy"
@@ -33,6 +35,7 @@ type service struct {
 	log       *slog.Logger
 	adminPort *admin.Server
 	proxy     *proxy.Proxy
+	links     *link.Links
 
 	telemetry   *telemetry.Telemetry
 	state       *recorder.Recorder
@@ -51,6 +54,7 @@ func newService(version string, reloader *reloader, stderr io.Writer) (*service,
 	cfg := reloader.current()
 	reloader.level.Set(cfg.Log.Level)
 	s := &service{version: version, reloader: reloader, offenders: offenders.New(), traces: traces.New(), meter: advise.NewMeter()}
+	s.links = link.New(cfg.Pools)
 	var self *identity.Identity
 	var err error
 	if cfg.Identity != nil {
@@ -80,13 +84,14 @@ func newService(version string, reloader *reloader, stderr io.Writer) (*service,
 	if err = s.addReaders(cfg); err == nil {
 		s.proxy, err = proxy.New(cfg, proxy.Options{
 			Report: s.keys.Report, Secrets: s.keys.HasKeys(), Memory: s.state.Memory(), Identity: self, KeptDir: filepath.Join(cfg.StateDir, "kept"),
+			Link: s.links,
 		})
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.adminPort.Close(), s.state.Close())
 	}
 	s.state.Readiness.Restore(s.proxy)
-	reloader.proxy, reloader.state, reloader.alerts = s.proxy, s.state, s.alerts
+	reloader.proxy, reloader.state, reloader.alerts, reloader.links = s.proxy, s.state, s.alerts, s.links
 	return s, nil
 }
 
@@ -97,7 +102,7 @@ func (s *service) addReaders(cfg config.Config) (err error) {
 	s.findings = findings.New(s.state.Roster)
 	s.findings.Tell(s.alerts.Update)
 	s.keys, err = unseal.New(cfg, unseal.Options{
-		InOrder: report.Tee(s.offenders.Report, s.state.Report, s.findings.Report, s.meter.Report, s.connections.Report),
+		InOrder: report.Tee(s.offenders.Report, s.state.Report, s.findings.Report, s.meter.Report, s.connections.Report, s.links.Report),
 		Named:   report.Tee(s.telemetry.Report, s.traces.Report),
 		Status:  s.status, Minions: s.state.Roster.List, OwnTraces: !s.telemetry.JoinsTraces(),
 	})
@@ -109,6 +114,14 @@ func (s *service) addReaders(cfg config.Config) (err error) {
 }
 
 func (s *service) status() report.Status { return s.proxy.Status() }
+
+// runLinks joins the engines to all that reads what they say.
+func (s *service) runLinks(ctx context.Context) error {
+	return s.links.Run(ctx, link.Options{
+		Status: s.status, Log: s.log,
+		Observers: []engine.Observer{},
+	})
+}
 
 func (s *service) sources() admin.Sources {
 	return admin.Sources{
@@ -155,7 +168,7 @@ func (s *service) run(caught signals) error {
 	// and masters is no news about them.
 	manager := serviceManager{status: s.status, ticks: func() uint64 { return s.status().Ticks }, patience: verdictPatience, log: log}
 	for _, task := range []func(context.Context) error{
-		state.Run, s.alerts.Run, serveControl, manager.run,
+		state.Run, s.alerts.Run, serveControl, manager.run, s.runLinks,
 		func(ctx context.Context) error { return state.Readiness.Run(ctx, s.proxy, state.Roster.Members) },
 		func(ctx context.Context) error { return s.findings.Run(ctx, s.facts, state.Journal.Add, log) },
 		func(ctx context.Context) error { return s.traces.Run(ctx, s.status) },

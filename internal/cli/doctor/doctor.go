@@ -136,7 +136,7 @@ func checkEntry(ctx context.Context, opts Options, pool config.Pool, entry confi
 			pool: pool, host: entry.Host, timeout: opts.Timeout,
 			request: address, publish: netip.AddrPortFrom(address.Addr(), entry.PublishPort),
 		}
-		masters = append(masters, func() examined { return m.check(ctx) })
+		masters = append(masters, func() examined { return m.check(ctx) }, func() examined { return examined{checks: m.checkLink(ctx)} })
 	}
 	return joined(examined{checks: checks}, joined(together(masters)...))
 }

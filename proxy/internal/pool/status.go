@@ -7,7 +7,7 @@ import (
 )
 
 // Status returns the state of the pool and its masters.
-func (p *Pool) Status() report.PoolStatus {
+func (p *Pool) Status(linkUp func(master string) bool) report.PoolStatus {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now, load := time.Now(), p.subscribers.Load(nil)
@@ -21,11 +21,13 @@ func (p *Pool) Status() report.PoolStatus {
 		PacedSubscribers: load.Paced, HeldRequests: p.hold.Load().Waiting,
 		Masters: []report.MasterStatus{}, Names: []report.NameStatus{},
 	}
-	link := report.LinkOff
-	if p.settings.Link != nil {
-		link = report.LinkDown
-	}
 	for _, mb := range p.members {
+		link := report.LinkDown
+		if p.settings.Link == nil {
+			link = report.LinkOff
+		} else if linkUp(mb.Name) {
+			link = report.LinkUp
+		}
 		queue := mb.Queue.Load()
 		var slow *[]string
 		if mb.state.Fault == report.FaultSlowRequests {

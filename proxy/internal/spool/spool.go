@@ -21,6 +21,8 @@ import (
 const (
 	offerEvery = 100 * time.Millisecond
 	sweepEvery = time.Second
+	// maxRound keeps one master's backlog from holding up another's while its engine is asked about each request.
+	maxRound = 32
 )
 
 // Limits bound a Spool.
@@ -128,8 +130,11 @@ func (s *Spool) report(e *Entry, outcome report.KeptOutcome) {
 	})
 }
 
-// Deliver sends kept requests until ctx ends. masters returns those that a pool has now.
-func (s *Spool) Deliver(ctx context.Context, masters func(pool string) []*master.Master) {
+// Repeats reports whether a request is a return which a master of a pool has already.
+type Repeats func(ctx context.Context, pool, master string, body []byte) bool
+
+// Deliver sends kept requests until ctx ends, but for repeats. masters returns those that a pool has now.
+func (s *Spool) Deliver(ctx context.Context, repeats Repeats, masters func(pool string) []*master.Master) {
 	for swept := time.Now(); ; {
 		s.mu.Lock()
 		if now := time.Now(); now.Sub(swept) >= sweepEvery {
@@ -147,8 +152,11 @@ func (s *Spool) Deliver(ctx context.Context, masters func(pool string) []*master
 			}
 			for _, m := range all {
 				// It asks first, since a minion whose request is turned back loses its turn.
-				for m.State().Live() && m.Queue.HasSpare() && s.offer(m, to) {
-					continue
+				for n := 1; m.State().Live() && m.Queue.HasSpare() && s.offer(ctx, repeats, m, to); n++ {
+					if n == maxRound {
+						s.room.Raise()
+						break
+					}
 				}
 			}
 			wait = offerEvery
@@ -162,18 +170,27 @@ func (s *Spool) Deliver(ctx context.Context, masters func(pool string) []*master
 	}
 }
 
-// offer reports whether it has sent m another request.
-func (s *Spool) offer(m *master.Master, to destination) bool {
+// offer reports whether it has sent m another request, or dropped one as a repeat. A minion's next
+// request is not looked at until m has answered this one, so of two copies of a return the second is seen to be a repeat.
+func (s *Spool) offer(ctx context.Context, repeats Repeats, m *master.Master, to destination) bool {
 	s.mu.Lock()
 	e := s.store.next(to, m.Name)
 	s.mu.Unlock()
-	if e == nil || m.Offer(e.MinionID, e.Body, delivery{s, e}) {
-		return e != nil
+	if e == nil {
+		return false
+	}
+	repeat := repeats(ctx, to.pool, m.Name, e.Body)
+	if !repeat && ctx.Err() == nil && m.Offer(e.MinionID, e.Body, delivery{s, e}) {
+		return true
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.store.unsent(e)
-	return false
+	if repeat {
+		s.store.remove(e, report.KeptRepeat)
+	} else {
+		s.store.unsent(e)
+	}
+	return repeat
 }
 
 // delivery is the Caller of a kept request.

@@ -1,0 +1,173 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/saltweir/saltweir/internal/salt/engine"
+)
+
+const (
+	firstRedial, lastRedial = 100 * time.Millisecond, time.Second
+
+	// These run from the start of one poll to that of the next. The least keeps an engine that always has More from taking a core.
+	leastPoll, busyPoll, idlePoll = 2 * time.Millisecond, 100 * time.Millisecond, 400 * time.Millisecond
+
+	// maxTouched ids fit a question however they are escaped. The engine's own scans find what is left out.
+	maxTouched = 10_000
+)
+
+var errReconfigured = errors.New("a reload has changed the link's port or key file; saltweir dials again")
+
+// master is the control connection to one master's engine, through all its redials.
+type master struct {
+	name    string
+	opts    Options
+	stop    func()
+	alive   signal                  // its probes are answered again
+	news    signal                  // there is something to tell the engine
+	changed signal                  // raised when session changes
+	session atomic.Pointer[session] // nil while the link is down
+
+	cursor engine.Cursor
+	logged string // the last failure, until the link is up
+
+	mu      sync.Mutex // guards the rest
+	want    assignment
+	touched map[string]struct{}
+}
+
+// session is one control connection that has answered a poll. Tunnels last no longer than it does.
+type session struct {
+	master string
+	target engine.Target
+}
+
+func newMaster(name string, want assignment, opts Options, changed signal) *master {
+	return &master{name: name, want: want, opts: opts, changed: changed, alive: newSignal(), news: newSignal(), touched: map[string]struct{}{}}
+}
+
+func (m *master) follow(want assignment) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if want.role.Active != m.want.role.Active || want.decided != m.want.decided || want.target != m.want.target {
+		m.news.raise()
+	}
+	m.want = want
+}
+
+func (m *master) assignment() assignment {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.want
+}
+
+func (m *master) touch(minion string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.touched) == 0 {
+		m.news.raise()
+	}
+	if len(m.touched) < maxTouched {
+		m.touched[minion] = struct{}{}
+	}
+}
+
+func (m *master) takeTouched() []string {
+	m.mu.Lock()
+	touched := m.touched
+	m.touched = map[string]struct{}{}
+	m.mu.Unlock()
+	return slices.Collect(maps.Keys(touched))
+}
+
+func (m *master) run(ctx context.Context) {
+	if m.opts.After != nil {
+		m.cursor = m.opts.After(m.name)
+	}
+	for wait := firstRedial; ; wait = min(2*wait, lastRedial) {
+		err := m.converse(ctx, m.assignment().target)
+		if m.session.Swap(nil) != nil {
+			m.changed.raise()
+			wait = firstRedial
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		if err.Error() != m.logged {
+			m.logged = err.Error()
+			m.opts.Log.Warn("link is down", "master", m.name, "error", m.logged)
+		}
+		for _, o := range m.opts.Observers {
+			o.Unlinked(m.name, err, time.Now())
+		}
+		if !sleep(ctx, wait, m.alive) {
+			return
+		}
+	}
+}
+
+// converse dials and polls, and returns why it has stopped.
+func (m *master) converse(ctx context.Context, target engine.Target) error {
+	conn, err := engine.Dial(ctx, target)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	for _, o := range m.opts.Observers {
+		o.Linked(m.name, conn.Hello, time.Now())
+	}
+	for want := m.assignment(); want.target == target; want = m.assignment() {
+		start := time.Now()
+		poll, err := m.poll(ctx, conn, want)
+		if err != nil {
+			return err
+		}
+		if m.session.CompareAndSwap(nil, &session{m.name, target}) {
+			m.changed.raise()
+			m.logged = ""
+			m.opts.Log.Info("link is up", "master", m.name, "salt", engine.Sentence(conn.Hello.Salt))
+		}
+		for _, o := range m.opts.Observers {
+			o.Polled(m.name, poll, time.Now())
+		}
+		least, most := pause(poll)
+		if !sleep(ctx, time.Until(start.Add(least)), nil) || !sleep(ctx, time.Until(start.Add(most)), m.news) {
+			return ctx.Err()
+		}
+	}
+	return errReconfigured
+}
+
+func (m *master) poll(ctx context.Context, conn *engine.Conn, want assignment) (engine.Poll, error) {
+	q := engine.Question{Touched: m.takeTouched(), After: &m.cursor}
+	if want.decided {
+		q.Role = &want.role
+	}
+	poll, err := conn.Poll(ctx, q)
+	if err == nil {
+		m.cursor = poll.Cursor
+	} else if failure, ok := errors.AsType[*engine.Error](err); ok && failure.Cause != engine.Failed {
+		// They go with the next connection, unless they may be what the engine has refused.
+		for _, minion := range q.Touched {
+			m.touch(minion)
+		}
+	}
+	return poll, err
+}
+
+// pause says when the next poll is due: at least if there is news for the engine, and otherwise at most.
+func pause(last engine.Poll) (least, most time.Duration) {
+	switch {
+	case last.More:
+		return leastPoll, leastPoll
+	case len(last.Summaries) > 0:
+		return busyPoll, busyPoll
+	}
+	return busyPoll, idlePoll
+}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"path/filepath"
+	"time"
 
 	"github.com/go-logr/logr"
 	"go.opentelemetry.io/otel"
@@ -16,6 +17,7 @@ import (
 	"github.com/saltweir/saltweir/internal/ha/pair"
 	"github.com/saltweir/saltweir/internal/observe/advise"
 	"github.com/saltweir/saltweir/internal/observe/findings"
+	"github.com/saltweir/saltweir/internal/observe/mirror"
 	"github.com/saltweir/saltweir/internal/observe/notify"
 	"github.com/saltweir/saltweir/internal/observe/offenders"
 	"github.com/saltweir/saltweir/internal/observe/traces"
@@ -41,6 +43,7 @@ type service struct {
 	state       *recorder.Recorder
 	keys        *unseal.Reader
 	findings    *findings.Watcher
+	mirror      *mirror.Tracker
 	alerts      *notify.Notifier
 	offenders   *offenders.Tracker
 	traces      *traces.Store
@@ -54,7 +57,7 @@ func newService(version string, reloader *reloader, stderr io.Writer) (*service,
 	cfg := reloader.current()
 	reloader.level.Set(cfg.Log.Level)
 	s := &service{version: version, reloader: reloader, offenders: offenders.New(), traces: traces.New(), meter: advise.NewMeter()}
-	s.links = link.New(cfg.Pools)
+	s.links, s.mirror = link.New(cfg.Pools), mirror.New()
 	var self *identity.Identity
 	var err error
 	if cfg.Identity != nil {
@@ -110,7 +113,8 @@ func (s *service) addReaders(cfg config.Config) (err error) {
 		return err
 	}
 	register := s.telemetry.Register
-	return errors.Join(register(s.state.Metrics()), register(s.findings.Metrics()), register(s.alerts.Metrics()), register(s.keys.Metrics()))
+	return errors.Join(register(s.state.Metrics()), register(s.findings.Metrics()), register(s.alerts.Metrics()), register(s.keys.Metrics()),
+		register(s.mirror.Metrics(s.status)))
 }
 
 func (s *service) status() report.Status { return s.proxy.Status() }
@@ -119,7 +123,7 @@ func (s *service) status() report.Status { return s.proxy.Status() }
 func (s *service) runLinks(ctx context.Context) error {
 	return s.links.Run(ctx, link.Options{
 		Status: s.status, Log: s.log,
-		Observers: []engine.Observer{},
+		Observers: []engine.Observer{s.mirror},
 	})
 }
 
@@ -129,6 +133,8 @@ func (s *service) sources() admin.Sources {
 		Evidence: s.findings.Evidence, Minions: s.state.Minions, Events: s.state.Journal.Read, Readiness: s.state.Readiness.Survey,
 		Traces: s.traces.List, History: s.traces.History, Jobs: s.keys.Jobs.List, Job: s.keys.Jobs.Get, Connections: s.connections.List,
 		Advice: func(q advise.Question) advise.Report { return s.meter.Advise(q, s.status()) },
+		Link:   func() mirror.Survey { return s.mirror.Survey(s.status(), time.Now()) },
+		Drift:  func() mirror.Drift { return s.mirror.Drift(s.status()) },
 	}
 }
 
@@ -171,6 +177,7 @@ func (s *service) run(caught signals) error {
 		state.Run, s.alerts.Run, serveControl, manager.run, s.runLinks,
 		func(ctx context.Context) error { return state.Readiness.Run(ctx, s.proxy, state.Roster.Members) },
 		func(ctx context.Context) error { return s.findings.Run(ctx, s.facts, state.Journal.Add, log) },
+		func(ctx context.Context) error { return s.mirror.Run(ctx, s.proxy) },
 		func(ctx context.Context) error { return s.traces.Run(ctx, s.status) },
 		func(ctx context.Context) error {
 			caught.serveHangups(ctx, func() { _, _ = s.reloader.reload(ctx, "SIGHUP") }) // it logs its own outcome

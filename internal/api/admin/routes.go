@@ -10,6 +10,7 @@ import (
 	"github.com/saltweir/saltweir/internal/observe/findings"
 	"github.com/saltweir/saltweir/internal/observe/jobs"
 	"github.com/saltweir/saltweir/internal/observe/journal"
+	"github.com/saltweir/saltweir/internal/observe/mirror"
 	"github.com/saltweir/saltweir/internal/observe/offenders"
 	"github.com/saltweir/saltweir/internal/observe/readiness"
 	"github.com/saltweir/saltweir/internal/observe/roster"
@@ -27,6 +28,8 @@ type Sources struct {
 	Minions     func(roster.Query) roster.Page
 	Events      func(after uint64, limit int) (page journal.Page, more <-chan struct{})
 	Readiness   func() readiness.Survey
+	Link        func() mirror.Survey
+	Drift       func() mirror.Drift
 	Traces      func(traces.Query) traces.Page
 	History     func(seconds int) traces.History
 	Advice      func(advise.Question) advise.Report
@@ -46,6 +49,7 @@ func API(from Sources) http.Handler {
 	addEvents(mux, from)
 	addLatestEvents(mux, from)
 	addReadiness(mux, from)
+	addLink(mux, from)
 	addTraces(mux, from)
 	addAdvice(mux, from)
 	addJobs(mux, from)

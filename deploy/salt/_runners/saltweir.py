@@ -1,5 +1,6 @@
 """
-Ask saltweir which minions are connected, and whether failover will work.
+Ask saltweir which minions are connected, and whether failover will work. Ask
+its engine whether this master is active, and settle keys that masters dispute.
 
 Behind any proxy ``manage.present`` finds nobody, because it goes by address.
 
@@ -19,6 +20,8 @@ import base64
 import http.client
 import json
 import logging
+import os
+import socket
 import urllib.error
 import urllib.parse
 import urllib.request
@@ -64,6 +67,25 @@ def _get(route: str, **query: Any) -> dict[str, Any]:
             f"saltweir did not answer at {base} ({error}); "
             "set saltweir:url in the master's config to its admin port"
         ) from None
+
+
+def _ask_engine(**question: Any) -> dict[str, Any]:
+    body = json.dumps(question).encode()
+    try:
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(60)
+            connection.connect(os.path.join(__opts__["sock_dir"], "saltweir.ipc"))
+            connection.sendall(len(body).to_bytes(4, "big") + body)
+            with connection.makefile("rb") as stream:
+                answer: dict[str, Any] = json.loads(stream.read(int.from_bytes(stream.read(4), "big")))
+    except (OSError, ValueError) as error:
+        raise CommandExecutionError(
+            f"the saltweir engine did not answer ({error}); it needs a running master with "
+            "saltweir:link_key_file in its config, and the master's log says why it has not started"
+        ) from None
+    if "error" in answer:
+        raise CommandExecutionError(answer["error"])
+    return answer
 
 
 def _roster(**query: Any) -> tuple[list[dict[str, Any]], dict[str, int]]:
@@ -186,3 +208,65 @@ def readiness() -> dict[str, Any]:
         salt-run saltweir.readiness
     """
     return _get("readiness")
+
+
+def active() -> bool:
+    """
+    Return whether this master is the active one. It is true on one master at a
+    time, so a job that every master schedules can run once. It needs the link.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-run saltweir.active
+    """
+    answer = _ask_engine(type="link")["active"]
+    if answer is None:
+        raise CommandExecutionError("no saltweir is linked to this master now; run `saltweir doctor` on its host")
+    return bool(answer)
+
+
+def link() -> dict[str, Any]:
+    """
+    Return what this master mirrors, how far it is behind each of the others,
+    and what keeps its engine from its work.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-run saltweir.link
+    """
+    return _ask_engine(type="link")
+
+
+def disputes() -> dict[str, str]:
+    """
+    Map each id whose key waits for an operator to the cause: ``conflict`` or
+    ``mass_deletion``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-run saltweir.disputes
+    """
+    return dict(_ask_engine(type="disputes")["keys"])
+
+
+def settle(glob: str) -> dict[str, str]:
+    """
+    Make every master hold the disputed keys that match as this master does, and
+    return how that is. A key that this master lacks is deleted everywhere.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-run saltweir.settle 'web*'
+    """
+    settled = dict(_ask_engine(type="settle", glob=str(glob))["keys"])
+    if not settled:
+        raise CommandExecutionError(f"no disputed key matches {glob!r}; `salt-run saltweir.disputes` lists them")
+    return settled

@@ -1,15 +1,4 @@
-"""
-Put saltweir's presence and changes of master on this master's event bus.
-
-It fires ``salt/presence/change`` and ``salt/presence/present`` as Salt does, so
-leave ``presence_events`` off, and ``saltweir/master/changed``. It reaches
-saltweir through the ``saltweir`` runner.
-
-.. code-block:: yaml
-
-    engines:
-      - saltweir: {}
-"""
+"""Follows saltweir's journal, and fires its presence and changes of master on this master's bus."""
 
 import calendar
 import dataclasses
@@ -24,9 +13,6 @@ import salt.utils.atomicfile
 import salt.utils.event
 
 log = logging.getLogger(__name__)
-
-__opts__: dict[str, Any]
-__runners__: Mapping[str, Callable[..., Any]]
 
 # The reactor starts beside the engine, and misses what is fired before it listens.
 _REACTOR_START = 5.0
@@ -166,27 +152,19 @@ def _save(path: str, place: _Place) -> None:
         json.dump(vars(place), file)
 
 
-def start(poll: float = 1, interval: float = 60) -> None:
-    """
-    Follow saltweir's journal.
-
-    poll
-        Seconds between two looks at the journal.
-
-    interval
-        Seconds between two ``salt/presence/present`` events.
-    """
-    path = os.path.join(__opts__["cachedir"], "saltweir", "engine.json")
+def follow(opts: dict[str, Any], runners: Mapping[str, Callable[..., Any]], poll: float, interval: float) -> None:
+    """Run for good. It reaches saltweir through the ``saltweir`` runner."""
+    path = os.path.join(opts["cachedir"], "saltweir", "engine.json")
     place = _load(path)
     if place.journal:
         time.sleep(_REACTOR_START)
-    with salt.utils.event.get_master_event(__opts__, __opts__["sock_dir"], listen=False) as bus:
+    with salt.utils.event.get_master_event(opts, opts["sock_dir"], listen=False) as bus:
 
         def fire(data: dict[str, Any], tag: str) -> None:
             if not bus.fire_event(data, tag):
                 raise OSError("the master's event bus did not take an event")
 
-        follower = _Follower(place, __runners__, fire, interval)
+        follower = _Follower(place, runners, fire, interval)
         failing = False
         while True:
             try:

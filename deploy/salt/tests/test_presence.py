@@ -1,19 +1,13 @@
-"""The engine's decisions, against a made-up saltweir. It needs a Python that has Salt."""
+"""The presence follower's decisions, against a made-up saltweir. It needs a Python that has Salt."""
 
-import importlib.util
 import pathlib
-import sys
 import tempfile
 import time
 import unittest
 from typing import Any
 
-spec = importlib.util.spec_from_file_location(
-    "engine", pathlib.Path(__file__).parent.parent / "_engines" / "saltweir.py"
-)
-assert spec and spec.loader
-engine = sys.modules["engine"] = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(engine)
+import support  # noqa: F401  It finds the engine.
+from saltweir import presence
 
 
 class FollowerTest(unittest.TestCase):
@@ -25,7 +19,7 @@ class FollowerTest(unittest.TestCase):
         self.fired: list[tuple[str, dict[str, Any]]] = []
         self.bus_up = True
         runners = {"saltweir.events": self.events, "saltweir.minions": self.minions}
-        self.follower = engine._Follower(engine._Place(), runners, self.fire, 60)
+        self.follower = presence._Follower(presence._Place(), runners, self.fire, 60)
         self.becomes("web", True)
         self.becomes("db", True)
         self.assertEqual(self.poll(), [], "installing the engine announced the fleet")
@@ -111,8 +105,8 @@ class FollowerTest(unittest.TestCase):
     def test_the_place_is_remembered_and_a_damaged_one_dropped(self) -> None:
         with tempfile.TemporaryDirectory() as folder:
             path = pathlib.Path(folder) / "saltweir" / "engine.json"
-            engine._save(str(path), self.follower.place)
-            self.assertEqual(engine._load(str(path)), self.follower.place)
+            presence._save(str(path), self.follower.place)
+            self.assertEqual(presence._load(str(path)), self.follower.place)
             for damaged in ("{", "[]", '{"after": "x"}'):
                 path.write_text(damaged)
-                self.assertEqual(engine._load(str(path)), engine._Place())
+                self.assertEqual(presence._load(str(path)), presence._Place())

@@ -1,0 +1,40 @@
+"""
+Link this master to saltweir.
+
+The engine fires ``salt/presence/change`` and ``salt/presence/present`` as Salt
+does, so leave ``presence_events`` off, and ``saltweir/master/changed``. With a
+link key it also mirrors the other masters, and tells saltweir of jobs and drift.
+
+.. code-block:: yaml
+
+    engines:
+      - saltweir: {}
+    saltweir:
+      link_key_file: /etc/salt/saltweir-link.key
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+__opts__: dict[str, Any]
+__runners__: Mapping[str, Callable[..., Any]]
+
+
+def start(poll: float = 1, interval: float = 60) -> None:
+    """
+    Run the engine.
+
+    poll
+        Seconds between two looks at saltweir's journal.
+
+    interval
+        Seconds between two ``salt/presence/present`` events.
+    """
+    # Salt's loader reloads, in the order of their names, whatever a package has imported by the time it is loaded.
+    from . import presence
+
+    if (__opts__.get("saltweir") or {}).get("link_key_file"):
+        from . import link
+
+        link.start(dict(__opts__))
+    presence.follow(__opts__, __runners__, poll, interval)

@@ -1,0 +1,55 @@
+"""Reads the master's event bus for hints and summaries, and says on it whether this master is active."""
+
+from collections.abc import Callable
+from typing import Any
+
+import salt.utils.event
+
+from . import shape
+from .kept import Kept
+from .mirror import Mirror
+from .role import Role
+from .summaries import Summaries
+
+
+class Bus:
+    def __init__(self, opts: dict[str, Any], mirror: Mirror, summaries: Summaries, kept: Kept, role: Role) -> None:
+        self._opts = opts
+        self._mirror, self._summaries, self._kept, self._role = mirror, summaries, kept, role
+        self._said: bool | None = None
+
+    def follow(self, listening: Callable[[], None]) -> None:
+        """Run until the bus fails."""
+        opts = self._opts
+        with salt.utils.event.get_master_event(opts, opts["sock_dir"], listen=False, raise_errors=True) as bus:
+            if not bus.connect_pub(timeout=10):
+                raise OSError("it does not answer")
+            listening()
+            while True:
+                if event := bus.get_event(wait=0.5, full=True):
+                    self.read(event["tag"], event["data"])
+                active = self._role.active()
+                if active not in (None, self._said) and bus.fire_event({"active": active}, "saltweir/active"):
+                    self._said = active
+
+    def read(self, tag: str, data: Any) -> None:
+        # A minion can send an event with a tag of its choice.
+        if not isinstance(data, dict) or data.get("cmd") == "_minion_event":
+            return
+        match tag.split("/"):
+            case ["salt", "key" | "auth"] if shape.is_minion_id(data.get("id")):
+                self._mirror.hint("keys", [data["id"]])
+            case ["minion", "refresh", minion] if shape.is_minion_id(minion):
+                self._mirror.hint("grains", [minion])
+                self._mirror.hint("pillar", [minion])
+            case ["salt", "job", jid, "new"] if shape.is_jid(jid):
+                self._summaries.job(jid, data)
+                self._mirror.hint("jobs", [f"{jid}/"])
+            case ["salt", "job", jid, "ret", minion] if shape.is_jid(jid) and shape.is_minion_id(minion):
+                self._kept.returned(jid, minion)
+                self._summaries.returned(jid, minion, data)
+                self._mirror.hint("jobs", [f"{jid}/{minion}"])
+            case ["salt", "run" | "wheel", jid, "new"] if shape.is_jid(jid):
+                self._summaries.run(jid, data)
+            case ["salt", "run" | "wheel", jid, "ret"] if shape.is_jid(jid):
+                self._mirror.hint("jobs", [f"{jid}/", f"{jid}/{self._opts['id']}"])

@@ -1,0 +1,251 @@
+"""Mirrors minions' keys: it turns changes in Salt's store into history, and history into changes."""
+
+import collections
+import dataclasses
+import fnmatch
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Protocol
+
+from . import kind, shape
+from .history import ACCEPTED, NO_KEY, History, Key
+from .problems import Problems
+from .table import Table
+
+# salt-key deletes one key after another. They are judged together, once none has gone for this long.
+_QUIET = 0.3
+_MASS_WINDOW = 60.0
+# No minion has this id. In the ledger it says that all the keys which the master began with are in there.
+_BEGUN = "/begun"
+
+
+class Store(Protocol):
+    def all(self) -> dict[str, Key]: ...
+    def read(self, minion: str) -> Key: ...
+    def write(self, minion: str, key: Key) -> None: ...
+    def revoke(self, minion: str, successor: Key) -> None:
+        """Do what else salt-key does when an accepted key goes."""
+
+
+class Listener(Protocol):
+    def holds(self, minion: str, key: Key) -> None: ...
+    def changed(self, minion: str, was: Key, now: Key, mirrored: bool) -> None: ...
+
+
+@dataclasses.dataclass
+class _Row:
+    history: History = History()
+    seen: Key = NO_KEY  # in the store, when the history last accounted for it
+    writing: bool = False  # The outcome is being written, so a crash may leave that, or nothing, in the store.
+    version: bytes = b""
+
+
+class Keys:
+    """A kind.Kind. Its first sweep must end before anything else is asked of it."""
+
+    def __init__(
+        self,
+        store: Store,
+        ledger: Table,
+        announce: kind.Announce,
+        listener: Listener,
+        problems: Problems,
+        mass_deletion: int,
+        cache_is_new: bool,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._store, self._ledger, self._announce, self._listener = store, ledger, announce, listener
+        self._problems, self._mass_deletion, self._cache_is_new = problems, mass_deletion, cache_is_new
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._started = False
+        self._leaving: dict[str, Key] = {}  # accepted keys that have just gone, and what is in their place
+        self._last_left = 0.0
+        self._left: collections.deque[float] = collections.deque(maxlen=mass_deletion)
+        self._unannounced: set[str] = set()
+        self.disputes: dict[str, str] = {}
+        self._rows: dict[str, _Row] = {}
+        stored = ledger.take()
+        self._begun = bool(stored.pop(_BEGUN, False))
+        for minion, (history, seen, writing) in stored.items():
+            self._remember(minion, _Row(History.load(history), Key(*seen), writing))
+
+    def accepts(self, minion: str) -> bool:
+        return self._row(minion).seen.state == ACCEPTED and minion not in self._leaving
+
+    def look(self, names: Iterable[str]) -> list[str]:
+        with self._lock:
+            names = [*names]
+            for minion in names:
+                with self._problems.watch(f"read the key of {minion!r}"):
+                    self._notice(minion, self._store.read(minion))
+            if self._leaving and self._clock() - self._last_left >= _QUIET:
+                self._judge_leaving()
+            self._enforce(names)
+            return [*self._leaving][:1]
+
+    def sweep(self) -> Iterator[None]:
+        keys = self._store.all()
+        if not self._started:
+            self._start(keys)
+        with self._lock:
+            odd = [m for m in {*keys, *self._rows} if keys.get(m, NO_KEY) != self._row(m).seen or self._row(m).writing]
+        self.look(odd)
+        yield
+
+    def _start(self, keys: dict[str, Key]) -> None:
+        """Account for what happened while the engine did not run."""
+        with self._lock:
+            emptied = not any(key.state == ACCEPTED for key in keys.values())
+            for minion in {*keys, *self._rows}:
+                row, now = self._row(minion), keys.get(minion, NO_KEY)
+                if emptied and self._cache_is_new and now.verdict() == NO_KEY:
+                    # The master has been rebuilt, and has deleted nothing.
+                    self._save(minion, _Row(row.history))
+                elif not self._begun and now != NO_KEY and _is_whole(now):
+                    self._save(minion, _Row(row.history.found(now), now))
+                elif row.history.revives(now) and row.seen.pub != now.pub and not row.writing:
+                    # Nobody asked for this key to be accepted again: it may have come out of a backup.
+                    self._save(minion, _Row(row.history.contested(now), now))
+                self._notice(minion, now)
+            self._judge_leaving(hold=emptied)
+            self._ledger.put(_BEGUN, True)
+            self._enforce([*self._rows])
+            self._begun = self._started = True
+
+    def _notice(self, minion: str, now: Key) -> None:
+        row = self._row(minion)
+        self._listener.holds(minion, now)
+        if now == row.seen or not _is_whole(now) or row.writing and now in (NO_KEY, row.history.outcome()):
+            self._leaving.pop(minion, None)
+        elif row.seen.state == ACCEPTED and now.state != ACCEPTED:
+            if minion not in self._leaving:
+                self._last_left = self._clock()
+            self._leaving[minion] = now
+        else:
+            self._leaving.pop(minion, None)
+            self._record(minion, now, held=False)
+
+    def _judge_leaving(self, hold: bool = False) -> None:
+        for minion in [*self._leaving]:
+            self._notice(minion, self._store.read(minion))
+        if not self._leaving:
+            return
+        now, count = self._clock(), len(self._leaving)
+        accepted = sum(row.seen.state == ACCEPTED for row in self._rows.values())
+        lately = count + sum(now - then < _MASS_WINDOW for then in self._left)
+        hold = hold or lately > self._mass_deletion or count >= 3 and count > accepted / 2
+        self._left.extend([now] * count)
+        for minion, key in self._leaving.items():
+            self._record(minion, key, hold)
+        self._leaving = {}
+
+    def _record(self, minion: str, now: Key, held: bool) -> None:
+        row = self._row(minion)
+        self._save(minion, _Row(row.history.changed(row.seen, now, held), now))
+        self._listener.changed(minion, row.seen, now, mirrored=False)
+
+    def _enforce(self, minions: Iterable[str]) -> bool:
+        """Bring the store into line with the history, which reaches the disk first."""
+        due = {}
+        for minion in minions:
+            row = self._row(minion)
+            outcome = row.history.outcome()
+            if outcome is not None and (outcome != row.seen or row.writing) and minion not in self._leaving:
+                due[minion] = outcome
+                self._save(minion, _Row(row.history, row.seen, writing=True))
+        self._commit()
+        failures: list[str] = []
+        for minion, outcome in due.items():
+            row = self._rows[minion]
+            with self._problems.watch(f"write the key of {minion!r}", failures):
+                self._store.write(minion, outcome)
+                if row.seen.state == ACCEPTED and outcome != row.seen:
+                    self._store.revoke(minion, outcome)
+                self._save(minion, _Row(row.history, outcome))
+                self._listener.holds(minion, outcome)
+                self._listener.changed(minion, row.seen, outcome, mirrored=True)
+        self._commit()
+        return not failures
+
+    def settle(self, glob: str) -> dict[str, str]:
+        """Decide the disputed keys that match as this master holds them, and return how that is."""
+        with self._lock:
+            settled = {}
+            for minion in fnmatch.filter(sorted(self.disputes), glob):
+                if _is_whole(now := self._store.read(minion)):
+                    self._leaving.pop(minion, None)
+                    self._save(minion, _Row(self._rows[minion].history.decided(now), now))
+                    settled[minion] = now.state or "deleted"
+            self._commit()
+            return settled
+
+    def digests(self) -> dict[str, bytes]:
+        return kind.bucket_digests(self._headers())
+
+    def headers(self, buckets: list[str]) -> list[kind.Header]:
+        asked = set(buckets)
+        return [header for header in self._headers() if kind.bucket(header[0]) in asked]
+
+    def _headers(self) -> list[kind.Header]:
+        with self._lock:
+            return [(minion, row.version) for minion, row in self._rows.items()]
+
+    def wanted(self, headers: list[kind.Header]) -> list[str]:
+        shape.checked(headers, [(shape.is_minion_id, bytes)], "a list of keys")
+        return [minion for minion, version in headers if self._row(minion).version != version]
+
+    def read(self, name: str) -> Any:
+        with self._lock:
+            return self._rows[name].history.dump() if name in self._rows else None
+
+    def apply(self, items: list[tuple[str, Any]]) -> bool:
+        shape.checked(items, [(shape.is_minion_id, object)], "a list of keys")
+        histories = {minion: History.load(value) for minion, value in items}
+        failures: list[str] = []
+        with self._lock:
+            # A change that was made here, and not yet noticed, was made in ignorance of these.
+            for minion in [*histories]:
+                history = histories.pop(minion)
+                with self._problems.watch(f"read the key of {minion!r}", failures):
+                    self._notice(minion, self._store.read(minion))
+                    histories[minion] = history
+            if self._leaving.keys() & histories:
+                self._judge_leaving()
+            for minion, history in histories.items():
+                row = self._row(minion)
+                self._save(minion, _Row(row.history.merge(history), row.seen, row.writing))
+            return self._enforce(histories) and not failures
+
+    def _row(self, minion: str) -> _Row:
+        return self._rows.get(minion, _NO_ROW)
+
+    def _save(self, minion: str, row: _Row) -> None:
+        before = self._row(minion).version
+        self._remember(minion, row)
+        self._ledger.put(minion, [row.history.dump(), row.seen, row.writing])
+        if row.version != before:
+            self._unannounced.add(minion)
+
+    def _remember(self, minion: str, row: _Row) -> None:
+        row.version = kind.digest(repr(row.history.dump()).encode())
+        self._rows[minion] = row
+        if cause := row.history.dispute():
+            self.disputes[minion] = cause
+        else:
+            self.disputes.pop(minion, None)
+
+    def _commit(self) -> None:
+        self._ledger.commit()
+        while self._unannounced:
+            minion = self._unannounced.pop()
+            self._announce(minion, self._rows[minion].version)
+
+
+_NO_ROW = _Row()
+
+
+def _is_whole(key: Key) -> bool:
+    """Before 3008, Salt writes a key's file in place. A file that was cut short must not replace a good one."""
+    return key == NO_KEY or key.pub.endswith("KEY-----") and "-----END" in key.pub and len(key.pub) <= 1 << 14

@@ -1,0 +1,90 @@
+"""Where Salt keeps minions' keys: in folders up to 3007, and behind a cache driver from 3008."""
+
+import contextlib
+import inspect
+import os
+from typing import Any
+
+import salt.cache
+import salt.crypt
+import salt.utils.atomicfile
+
+from . import datastore, shape
+from .history import ACCEPTED, NO_KEY, PENDING, REJECTED, Key
+
+# If an id is in several, the first that the master looks into at a sign-in counts.
+_FOLDERS = {REJECTED: "minions_rejected", ACCEPTED: "minions", PENDING: "minions_pre"}
+
+
+def _key(state: str, pub: str) -> Key:
+    return Key(state, "\n".join(pub.strip().splitlines()))
+
+
+class KeyFolders:
+    """A keys.Store. Before 3008 Salt has no call that stores a given key, and each of its others fires an event."""
+
+    def __init__(self, opts: dict[str, Any]) -> None:
+        self._opts = opts
+        root = opts["cluster_pki_dir"] if opts.get("cluster_id") else opts["pki_dir"]
+        self._folders = {state: os.path.join(root, name) for state, name in _FOLDERS.items()}
+        self._cache = salt.cache.Cache(opts)
+
+    def stirred(self) -> list[int]:
+        """Return something that changes when a key's file comes or goes."""
+        return [os.stat(folder).st_mtime_ns for folder in self._folders.values() if os.path.isdir(folder)]
+
+    def all(self) -> dict[str, Key]:
+        names = {name for folder in self._folders.values() if os.path.isdir(folder) for name in os.listdir(folder)}
+        return {name: key for name in names if shape.is_minion_id(name) and (key := self.read(name)) != NO_KEY}
+
+    def read(self, minion: str) -> Key:
+        for state, folder in self._folders.items():
+            with contextlib.suppress(FileNotFoundError, IsADirectoryError):
+                with open(os.path.join(folder, minion), encoding="utf-8", errors="replace") as file:
+                    return _key(state, file.read(1 << 15))
+        return NO_KEY
+
+    def write(self, minion: str, key: Key) -> None:
+        if key != NO_KEY:
+            os.makedirs(self._folders[key.state], exist_ok=True)
+            with salt.utils.atomicfile.atomic_open(os.path.join(self._folders[key.state], minion), "w") as file:
+                file.write(key.pub + "\n")
+        for state, folder in self._folders.items():
+            if state != key.state:
+                with contextlib.suppress(FileNotFoundError):
+                    os.remove(os.path.join(folder, minion))
+
+    def revoke(self, minion: str, successor: Key) -> None:
+        opts = self._opts
+        if opts["rotate_aes_key"]:
+            named = "master_id" in inspect.signature(salt.crypt.dropfile).parameters
+            salt.crypt.dropfile(opts["cachedir"], opts["user"], *([opts["id"]] if named else []))
+        if successor.state != REJECTED and not opts.get("preserve_minion_cache"):
+            datastore.forget(self._cache, minion)
+
+
+class KeyCache(KeyFolders):
+    def __init__(self, opts: dict[str, Any]) -> None:
+        super().__init__(opts)
+        self._keys = salt.cache.Cache(opts, driver=opts["keys.cache_driver"])
+
+    def all(self) -> dict[str, Key]:
+        try:
+            rows = self._keys.list_all("keys", include_data=True)
+        except AttributeError:  # Not every driver has that call.
+            rows = {name: self._keys.fetch("keys", name) for name in self._keys.list("keys")}
+        return {name: _key(row["state"], row["pub"]) for name, row in rows.items() if row and shape.is_minion_id(name)}
+
+    def read(self, minion: str) -> Key:
+        row = self._keys.fetch("keys", minion)
+        return _key(row["state"], row["pub"]) if row else NO_KEY
+
+    def write(self, minion: str, key: Key) -> None:
+        if key == NO_KEY:
+            self._keys.flush("keys", minion)
+        else:
+            self._keys.store("keys", minion, {"state": key.state, "pub": key.pub + "\n"})
+
+
+def of(opts: dict[str, Any]) -> KeyFolders:
+    return KeyCache(opts) if datastore.SINCE_3008 else KeyFolders(opts)

@@ -1,0 +1,56 @@
+"""The link's part of ``saltweir:`` in the master's config."""
+
+import dataclasses
+from typing import Any
+
+from . import shape
+
+KINDS = ("keys", "mine", "grains", "pillar", "jobs")
+
+_DEFAULTS: dict[str, Any] = {
+    "link_key_file": "",
+    "link_port": 4507,
+    "seal_key_file": "",
+    "mirror": {},
+    "mass_deletion": 10,
+    "drift": True,
+    "drift_interval": 60,
+    "share_keys": False,
+}
+_OF_THE_RUNNER = ("url", "timeout", "username", "password")
+_TYPES = {str: "a path", int: "a whole number", bool: "true or false", dict: "a map"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    link_key_file: str
+    link_port: int
+    seal_key_file: str
+    mirror: tuple[str, ...]
+    mass_deletion: int
+    drift: bool
+    drift_interval: int
+
+
+def read(opts: dict[str, Any]) -> Settings:
+    """Raises ValueError, with what to do. A misspelt key is refused: it may have been meant to turn something off."""
+    given = {name: value for name, value in opts["saltweir"].items() if name not in _OF_THE_RUNNER}
+    values = _over(_DEFAULTS, given, "saltweir")
+    if values.pop("share_keys"):
+        raise ValueError("saltweir:share_keys is on, but this engine cannot share keys; turn it off")
+    if not 0 < values["link_port"] < 65536 or values["drift_interval"] < 1 or values["mass_deletion"] < 1:
+        raise ValueError("saltweir:link_port must be a port, and drift_interval and mass_deletion at least 1")
+    # Any other job cache is a database, as a rule, which the masters share.
+    own_jobs = opts["master_job_cache"] == "local_cache" and bool(opts["job_cache"]) and not opts["ext_job_cache"]
+    kinds = _over({**dict.fromkeys(KINDS, True), "jobs": own_jobs}, values["mirror"], "saltweir:mirror")
+    values["mirror"] = () if opts.get("cluster_id") else tuple(kind for kind in KINDS if kinds[kind])
+    return Settings(**values)
+
+
+def _over(defaults: dict[str, Any], given: dict[str, Any], where: str) -> dict[str, Any]:
+    for name, value in given.items():
+        if name not in defaults:
+            raise ValueError(f"{where} has no setting {name!r}; it has {', '.join(defaults)}")
+        if not shape.fits(value, wanted := type(defaults[name])):
+            raise ValueError(f"{where}:{name} is {value!r}; make it {_TYPES[wanted]}")
+    return {**defaults, **given}

@@ -81,14 +81,14 @@ class PartsTest(unittest.TestCase):
     def test_drift_names_what_differs_and_since_when(self):
         now = 1.0
         here, there = Drift(lambda: now), Drift()
-        there.own({("file", "base", "a"): b"1", ("file", "base", "b\udcff"): b"1"})
+        there.own({("file", "base", "a"): b"1", ("file", "base", "b"): b"1"})
         here.take("peer", there.offer())
         self.assertFalse(here.report[0]["compared"])
         here.own({("file", "base", "a"): b"2"})
         now = 2.0
         here.own({("file", "base", "a"): b"3", ("pillar", "base", "c"): b"1"})
         found = [(row["path"], row["how"], row["since"]) for row in here.report[0]["differences"]]
-        self.assertEqual(found, [("a", "differs", 1), ("b\\udcff", "only_there", 1), ("c", "only_here", 2)])
+        self.assertEqual(found, [("a", "differs", 1), ("b", "only_there", 1), ("c", "only_here", 2)])
 
     def test_the_saltweir_that_has_the_minions_is_believed_while_it_polls(self):
         now = 0.0

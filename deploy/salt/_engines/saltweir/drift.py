@@ -33,11 +33,10 @@ class Drift:
         self.report: list[wire.Message] = []  # It is replaced, and never changed.
 
     def own(self, listing: Listing | None) -> None:
-        plain = {(what, _text(env), _text(path)): digest for (what, env, path), digest in (listing or {}).items()}
-        version = b"" if listing is None else kind.digest(repr(sorted(plain.items())).encode())
+        version = b"" if listing is None else kind.digest(repr(sorted(listing.items())).encode())
         with self._lock:
             if version != self._own.version:
-                self._own = _Peer(version, plain)
+                self._own = _Peer(version, listing or {})
                 self._compare()
 
     def version(self) -> bytes:
@@ -74,8 +73,3 @@ class Drift:
             ]
             report.append({"peer": address, "differences": rows, "count": len(peer.differences), "compared": compared})
         self.report = report
-
-
-def _text(name: str) -> str:
-    """A file's name need not be UTF-8."""
-    return name.encode(errors="backslashreplace").decode()

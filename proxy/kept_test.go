@@ -1,11 +1,13 @@
 package proxy
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/saltweir/saltweir/config"
@@ -69,6 +71,46 @@ func TestAbandonedRequestsFollowLiveOnesInTheirMinionsOrder(t *testing.T) {
 		want(r, "delivered", len(reported(r, func(e *report.KeptRequest) bool { return e.Outcome == report.KeptDelivered })), 3)
 		r.requester(origin{}).roundTrip(m)
 	})
+}
+
+// jobCache is a Link whose engine finds that every request is a repeat, once it has a return.
+type jobCache struct {
+	noLink
+	has   atomic.Bool
+	asked atomic.Int32
+}
+
+func (c *jobCache) Repeats(context.Context, string, string, []byte) bool {
+	c.asked.Add(1)
+	return c.has.Load()
+}
+
+func TestACopyOfAReturnIsJudgedOnlyOnceTheFirstIsDelivered(t *testing.T) {
+	r, cache := newRig(t, config.ZeroMQ), &jobCache{}
+	m := r.master()
+	r.pool(m).MaxInFlight, r.link = 1, cache
+	r.start()
+	r.signInAt(m, "web")
+	m.mute.Store(true)
+	r.ask(encrypted("db", "stalls"))
+	stalled := m.next()
+	for i := range 3 {
+		r.giveUp(encrypted("web", fmt.Sprint("try ", i)))
+	}
+	// With slots to spare, only the spool's own order holds the copies back.
+	r.config.Pools[0].MaxInFlight = 16
+	if _, err := r.proxy.Reload(r.config); err != nil {
+		t.Fatal(err)
+	}
+	stalled.reply(ciphertext(""))
+	first := m.expect(encrypted("web", "try 0"))
+	r.requester(origin{}).roundTrip(m)
+	want(r, "questions while the first is on its way", cache.asked.Load(), 1)
+	cache.has.Store(true)
+	first.reply(ciphertext(""))
+	r.awaitNothingKept()
+	want(r, "repeats", len(reported(r, func(e *report.KeptRequest) bool { return e.Outcome == report.KeptRepeat })), 2)
+	r.requester(origin{}).roundTrip(m)
 }
 
 func TestEveryMinionHasOneKeptRequestDeliveredBeforeAnyHasTwo(t *testing.T) {

@@ -45,6 +45,7 @@ type rig struct {
 	memory    report.Memory
 	identity  *identity.Identity
 	keptDir   string
+	link      Link
 	proxy     *Proxy
 	stop      func() // and wait
 
@@ -87,7 +88,7 @@ func (r *rig) pool(masters ...*scriptedMaster) *config.Pool {
 func (r *rig) launch() {
 	r.Helper()
 	var err error
-	r.proxy, err = New(r.config, Options{KeptDir: r.keptDir, Memory: r.memory, Identity: r.identity, Secrets: r.identity != nil, Report: func(e report.Event) {
+	r.proxy, err = New(r.config, Options{Link: r.link, KeptDir: r.keptDir, Memory: r.memory, Identity: r.identity, Secrets: r.identity != nil, Report: func(e report.Event) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if _, benchmark := r.TB.(*testing.B); !benchmark {

@@ -235,7 +235,7 @@ func TestVerdicts(t *testing.T) {
 		`at_risk warning: slow requests ... m1, m\x1b`: func(s story) { s.a.Fault, s.a.SlowMinions = report.FaultSlowRequests, &[]string{"m1", "m\x1b"} },
 		"safe warning: dropped 3 kept requests (2 over admission.keep_size, 1 refused by the master), from 192.0.2.7, m1": func(s story) {
 			for outcome, ids := range map[report.KeptOutcome][]string{
-				report.KeptNoRoom: {"m1", "m1"}, report.KeptRefused: {""}, report.KeptDelivered: {"m2"}, report.KeptUnknownMinion: {"x"},
+				report.KeptNoRoom: {"m1", "m1"}, report.KeptRefused: {""}, report.KeptDelivered: {"m2"}, report.KeptRepeat: {"m2"}, report.KeptUnknownMinion: {"x"},
 			} {
 				for _, id := range ids {
 					s.Report(&report.KeptRequest{Time: time.Now(), Pool: "p", MinionID: id, Peer: home, Outcome: outcome})

@@ -133,7 +133,8 @@ func (t Target) explain(err error, proven bool) *Error {
 	failure, _ := errors.AsType[*net.OpError](err)
 	dialling := failure != nil && failure.Op == "dial"
 	_, refused := errors.AsType[refusal](err)
-	switch at := t.Address; {
+	at := t.Address
+	switch {
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return &Error{NoEngine, fmt.Sprintf("no engine listens at %s: the connection was refused", at),
 			"if salt-master runs there, then it has no saltweir engine, or one from before the link, or saltweir:link_key_file is not set: " +

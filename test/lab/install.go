@@ -81,3 +81,45 @@ func basePython() (string, error) {
 	}
 	return "", errors.New("found neither Python 3.11 nor 3.10; install one, or name it in SALTWEIR_LAB_PYTHON")
 }
+
+// Packages returns a folder for PYTHONPATH, with what requirements/NAME.txt pins:
+// "gitpython" or "opentelemetry". They are installed on first use.
+func (l *Lab) Packages(name string) string {
+	l.t.Helper()
+	packages, err := installPackages(l.python, name)
+	l.check(err)
+	return packages
+}
+
+func installPackages(python, name string) (string, error) {
+	requirements, err := embedded.ReadFile("requirements/" + name + ".txt")
+	if err != nil {
+		return "", err
+	}
+	cache, err := cacheDir()
+	if err != nil {
+		return "", err
+	}
+	digest := sha256.Sum256(requirements)
+	packages := filepath.Join(cache, fmt.Sprintf("%s-%x", name, digest[:5]))
+
+	installing.Lock()
+	defer installing.Unlock()
+	if _, err := os.Stat(packages); err == nil {
+		return packages, nil
+	}
+	draft, list := packages+".draft", packages+".txt"
+	defer os.Remove(list)
+	if err := os.RemoveAll(draft); err != nil {
+		return "", err
+	}
+	if err := os.WriteFile(list, requirements, 0o644); err != nil {
+		return "", err
+	}
+	err = runTool(python, "-m", "pip", "install",
+		"--quiet", "--disable-pip-version-check", "--compile", "--no-deps", "--target", draft, "--requirement", list)
+	if err != nil {
+		return "", fmt.Errorf("installing %s for Salt: %w", name, err)
+	}
+	return packages, os.Rename(draft, packages)
+}

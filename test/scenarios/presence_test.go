@@ -63,13 +63,9 @@ func installExtension(t *testing.T, l *lab.Lab, master *lab.Master) {
 		master.Env = append(master.Env, "PYTHONPATH="+target)
 		return
 	}
-	for _, kind := range []string{"runners", "engines"} {
-		source, err := os.ReadFile(filepath.Join(extensionSource, "_"+kind, "saltweir.py"))
-		if err != nil {
-			t.Fatal(err)
-		}
-		master.File("_"+kind+"/saltweir.py", string(source))
-	}
+	// The engine was once this one file, which cp leaves where it is.
+	master.File("_engines/saltweir.py", "def start(**options):\n    raise RuntimeError('the old engine was started')\n")
+	runHere(t, "cp", "-r", extensionSource+"/_runners", extensionSource+"/_engines", filepath.Join(master.Dir, "files"))
 	master.Launch()
 	for _, kind := range []string{"runners", "engines"} {
 		if out := master.SaltRun("saltutil.sync_" + kind).Output(); !strings.Contains(out, kind+".saltweir") {
@@ -155,11 +151,14 @@ say {{ id }}:
 			b.AwaitEvent("saltweir/master/changed")
 			awaitEngine()
 
+			// So far the engine has run with no link. These restarts turn it on.
 			b.Kill()
+			b.Settings["saltweir"].(lab.Settings)["link_key_file"] = l.LinkKeyFile()
 			l.Start(b)
 			b.Reach(s.minions...)
 
 			proxy.Kill()
+			proxy.Link()
 			l.Start(proxy)
 			started := time.Now()
 			b.Reach(s.minions...)
@@ -170,6 +169,14 @@ say {{ id }}:
 			}
 			if rows := rosterOf(proxy, "state=absent"); len(rows) != 1 || rows[0].ID != "caller" {
 				t.Errorf("absent: %+v", rows)
+			}
+		})
+
+		l.Step("the extension, as it was installed, gives a link", func(t *testing.T) {
+			proxy.AwaitCaughtUp(b)
+			var active bool
+			if b.SaltRun("saltweir.active").Decode(&active); !active || len(proxy.LinkOf(b).Problems) > 0 {
+				t.Errorf("saltweir.active is %v, and the link is %+v", active, proxy.LinkOf(b))
 			}
 		})
 
@@ -208,5 +215,14 @@ say {{ id }}:
 
 func TestTheEnginesDecisions(t *testing.T) {
 	t.Parallel()
-	runHere(t, lab.New(t, zeromq3008).Python(), "-B", "-m", "unittest", "discover", extensionSource+"/tests")
+	runPythonTests(t, lab.New(t, zeromq3008), "test*.py")
+}
+
+// The inventory's digests must be the same on every release.
+func TestTheInventoryOnOlderReleases(t *testing.T) {
+	onRows(t, []lab.Salt{zeromq3006, zeromq3007}, func(t *testing.T, l *lab.Lab) { runPythonTests(t, l, "test_inventory.py") })
+}
+
+func runPythonTests(t *testing.T, l *lab.Lab, pattern string) {
+	runHere(t, "env", "PYTHONPATH="+l.Packages("gitpython"), l.Python(), "-B", "-m", "unittest", "discover", extensionSource+"/tests", pattern)
 }

@@ -17,10 +17,11 @@ type Event struct {
 	Time time.Time       `json:"-"` // when the lab got it
 }
 
-// answer is the driver's reply to a job.
+// answer is the driver's reply to a job or a runner.
 type answer struct {
-	JID   string `json:"jid"`
-	Error string `json:"error"`
+	JID    string          `json:"jid"`
+	Return json.RawMessage `json:"return"`
+	Error  string          `json:"error"`
 }
 
 // bus is the lab's end of python/driver.py.
@@ -42,7 +43,7 @@ func (b *bus) launch(config string) {
 	b.close()
 	b.answers, b.watching = nil, false
 
-	cmd := l.saltCommand("driver", config)
+	cmd := b.driver.saltCommand("driver", config)
 	var err error
 	b.jobs, err = cmd.StdinPipe()
 	l.check(err)

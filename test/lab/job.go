@@ -24,9 +24,12 @@ type Return struct {
 // Grain targets the minions that have a grain, as "NAME:GLOB".
 type Grain string
 
+// Pillar targets the minions that have a value in their pillar, as "NAME:GLOB".
+type Pillar string
+
 // Publish publishes a job once, and does not wait for returns. target is a
-// glob (a string), a list of ids (a []string) or a Grain. A keyword argument is
-// a string such as "name=value".
+// glob (a string), a list of ids (a []string), a Grain or a Pillar. A keyword argument
+// is a string such as "name=value".
 func (m *Master) Publish(target any, fun string, args ...any) Job {
 	m.lab.t.Helper()
 	kind := "list"
@@ -35,6 +38,8 @@ func (m *Master) Publish(target any, fun string, args ...any) Job {
 		kind = "glob"
 	case Grain:
 		kind = "grain"
+	case Pillar:
+		kind = "pillar"
 	}
 	a := m.bus.ask(m.name+" to publish "+fun, Settings{"tgt": target, "tgt_type": kind, "fun": fun, "arg": args})
 	if a.Error != "" {

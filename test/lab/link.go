@@ -6,8 +6,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
+	"time"
+
+	"github.com/saltweir/saltweir/internal/observe/mirror"
+	"github.com/saltweir/saltweir/report"
 )
 
 // LinkPort is where a linked master's engine listens.
@@ -50,4 +55,41 @@ func (m *Master) Link() Settings {
 	m.Settings["saltweir"] = own
 	m.Settings["engines"] = []Settings{{"saltweir": Settings{}}}
 	return own
+}
+
+// LinkOf returns what /api/v1/link says of a master in the first pool, or the zero value.
+func (p *Proxy) LinkOf(m *Master) mirror.Master {
+	p.lab.t.Helper()
+	var survey mirror.Survey
+	if p.GetJSON("/api/v1/link", &survey); len(survey.Pools) == 0 {
+		return mirror.Master{}
+	}
+	row, _ := survey.Master(survey.Pools[0].Name, m.Address())
+	return row
+}
+
+// AwaitLink waits until saltweir is linked to each of the masters.
+func (p *Proxy) AwaitLink(masters ...*Master) {
+	p.lab.t.Helper()
+	for _, m := range masters {
+		p.lab.Eventually(p.name+" to link to "+m.name, func() bool { return p.LinkOf(m).Link == report.LinkUp })
+	}
+}
+
+// AwaitCaughtUp waits until each of the masters has all that the others' engines knew of at
+// the call. An engine may need a moment to notice a change for which Salt fires no event.
+func (p *Proxy) AwaitCaughtUp(masters ...*Master) {
+	p.lab.t.Helper()
+	called := time.Now()
+	for _, m := range masters {
+		for _, from := range masters {
+			p.lab.Eventually(m.name+" to catch up with "+from.name, func() bool {
+				waited := time.Since(called).Seconds()
+				row := p.LinkOf(m)
+				return row.CaughtUp && (m == from || slices.ContainsFunc(row.Sources, func(s mirror.Source) bool {
+					return s.Address == from.Address() && s.BehindSeconds != nil && *s.BehindSeconds < waited
+				}))
+			})
+		}
+	}
 }

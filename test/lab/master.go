@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"encoding/json"
 	"fmt"
 	"net"
 	"os"
@@ -59,6 +60,14 @@ func (l *Lab) Master(name string) *Master {
 	return m
 }
 
+// Release has the master and its commands run another release of Salt than the lab's, from its next start.
+func (m *Master) Release(version string) {
+	m.lab.t.Helper()
+	python, err := install(version)
+	m.lab.check(err)
+	m.python, m.bus.driver.python = python, python
+}
+
 // Address returns the address of its request port, by which saltweir names it.
 func (m *Master) Address() string { return m.port("ret_port") }
 
@@ -76,7 +85,7 @@ func (m *Master) Launch() {
 	if m.Key != (Key{}) {
 		l.writeKey(filepath.Join(m.Dir, "pki"), "master", m.Key)
 	}
-	m.spawn(l.saltCommand("salt-master", "--config-dir", m.Dir))
+	m.spawn(m.saltCommand("salt-master", "--config-dir", m.Dir))
 	m.bus.driver.Namespace = m.Namespace
 	m.bus.launch(config)
 }
@@ -165,6 +174,26 @@ func (m *Master) SaltKey(args ...string) *Command {
 func (m *Master) SaltRun(args ...string) *Command {
 	m.lab.t.Helper()
 	return m.lab.command(m.Process, m.Dir, "salt-run", args)
+}
+
+// Runner calls a runner as `salt-run` would, and reads what it returns into v. It starts no
+// process, which saves seconds, and it fires no event and makes no job. A failure ends the test.
+func (m *Master) Runner(v any, fun string, args ...any) {
+	m.lab.t.Helper()
+	m.lab.check(m.TryRunner(v, fun, args...))
+}
+
+// TryRunner is Runner for a runner that may raise an exception.
+func (m *Master) TryRunner(v any, fun string, args ...any) error {
+	m.lab.t.Helper()
+	a := m.bus.ask(m.name+" to run "+fun, Settings{"runner": fun, "arg": args})
+	if a.Error != "" {
+		return fmt.Errorf("running %s on %s: %s", fun, m.name, a.Error)
+	}
+	if err := json.Unmarshal(a.Return, v); err != nil {
+		return fmt.Errorf("reading what %s returned on %s: %w\n%s", fun, m.name, err, a.Return)
+	}
+	return nil
 }
 
 // Undecryptable stands in Requests for a request that was answered "bad load".

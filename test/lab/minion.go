@@ -62,7 +62,7 @@ func (m *Minion) Launch() {
 	m.configure()
 	// Its pid files may name a killed process that nobody has reaped yet, which Salt takes for a running minion.
 	m.lab.check(os.RemoveAll(filepath.Join(m.Dir, "var", "run")))
-	m.spawn(m.lab.saltCommand("salt-minion", "--config-dir", m.Dir))
+	m.spawn(m.saltCommand("salt-minion", "--config-dir", m.Dir))
 }
 
 // AwaitReady waits until the minion has signed in and has its pillar. Its
@@ -117,7 +117,7 @@ func (s *Syndic) Launch() {
 	maps.Copy(minion, s.Settings)
 	l.writeYAML(filepath.Join(dir, "minion"), minion)
 	l.writeKey(filepath.Join(dir, "pki"), "minion", s.Key)
-	s.spawn(l.saltCommand("salt-syndic", "--config-dir", dir))
+	s.spawn(s.saltCommand("salt-syndic", "--config-dir", dir))
 }
 
 // AwaitReady waits until the syndic has signed in to a master above it.

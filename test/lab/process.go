@@ -25,6 +25,7 @@ type Process struct {
 
 	lab      *Lab
 	name     string
+	python   string        // has the release of Salt that it runs
 	cmd      *exec.Cmd     // nil while it is not running
 	exited   chan struct{} // closed once cmd has been waited for
 	mayExit  bool
@@ -36,7 +37,7 @@ func (l *Lab) newProcess(name string) *Process {
 	if slices.ContainsFunc(l.processes, func(p *Process) bool { return p.name == name }) {
 		l.t.Fatalf("the lab already has a %s", name)
 	}
-	p := &Process{lab: l, name: name}
+	p := &Process{lab: l, name: name, python: l.python}
 	l.processes = append(l.processes, p)
 	return p
 }

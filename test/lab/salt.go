@@ -45,8 +45,8 @@ func (l *Lab) writeYAML(path string, settings Settings) {
 }
 
 // saltCommand returns one of Salt's commands, such as "salt-master".
-func (l *Lab) saltCommand(args ...string) *exec.Cmd {
-	return exec.Command(l.python, append([]string{filepath.Join(l.host.dir, "python", "launch.py")}, args...)...)
+func (p *Process) saltCommand(args ...string) *exec.Cmd {
+	return exec.Command(p.python, append([]string{filepath.Join(p.lab.host.dir, "python", "launch.py")}, args...)...)
 }
 
 // Python returns the interpreter that has the lab's Salt. Its virtualenv is
@@ -70,7 +70,7 @@ func (l *Lab) command(daemon *Process, dir, name string, args []string) *Command
 	l.check(err)
 	defer stdout.Close()
 	c.stdout = stdout.Name()
-	cmd := l.saltCommand(append([]string{name, "--config-dir", dir, "--log-level", "warning", "--out", "json"}, args...)...)
+	cmd := daemon.saltCommand(append([]string{name, "--config-dir", dir, "--log-level", "warning", "--out", "json"}, args...)...)
 	cmd.Stdout = stdout
 	c.spawn(cmd)
 	c.mayExit = true

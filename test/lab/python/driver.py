@@ -1,12 +1,14 @@
-"""Publish jobs on one master and copy out its event bus, until killed.
+"""Publish jobs and call runners on one master, and copy out its event bus, until killed.
 
 Usage: launch.py driver MASTER_CONFIG
 
 It reads one JSON object a line from standard input: first any, to say that the
-master listens, and then a job each. Answers go to descriptor 3 and events to
+master listens, and then a job or a runner each. Answers go to descriptor 3 and events to
 descriptor 4, also as lines of JSON. The first line on each says "ready".
 """
 
+import functools
+import importlib
 import json
 import os
 import sys
@@ -50,11 +52,15 @@ def await_worker(opts: Opts) -> None:
 
 def publish(opts: Opts, out: TextIO) -> None:
     client = salt.client.LocalClient(mopts=opts)
+    runners = functools.cache(lambda: importlib.import_module("salt.runner").RunnerClient(opts).functions)
     await_worker(opts)
     send(out, {"jid": "ready"})
     for line in sys.stdin:
         job = json.loads(line)
         try:
+            if "runner" in job:
+                send(out, {"return": runners()[job["runner"]](*job["arg"] or [])})
+                continue
             sent = client.pub(job["tgt"], job["fun"], job["arg"] or [], job["tgt_type"], timeout=60)
             if not sent or not sent["jid"]:
                 raise LookupError("the master published nothing: no key matches the target")

@@ -87,7 +87,8 @@ func TestDist(t *testing.T) {
 			contains(t, listing, "/usr/lib/systemd/system/saltweir.service", "/bash-completion/completions/saltweir", "/_saltweir",
 				"/usr/share/doc/saltweir/runbook.md", "/usr/share/doc/saltweir/install.md", "/usr/share/saltweir/dashboards/overview.json",
 				"/provisioning/dashboards.yaml", "/prometheus/saltweir.rules.yml", "/keepalived/keepalived.conf",
-				"/salt/_runners/saltweir.py", "/states/saltweir/init.sls")
+				"/salt/_runners/saltweir.py", "/states/saltweir/init.sls", "/states/saltweir/master.sls",
+				"/salt/_engines/saltweir/__init__.py", "/salt/_engines/saltweir/inventory.py")
 		}
 	}
 }

@@ -21,8 +21,9 @@ IMPORTS       := go list -e -f '{{.ImportPath}} {{join .TestImports " "}} {{join
 SALT_PACKAGES  = $(shell $(IMPORTS) | grep -F '$(LAB) ' | cut -d' ' -f1)
 UNIT_PACKAGES  = $(shell $(IMPORTS) | grep -vF '$(LAB) ' | cut -d' ' -f1)
 
+ENGINE       := deploy/salt/_engines/saltweir
 PYTHON_FILES  = $(shell find . -name '*.py' -not -path '*/.*' -not -path '*/build/*')
-PYTHON_SOURCE = $(foreach f,$(PYTHON_FILES),$(if $(filter test_% conftest.py,$(notdir $f)),,$f))
+PYTHON_SOURCE = $(foreach f,$(filter-out ./$(ENGINE)/%,$(PYTHON_FILES)),$(if $(filter test_% conftest.py,$(notdir $f)),,$f)) $(ENGINE)
 RUFF_FLAGS   := --no-cache --line-length 120 --target-version py310
 # Salt's loader puts these names into each module that it loads.
 SALT_GLOBALS := builtins = ["__opts__", "__salt__", "__context__", "__grains__", "__pillar__", "__runners__"]
@@ -67,7 +68,7 @@ lint-go: $(GOLANGCI)
 	$(GOLANGCI) run ./...
 	cd test/compat && $(GOLANGCI) run ./...
 
-# mypy takes one file at a time, because Salt's modules of different kinds share names.
+# mypy takes one module at a time, because Salt's modules of different kinds share names.
 lint-python: $(PYTHON_TOOLS)/installed
 	$(PYTHON_TOOLS)/bin/ruff check $(RUFF_FLAGS) --select E,F,W,B,I,UP --config '$(SALT_GLOBALS)' $(PYTHON_FILES)
 	for file in $(PYTHON_SOURCE); do \

@@ -6,8 +6,10 @@ import pathlib
 import sys
 from typing import Any
 
+import msgpack
+
 sys.path.insert(0, str(pathlib.Path(__file__).parent.parent / "_engines"))
-logging.getLogger("saltweir").addHandler(logging.NullHandler())
+logging.disable()
 
 
 class Crash(BaseException):
@@ -51,8 +53,6 @@ def pull(into: Any, source: Any) -> bool:
     """Copy between two of one kind.Kind, as a tunnel does."""
 
     def sent(value: Any) -> Any:
-        import msgpack
-
         return msgpack.unpackb(msgpack.packb(value))
 
     ours = into.digests()

@@ -1,11 +1,13 @@
 """The mirror of jobs, between two of Salt's own default job caches."""
 
+import functools
 import os
 import tempfile
 import time
-import unittest
+import unittest.mock
 
 import salt.config
+import salt.loader
 import salt.utils.jid
 import support
 from saltweir import jobstore, shape
@@ -23,7 +25,10 @@ class JobsTest(unittest.TestCase):
         folder = tempfile.TemporaryDirectory()
         self.addCleanup(folder.cleanup)
         opts = {**salt.config.DEFAULT_MASTER_OPTS, "cachedir": folder.name, "extension_modules": folder.name}
-        store = self.store(opts)
+        # Salt's loaders in one process share their modules, and so their settings, unless they are named apart.
+        loader = functools.partial(salt.loader.returners, loaded_base_name=os.path.basename(folder.name))
+        with unittest.mock.patch("salt.loader.returners", loader):
+            store = self.store(opts)
         jobs = Jobs(store, 86400, lambda *_: None, Problems())
         jobs.salt, jobs.folder = store._call, folder.name
         return jobs
@@ -45,16 +50,12 @@ class JobsTest(unittest.TestCase):
         master.salt("returner", load)
         self.assertEqual(master.look([f"{JID}/{minion}"]), [])
 
-    def test_both_end_with_the_real_load_and_the_returns_from_either_side(self):
+    def test_a_job_and_its_returns_are_copied(self):
         self.publish(self.a)
         self.returns(self.a, "web")
-        self.returns(self.b, "db")
-        self.assertTrue(support.pull(self.a, self.b) and support.pull(self.b, self.a))
-        for master in self.a, self.b:
-            self.assertEqual(master.salt("get_load", JID), {**LOAD, "Minions": ["db", "web"]})
-            wanted = {minion: {"return": minion, "retcode": 0, "out": "txt"} for minion in ("web", "db")}
-            self.assertEqual(master.salt("get_jid", JID), wanted)
-        self.assertEqual(self.a.digests(), self.b.digests())
+        self.assertTrue(support.pull(self.b, self.a))
+        self.assertEqual(self.b.salt("get_load", JID), {**LOAD, "Minions": ["db", "web"]})
+        self.assertEqual(self.b.salt("get_jid", JID), {"web": {"return": "web", "retcode": 0, "out": "txt"}})
 
     def test_a_sweep_finds_what_no_event_told_of_but_not_what_is_too_old_to_keep(self):
         for jid in JID, "20200101000000000000":
@@ -81,3 +82,14 @@ class LocalCacheTest(JobsTest):
         os.makedirs(os.path.join(salt.utils.jid.jid_dir(JID, self.b.folder + "/jobs", "sha256"), "web"))
         support.pull(self.b, self.a)
         self.assertEqual(list(self.b.salt("get_jid", JID)), ["web"])
+
+    def test_both_end_with_the_real_load_and_the_returns_from_either_side(self):
+        self.publish(self.a)
+        self.returns(self.a, "web")
+        self.returns(self.b, "db")
+        self.assertTrue(support.pull(self.a, self.b) and support.pull(self.b, self.a))
+        for master in self.a, self.b:
+            self.assertEqual(master.salt("get_load", JID), {**LOAD, "Minions": ["db", "web"]})
+            wanted = {minion: {"return": minion, "retcode": 0, "out": "txt"} for minion in ("web", "db")}
+            self.assertEqual(master.salt("get_jid", JID), wanted)
+        self.assertEqual(self.a.digests(), self.b.digests())

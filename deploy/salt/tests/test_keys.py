@@ -11,6 +11,8 @@ from saltweir.keys import Keys
 from saltweir.problems import Problems
 from saltweir.summaries import Summaries
 
+ACTIONS = {"operate": 5, "pull": 6, "crash": 2, "stop": 1, "start": 2, "back up": 1, "forget": 1}
+
 
 def key(name, state=ACCEPTED):
     return Key(state, f"-----BEGIN PUBLIC KEY-----\n{name}\n-----END PUBLIC KEY-----")
@@ -201,7 +203,7 @@ class World:
         self.minions = ["x", "y", "z"]
         self.latest = {minion: key(minion) for minion in self.minions}  # the operator's last word
         self.deleted, self.faults = set(), []
-        steady = {f"steady{n}": key(n) for n in range(9)}
+        steady = {f"steady{n}": key(-1 - n) for n in range(9)}
         self.masters = [Master({**self.latest, **steady}, mass_deletion=1000) for _ in range(3)]
         for master in self.masters:
             master.running, master.removed, master.backup = True, set(), (dict(master.keys), {})
@@ -264,7 +266,7 @@ class World:
 
     def step(self):
         master, other = self.random.sample(self.masters, 2)
-        [action] = self.random.choices(["operate", "pull", "crash", "stop", "start", "back up", "forget"], [5, 6, 2, 1, 2, 1, 1])
+        [action] = self.random.choices(list(ACTIONS), list(ACTIONS.values()))
         if action == "operate":
             self.operate(master)
         elif action in ("pull", "crash") and master.running and other.running:

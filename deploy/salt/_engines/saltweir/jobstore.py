@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import salt.exceptions
 import salt.loader
 import salt.payload
 import salt.utils.jid
@@ -73,6 +74,16 @@ class LocalCache(Returner):
             except (FileNotFoundError, IsADirectoryError):
                 continue
             yield jid
+
+    def load(self, jid: str) -> dict[str, Any]:
+        try:
+            return super().load(jid)
+        except salt.exceptions.CommandExecutionError:  # The job has no list of minions.
+            if _unpack(os.path.join(self._folder(jid), ".load.p")).get("tgt"):
+                return {}  # Salt is about to write it.
+        # This load is a return of a job that the master did not know. Without a list, Salt fails on each later one.
+        self._call("save_minions", jid, [])
+        return super().load(jid)
 
     def returned(self, jid: str, among: Iterable[str] | None = None) -> set[str]:
         folder = self._folder(jid)

@@ -47,7 +47,7 @@ class Sources:
     def get(self, peer: str) -> Source:
         """Masters come and go with DNS. The one that has been named least lately makes room."""
         with self._lock:
-            source = self._by_peer[peer] = self._by_peer.pop(peer, None) or Source(peer)
+            source = self._by_peer[peer] = self._by_peer.pop(peer, Source(peer))
             if len(self._by_peer) > _MOST:
                 del self._by_peer[min(self._by_peer, key=lambda name: self._by_peer[name].status()["connected"])]
             return source

@@ -39,12 +39,9 @@ class Summaries:
         )
 
     def returned(self, jid: str, minion: str, event: dict[str, Any]) -> None:
-        success, code = event.get("success", True), event.get("retcode", 0)
-        # A job of several functions has one of each for each.
-        successes = success.values() if isinstance(success, dict) else success if isinstance(success, list) else [success]
-        codes = code.values() if isinstance(code, dict) else code if isinstance(code, list) else [code]
-        code = next((int(c) for c in codes if isinstance(c, int) and 0 < abs(c) < 1 << 31), 0)
-        self._add("return", 0, jid=jid, id=minion, fun=_text(event.get("fun")), success=all(successes), retcode=code)
+        success = all(_each(event.get("success", True)))
+        code = next((int(c) for c in _each(event.get("retcode")) if isinstance(c, int) and 0 < abs(c) < 1 << 31), 0)
+        self._add("return", 0, jid=jid, id=minion, fun=_text(event.get("fun")), success=success, retcode=code)
 
     def run(self, jid: str, event: dict[str, Any]) -> None:
         self._add("run", 0, jid=jid, fun=_text(event.get("fun")), user=_text(event.get("user")))
@@ -68,6 +65,11 @@ class Summaries:
 
 def gone(minion: str) -> wire.Message:
     return {"id": minion, "state": "", "fingerprint": ""}
+
+
+def _each(value: Any) -> list[Any]:
+    """A job of several functions has a result for each."""
+    return list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else [value]
 
 
 def _text(value: Any, most: int = 200) -> str:

@@ -330,6 +330,79 @@ groups:
           description: It was written anew from memory. Find out what deleted it.
           runbook_url: file:///usr/share/doc/saltweir/runbook.md#state_rewritten
 
+  # The findings have waited out a restart already, and leave out a master that is down or drained.
+  - name: saltweir-link
+    rules:
+      - alert: SaltweirLinkDown
+        expr: max without (instance, pod, code, severity) (saltweir_findings{code="link_down"}) > 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: The link to a live master is down, so a standby is going cold.
+          description: '`saltweir status` names the master, and says what to do.'
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#link_down
+
+      - alert: SaltweirMirrorFailing
+        expr: max without (instance, pod, code, severity) (saltweir_findings{code="mirror_failing"}) > 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: A master cannot copy the state of another.
+          description: '`saltweir status` gives the cause.'
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#mirror_failing
+
+      - alert: SaltweirStandbyBehind
+        expr: max without (instance, pod, code, severity) (saltweir_findings{code="standby_behind"}) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A standby has not caught up with the serving master.
+          description: A failover now would lose what it lacks. `saltweir status` says how far behind it is.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#standby_behind
+
+      - alert: SaltweirMirrorKindsDiffer
+        expr: max without (instance, pod, code, severity) (saltweir_findings{code="mirror_kinds_differ"}) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The masters mirror different kinds of state.
+          description: Give each the same saltweir:mirror settings.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#mirror_kinds_differ
+
+      - alert: SaltweirKeyConflict
+        expr: max without (instance, pod, code, severity) (saltweir_findings{code="key_conflict"}) > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: The masters disagree on a minion's key.
+          description: On the master that is right, run `salt-run saltweir.settle ID`.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#key_conflict
+
+      - alert: SaltweirMassDeletion
+        expr: max without (instance, pod, code, severity) (saltweir_findings{code="mass_deletion"}) > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: One master has deleted many keys at once, and the others keep them.
+          description: Confirm or undo it with `salt-run saltweir.settle`.
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#mass_deletion
+
+      - alert: SaltweirMastersDrifted
+        expr: max without (instance, pod, code, severity) (saltweir_findings{code="masters_drifted"}) > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: Two masters serve different files or settings.
+          description: '`saltweir drift` lists the differences.'
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#masters_drifted
+
   - name: saltweir-itself
     rules:
       # A target is known for a saltweir by what it served in the last day, or else by its job's name.
@@ -386,7 +459,8 @@ groups:
             code!~"no_live_master|master_down|no_standby|standby_not_ready|master_flapping|master_degraded",
             code!~"job_unheard|stale_dns|spans_dropped|certificate_expiring|state_rewritten",
             code!~"minions_vanished|many_minions_lost|minions_refused|minions_shut_out|active_wrong_key|active_bad_load",
-            code!~"master_bad_load|auth_workers_stalled|slow_requests|kept_requests_dropped|transfers_cut"
+            code!~"master_bad_load|auth_workers_stalled|slow_requests|kept_requests_dropped|transfers_cut",
+            code!~"link_down|mirror_failing|standby_behind|mirror_kinds_differ|key_conflict|mass_deletion|masters_drifted"
           } > 0
         for: 3m
         annotations:

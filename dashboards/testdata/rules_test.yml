@@ -1073,3 +1073,83 @@ tests:
     promql_expr_test:
       - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirStateRewritten"}', value: 1}]}
       - {eval_time: 25m, expr: *firing, exp_samples: []}
+
+  - name: each finding of the link raises one alert, until it clears
+    interval: 1m
+    input_series:
+      - *scraped
+      - *up
+      - {series: 'saltweir_findings{job="saltweir",instance="one",code="link_down",severity="warning"}', values: 0 0 1x9 0x20}
+      - {series: 'saltweir_findings{job="saltweir",instance="one",code="mirror_failing",severity="warning"}', values: 0 0 1x9 0x20}
+      - {series: 'saltweir_findings{job="saltweir",instance="one",code="standby_behind",severity="warning"}', values: 0 0 1x9 0x20}
+      - {series: 'saltweir_findings{job="saltweir",instance="one",code="mirror_kinds_differ",severity="warning"}', values: 0 0 1x9 0x20}
+      - {series: 'saltweir_findings{job="saltweir",instance="one",code="key_conflict",severity="warning"}', values: 0 0 1x9 0x20}
+      - {series: 'saltweir_findings{job="saltweir",instance="one",code="mass_deletion",severity="warning"}', values: 0 0 1x9 0x20}
+      - {series: 'saltweir_findings{job="saltweir",instance="one",code="masters_drifted",severity="warning"}', values: 0 0 1x9 0x20}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: SaltweirLinkDown, exp_alerts: []}
+      - eval_time: 8m
+        alertname: SaltweirLinkDown
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir}
+            exp_annotations:
+              summary: The link to a live master is down, so a standby is going cold.
+              description: '`saltweir status` names the master, and says what to do.'
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#link_down
+      - {eval_time: 2m, alertname: SaltweirMirrorFailing, exp_alerts: []}
+      - eval_time: 8m
+        alertname: SaltweirMirrorFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir}
+            exp_annotations:
+              summary: A master cannot copy the state of another.
+              description: '`saltweir status` gives the cause.'
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#mirror_failing
+      - {eval_time: 2m, alertname: SaltweirStandbyBehind, exp_alerts: []}
+      - eval_time: 8m
+        alertname: SaltweirStandbyBehind
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir}
+            exp_annotations:
+              summary: A standby has not caught up with the serving master.
+              description: A failover now would lose what it lacks. `saltweir status` says how far behind it is.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#standby_behind
+      - {eval_time: 2m, alertname: SaltweirMirrorKindsDiffer, exp_alerts: []}
+      - eval_time: 8m
+        alertname: SaltweirMirrorKindsDiffer
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir}
+            exp_annotations:
+              summary: The masters mirror different kinds of state.
+              description: Give each the same saltweir:mirror settings.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#mirror_kinds_differ
+      - {eval_time: 2m, alertname: SaltweirKeyConflict, exp_alerts: []}
+      - eval_time: 8m
+        alertname: SaltweirKeyConflict
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir}
+            exp_annotations:
+              summary: The masters disagree on a minion's key.
+              description: On the master that is right, run `salt-run saltweir.settle ID`.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#key_conflict
+      - {eval_time: 2m, alertname: SaltweirMassDeletion, exp_alerts: []}
+      - eval_time: 8m
+        alertname: SaltweirMassDeletion
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir}
+            exp_annotations:
+              summary: One master has deleted many keys at once, and the others keep them.
+              description: Confirm or undo it with `salt-run saltweir.settle`.
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#mass_deletion
+      - {eval_time: 2m, alertname: SaltweirMastersDrifted, exp_alerts: []}
+      - eval_time: 8m
+        alertname: SaltweirMastersDrifted
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir}
+            exp_annotations:
+              summary: Two masters serve different files or settings.
+              description: '`saltweir drift` lists the differences.'
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#masters_drifted
+      - {eval_time: 8m, alertname: SaltweirFinding, exp_alerts: []}
+    promql_expr_test:
+      - {eval_time: 25m, expr: *firing, exp_samples: []}

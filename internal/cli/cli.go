@@ -55,7 +55,7 @@ only to live masters, shields them from overload, and traces every request.`,
 	}
 	group("Start:", newRunCommand(), newCheckCommand(), newLinkKeyCommand(), newAlertCommand(), newPairCommand(), newDemoCommand())
 	group("Look:", newStatusCommand(), newTopCommand(), newMinionsCommand(), newEventsCommand(), newReadinessCommand(),
-		newTracesCommand(), newJobsCommand(), newJobCommand(), newDoctorCommand(), newAdviseCommand())
+		newDriftCommand(), newTracesCommand(), newJobsCommand(), newJobCommand(), newDoctorCommand(), newAdviseCommand())
 	group("Change:", newDrainCommand(), newEnableCommand(), newSwitchCommand(), newReloadCommand(), newForgetCommand())
 	root.AddCommand(newVersionCommand())
 	addCompletion(root)

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -68,7 +69,7 @@ func (s *stage) keepRunning(run func(context.Context) error) (stop func()) {
 }
 
 func (s *stage) master(c standin.Config) standIn {
-	c.Address, c.Key, c.AdvertisedPort = netip.MustParseAddr("127.0.0.2"), s.key, s.publish
+	c.Address, c.Key, c.AdvertisedPort = cmp.Or(c.Address, netip.MustParseAddr("127.0.0.2")), s.key, s.publish
 	c.RetPort, c.PublishPort = s.port(), s.port()
 	m, err := standin.Listen(c)
 	if err != nil {
@@ -82,7 +83,7 @@ func (s *stage) configure(extra string, masters ...standIn) {
 	text := fmt.Sprintf("admin: 127.0.0.2:%d\nstate_dir: state\npools:\n- listen: 127.0.0.2\n  publish_port: %d\n  ret_port: %d\n  masters:\n",
 		s.admin, s.publish, s.ret)
 	for _, m := range masters {
-		text += fmt.Sprintf("  - {address: 127.0.0.2, ret_port: %d, publish_port: %d}\n", m.Address().Port(), m.PublishPort())
+		text += fmt.Sprintf("  - {address: %s, ret_port: %d, publish_port: %d}\n", m.Address().Addr(), m.Address().Port(), m.PublishPort())
 	}
 	if err := os.WriteFile(s.file, []byte(text+extra), 0o600); err != nil {
 		s.t.Fatal(err)

@@ -79,7 +79,7 @@ func newService(version string, reloader *reloader, stderr io.Writer) (*service,
 		return nil, err
 	}
 	if err = s.adminPort.Secure(cfg.AdminWebConfig, cfg.AdminHosts); err == nil {
-		s.state, err = openState(cfg, s.log)
+		s.state, err = openState(cfg, s.mirror, s.log)
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.adminPort.Close())
@@ -139,9 +139,16 @@ func (s *service) sources() admin.Sources {
 }
 
 func (s *service) facts() findings.Facts {
-	survey := s.state.Readiness.Survey()
+	survey, status := s.state.Readiness.Survey(), s.status()
+	driftAfter := map[string]time.Duration{}
+	for _, pool := range s.reloader.current().Pools {
+		if pool.Link != nil {
+			driftAfter[pool.Name] = pool.Link.DriftAfter
+		}
+	}
 	return findings.Facts{
-		Status: s.status(), Standbys: survey.Standbys, Actives: survey.Actives, State: s.state.Trouble(),
+		Link: s.mirror.Survey(status, time.Now()), Drift: s.mirror.Drift(status), DriftAfter: driftAfter,
+		Status: status, Standbys: survey.Standbys, Actives: survey.Actives, State: s.state.Trouble(),
 		Offenders: s.offenders.Top, SpansDropped: s.telemetry.SpansDropped(), Routes: s.alerts.Trouble(), SessionKeys: s.keys.Trouble(),
 	}
 }

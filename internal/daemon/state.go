@@ -5,12 +5,13 @@ import (
 
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/observe/journal"
+	"github.com/saltweir/saltweir/internal/observe/mirror"
 	"github.com/saltweir/saltweir/internal/observe/readiness"
 	"github.com/saltweir/saltweir/internal/observe/roster"
 	"github.com/saltweir/saltweir/internal/state/recorder"
 )
 
-func openState(cfg config.Config, log *slog.Logger) (*recorder.Recorder, error) {
+func openState(cfg config.Config, link *mirror.Tracker, log *slog.Logger) (*recorder.Recorder, error) {
 	named := map[string]bool{}
 	for _, pool := range cfg.Pools {
 		named[pool.Name] = pool.Transport == config.ZeroMQ && pool.SubscriberIDs || pool.Transport == config.TCP && cfg.Identity != nil
@@ -24,7 +25,7 @@ func openState(cfg config.Config, log *slog.Logger) (*recorder.Recorder, error) 
 		},
 		Journal: journal.Options{MaxEvents: cfg.Journal.MaxEvents, MaxAge: cfg.Journal.MaxAge},
 		Readiness: readiness.Options{
-			Enabled: cfg.Readiness.Enabled, Rate: cfg.Readiness.Rate, Interval: cfg.Readiness.Interval, Pools: cfg.Pools,
+			Enabled: cfg.Readiness.Enabled, Rate: cfg.Readiness.Rate, Interval: cfg.Readiness.Interval, Pools: cfg.Pools, Link: link,
 		},
 		Log: log,
 	})

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/saltweir/saltweir/internal/salt/engine"
+	"github.com/saltweir/saltweir/internal/salt/engine/enginetest"
 	"github.com/saltweir/saltweir/report"
 	"github.com/saltweir/saltweir/test/alertmanager"
 	"github.com/saltweir/saltweir/test/lab"
@@ -149,6 +151,7 @@ func TestDashboardsAlertsAndTracesThroughAFailover(t *testing.T) {
 		s.overviewShows(t, safe, 2, 1)
 	})
 
+	s.Step("a link shows its lag and drift", s.addLink)
 	s.Step("a pool with no master is down, and the pool variable keeps it apart", s.addDeadPool)
 	s.Step("every query returns data", s.askEveryQuery)
 }
@@ -238,6 +241,21 @@ func (s *site) followExemplars(t *testing.T) {
 			s.Eventually(fmt.Sprintf("Jaeger to have trace %s of %s", id, graph.Name), func() bool { return s.jaeger.has(id) })
 		}
 	}
+}
+
+// The engines are fakes, since only their figures matter here.
+func (s *site) addLink(t *testing.T) {
+	key := enginetest.KeyFile(t)
+	for m, peer := range map[*lab.Master]string{s.a: s.b.Address(), s.b: s.a.Address()} {
+		enginetest.Start(t, m.Addr+":4507", key, enginetest.Script{}).Set(engine.Poll{
+			Sources: []engine.Source{{Peer: peer, Behind: new(0.5), Connected: true}},
+			Drift:   &[]engine.Drift{{Peer: peer, Compared: true, Count: 2}},
+		})
+	}
+	s.passive.Stop()
+	s.passive.Pool["link"] = lab.Settings{"key_file": key}
+	s.Start(s.passive)
+	s.shows(t, map[string]float64{"masters/Drift": 2, "masters/Disputed keys": 0})
 }
 
 // Only a tcp pool can have certificates, for which there is a panel and a rule.

@@ -17,6 +17,7 @@ import (
 	"github.com/saltweir/saltweir/internal/observe/findings"
 	"github.com/saltweir/saltweir/internal/observe/jobs"
 	"github.com/saltweir/saltweir/internal/observe/journal"
+	"github.com/saltweir/saltweir/internal/observe/mirror"
 	"github.com/saltweir/saltweir/internal/observe/readiness"
 	"github.com/saltweir/saltweir/internal/observe/roster"
 	"github.com/saltweir/saltweir/internal/observe/traces"
@@ -28,6 +29,7 @@ type scene struct {
 	pools    []report.PoolStatus
 	findings []findings.Finding
 	fleet    []findings.Fleet
+	link     []mirror.Master // of the pool "default"
 	kept     int
 	broken   bool // the way to saltweir
 }
@@ -47,6 +49,9 @@ func serveWithJobs(t *testing.T, now *atomic.Pointer[scene], minions *roster.Ros
 		Metrics: http.NotFoundHandler(), Minions: minions.List, Traces: ring.List, History: ring.History, Jobs: table.List, Job: table.Get,
 		Events:    journal.New(journal.Options{}, nil, 0).Read,
 		Readiness: readiness.New(readiness.Options{}, nil).Survey,
+		Link: func() mirror.Survey {
+			return mirror.Survey{Pools: []mirror.Pool{{Name: "default", Masters: append([]mirror.Master{}, now.Load().link...)}}}
+		},
 	}))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if now.Load().broken {
@@ -124,9 +129,11 @@ func TestVerdicts(t *testing.T) {
 	slow := failover("a up active", "b down")
 	slow[0].Subscribers, slow[0].Masters[1].Kept = 3, 12
 	slow[0].Masters[0].Fault, slow[0].Masters[0].SlowMinions = report.FaultSlowRequests, &[]string{markup}
-	now.Store(&scene{pools: slow, kept: 12})
+	link := []mirror.Master{{Address: "a", Link: report.LinkUp, BehindSeconds: new(42.0)}, {Address: "b", Link: report.LinkDown}}
+	now.Store(&scene{pools: slow, kept: 12, link: link})
 	b.see("#verdict.warning", "At risk: a serves 3 minions, but slow requests", report.Text(markup), "12 requests that minions gave up on", "3 of 3 minions served")
-	b.see(".member.down", "12 requests kept for it")
+	b.see(".member.down", "12 requests kept for it", "link down")
+	b.see(".member.up", "s behind")
 	b.checkLooks("slow")
 	checkConsole("network")
 }

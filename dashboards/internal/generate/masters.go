@@ -34,6 +34,16 @@ func masters() board {
 						`sum by (master, result) (max by (instance, master, result) (saltweir_standby_minions{POOL, result=~"accepted|unchecked"}))`)),
 			),
 			graphs(
+				timeline("Links", "Whether each master's engine answers. `saltweir status` says why not. Pools without a link are not shown.",
+					q("{{master}}", `min by (master) (saltweir_link_up{POOL})`), []state{{0, "down", "red"}, {1, "up", "green"}}),
+				graph("Behind", "How far each master is behind those that serve. Under 3 s is caught up. One that is not linked, or has yet to catch up, has no line.",
+					units.Seconds, q("{{master}}", `max by (master) (saltweir_mirror_behind_seconds{POOL})`)),
+				graph("Disputed keys", "Conflicts and mass deletions that wait for `salt-run saltweir.settle`.",
+					units.Short, q("{{pool}}", `max by (pool) (saltweir_key_disputes{POOL})`)),
+				graph("Drift", "Files, pillar sources, reactors and settings in which two masters differ. `saltweir drift` lists them.",
+					units.Short, q("{{master}} and {{peer}}", `max by (master, peer) (saltweir_drift_differences{POOL})`)),
+			).under("Link"),
+			graphs(
 				graph("Requests by master", "Requests that have ended, by the last master that they were given to.",
 					units.RequestsPerSecond, rateBy("master", `saltweir_master_requests_total{POOL}`)),
 				graph("Failed requests", "Requests that got an error, were given up on, or lost their master.",

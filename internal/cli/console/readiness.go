@@ -80,6 +80,16 @@ func (p *Printer) Readiness(survey readiness.Survey) {
 			notes = append(notes, []cell{word(s.Address), note})
 		}
 	}
+	if slices.ContainsFunc(survey.Standbys, func(s readiness.Standby) bool { return s.CaughtUp != nil }) {
+		rows[0] = append(rows[0], heading(">BEHIND")...)
+		for i, s := range survey.Standbys {
+			behind := cell{text: "-", right: true}
+			if s.BehindSeconds != nil {
+				behind.text = duration(*s.BehindSeconds)
+			}
+			rows[i+1] = append(rows[i+1], behind)
+		}
+	}
 	p.table(rows...)
 	if len(notes) > 0 {
 		p.blank()
@@ -99,6 +109,9 @@ func obstacles(s readiness.Standby) (notes []cell) {
 	}
 	if s.WrongPort() {
 		notes = append(notes, word("tells minions another publish port than the pool's. Set its publish_port to the pool's."))
+	}
+	if s.Behind() {
+		notes = append(notes, text("is %s. If that lasts, `saltweir status` says why.", lag(s.BehindSeconds)))
 	}
 	if len(s.Rejected) > 0 {
 		notes = append(notes, text("rejects %s, which a failover would make exit. Give it the active master's copy of each key.", some(s.Rejected)))

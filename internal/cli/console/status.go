@@ -9,6 +9,7 @@ import (
 
 	"github.com/saltweir/saltweir/internal/observe/findings"
 	"github.com/saltweir/saltweir/internal/observe/journal"
+	"github.com/saltweir/saltweir/internal/observe/mirror"
 	"github.com/saltweir/saltweir/internal/observe/readiness"
 	"github.com/saltweir/saltweir/report"
 )
@@ -20,6 +21,7 @@ type Overview struct {
 	Findings []findings.Finding `json:"findings"`
 	report.Status
 	Standbys []readiness.Standby `json:"standbys"`
+	Link     mirror.Survey       `json:"link"`
 	LastMove *journal.Entry      `json:"last_move"`
 }
 
@@ -36,6 +38,9 @@ func (c *Client) Overview(ctx context.Context) (Overview, error) {
 	}
 	survey, err := c.Readiness(ctx)
 	if err != nil {
+		return o, err
+	}
+	if o.Link, err = c.Link(ctx); err != nil {
 		return o, err
 	}
 	moves, err := c.latestEvents(ctx, []string{string(journal.MasterChanged)}, 1)
@@ -137,6 +142,14 @@ func (p *Printer) pools(o Overview) {
 				word(name), state, {text: p.age(m.Since), right: true}, o.role(pool, m),
 				number(m.Subscribers), number(m.InFlight), number(m.Queued), number(m.Kept), word(m.Reason),
 			})
+		}
+		if mirror.HasLink(pool) {
+			const column = 4 // after the role
+			rows[0] = slices.Insert(rows[0], column, heading("LINK")...)
+			for i, m := range pool.Masters {
+				link, _ := o.Link.Master(pool.Name, m.Address)
+				rows[i+1] = slices.Insert(rows[i+1], column, linkCell(link))
+			}
 		}
 		p.blank()
 		p.table([]cell{word("pool " + pool.Name).in(strong), word(about)})

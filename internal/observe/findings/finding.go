@@ -86,6 +86,14 @@ const (
 	KeptRequestsDropped Code = "kept_requests_dropped"
 	StateRewritten      Code = "state_rewritten"
 	TransfersCut        Code = "transfers_cut"
+
+	LinkDown          Code = "link_down"
+	MirrorFailing     Code = "mirror_failing"
+	StandbyBehind     Code = "standby_behind"
+	MirrorKindsDiffer Code = "mirror_kinds_differ"
+	KeyConflict       Code = "key_conflict"
+	MassDeletion      Code = "mass_deletion"
+	MastersDrifted    Code = "masters_drifted"
 )
 
 // Failover is news and not a problem, so it is in no list of findings, nor among Codes.
@@ -98,7 +106,8 @@ func Codes() []Code {
 		NoLiveMaster, ActiveBadLoad, ActiveWrongKey, MinionsVanished, MinionsShutOut, MinionsRefused, ManyMinionsLost,
 		WrongPublishPort, StandbyWrongKey, StandbyRejects,
 		SlowRequests, KeptRequestsDropped, TransfersCut, AuthWorkersStalled, MasterBadLoad,
-		NoStandby, StandbyNotReady, MasterDown, MasterFlapping, MasterDegraded, DeepProbeFailing, StaleDNS, JobUnheard,
+		NoStandby, MassDeletion, KeyConflict, LinkDown, MirrorFailing, StandbyBehind, MirrorKindsDiffer, StandbyNotReady, MastersDrifted,
+		MasterDown, MasterFlapping, MasterDegraded, DeepProbeFailing, StaleDNS, JobUnheard,
 		AlertRouteFailing, IdentityDistrustsMaster, IdentityRefused, SessionKeysUnusable,
 		IDWithTwoKeys, IDAtTwoAddresses, KeysRejected, KeysPending, NoisyPeer, DescriptorsLow,
 		CertificateExpiring, StateNotSaved, StateSetAside, StateRewritten, RosterFull, SpansDropped,

@@ -24,6 +24,10 @@ func ofPool(pool report.PoolStatus, standbys []readiness.Standby, now time.Time)
 			})
 			continue
 		}
+		// Its engine shows the port before any sign-in does.
+		if s := standbyOf(standbys, pool, m); m.WrongPublishPort == "" && s.Exact && s.WrongPort() {
+			m.WrongPublishPort = fmt.Sprintf("master %s has another publish_port than pool %q, which listens on %d", m.Address, pool.Name, pool.PublishPort)
+		}
 		if m.WrongPublishPort != "" {
 			found = append(found, Finding{
 				Code: WrongPublishPort, Master: m.Address, Message: m.WrongPublishPort,
@@ -55,6 +59,11 @@ func ofPool(pool report.PoolStatus, standbys []readiness.Standby, now time.Time)
 		found[i].Pool = pool.Name
 	}
 	return found
+}
+
+// standbyOf returns the zero value for a master that is not checked as one.
+func standbyOf(standbys []readiness.Standby, pool report.PoolStatus, m report.MasterStatus) readiness.Standby {
+	return first(standbys, func(s readiness.Standby) bool { return s.Pool == pool.Name && s.Address == m.Address })
 }
 
 func isDrained(pool report.PoolStatus, address string) bool {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/observe/mirror"
 	"github.com/saltweir/saltweir/internal/observe/readiness"
 	"github.com/saltweir/saltweir/report"
 )
@@ -39,6 +40,7 @@ type Evidence struct {
 	Status   report.Status
 	Findings []Finding // most urgent first
 	Standbys []readiness.Standby
+	Link     mirror.Survey
 	Fleet    []Fleet
 	Known    int // minions in the roster
 }
@@ -203,11 +205,25 @@ func (e Evidence) uncovered(pool report.PoolStatus, _ Fleet) string {
 		return ""
 	case live == 0:
 		return fmt.Sprintf("pool %q has no standby", pool.Name)
+	case fit == 0 && e.cold(pool) != "":
+		return e.cold(pool)
 	case fit == 0:
 		return fmt.Sprintf("no standby of pool %q is ready", pool.Name)
 	default:
 		return ""
 	}
+}
+
+// cold says why the link keeps a pool's standbys from being warm, if it does.
+func (e Evidence) cold(pool report.PoolStatus) string {
+	link, _ := e.Link.Pool(pool.Name)
+	if !slices.ContainsFunc(link.Masters, func(m mirror.Master) bool { return !m.Warm && isWatched(pool, m.Address) }) {
+		return ""
+	}
+	cause := first(e.Findings, func(f Finding) bool {
+		return f.Pool == pool.Name && slices.Contains([]Code{LinkDown, MirrorFailing, StandbyBehind, MirrorKindsDiffer}, f.Code)
+	})
+	return cmp.Or(cause.Message, fmt.Sprintf("no standby of pool %q has caught up", pool.Name))
 }
 
 func (e Evidence) cover() string {
@@ -231,8 +247,12 @@ func (e Evidence) spares(pool report.PoolStatus) (live, fit, ready int) {
 		if !m.State.Live() || m.Drained || m.Draining || m.Active && pool.Policy != config.Spread {
 			continue
 		}
-		s := first(e.Standbys, func(s readiness.Standby) bool { return s.Pool == pool.Name && s.Address == m.Address })
+		s := standbyOf(e.Standbys, pool, m)
 		live++
+		// The link counts even where readiness is turned off.
+		if link, _ := e.Link.Master(pool.Name, m.Address); mirror.HasLink(pool) && !link.Warm {
+			continue
+		}
 		if !s.Unfit() {
 			fit++
 		}

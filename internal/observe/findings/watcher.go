@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/saltweir/saltweir/internal/observe/journal"
+	"github.com/saltweir/saltweir/internal/observe/mirror"
 	"github.com/saltweir/saltweir/internal/observe/offenders"
 	"github.com/saltweir/saltweir/internal/observe/readiness"
 	"github.com/saltweir/saltweir/internal/observe/roster"
@@ -24,6 +25,9 @@ type Facts struct {
 	Status       report.Status
 	Standbys     []readiness.Standby
 	Actives      []readiness.Standby // what the same checks have shown of the active masters
+	Link         mirror.Survey
+	Drift        mirror.Drift
+	DriftAfter   map[string]time.Duration // by pool
 	State        recorder.Trouble
 	Offenders    func() offenders.Top
 	SpansDropped uint64 // since the start
@@ -49,7 +53,8 @@ type Watcher struct {
 	noiseAt      time.Time
 	shutOut      []Finding
 	shutOutAt    time.Time
-	census       map[string]*census // by pool
+	census       map[string]*census     // by pool
+	began        map[identity]time.Time // of what waits out its linkGrace
 }
 
 // New returns a Watcher with no findings.
@@ -168,11 +173,12 @@ func (w *Watcher) update(facts Facts, now time.Time) (raised, cleared []Finding)
 	old := map[identity]Finding{}
 	for _, f := range w.seen.Load().Findings {
 		old[f.identity()] = f
-		if outOfSight(f, facts.Status) {
+		if pool, _ := poolOf(f, facts.Status); outOfSight(f, facts.Status) || unheardOf(f, pool, facts) {
 			f.hidden = true
 			found = append(found, f)
 		}
 	}
+	found = w.withoutFresh(found, old, facts.Link, now)
 	// Stable, so that what was found now comes before what was carried over.
 	slices.SortStableFunc(found, func(a, b Finding) int {
 		return cmp.Or(slices.Index(order, a.Code)-slices.Index(order, b.Code),
@@ -197,7 +203,9 @@ func (w *Watcher) update(facts Facts, now time.Time) (raised, cleared []Finding)
 			cleared = append(cleared, f)
 		}
 	}
-	w.seen.Store(&Evidence{Status: facts.Status, Findings: found, Standbys: facts.Standbys, Fleet: fleet, Known: w.roster.Counts().Known})
+	w.seen.Store(&Evidence{
+		Status: facts.Status, Findings: found, Standbys: facts.Standbys, Link: facts.Link, Fleet: fleet, Known: w.roster.Counts().Known,
+	})
 	return raised, cleared
 }
 
@@ -208,6 +216,7 @@ func (w *Watcher) find(facts Facts, now time.Time) (fleets []Fleet, found []Find
 		fleet, unserved := w.ofFleet(pool, facts, refusals, now)
 		fleets = append(fleets, fleet)
 		found = append(append(found, unserved...), ofPool(pool, facts.Standbys, now)...)
+		found = append(found, ofLink(pool, facts, now)...)
 		w.history.pardon(pool)
 	}
 	for _, active := range facts.Actives {

@@ -36,6 +36,14 @@ type Difference struct {
 	Since  time.Time `json:"since"`
 }
 
+// String names the thing that differs: "file base:top.sls".
+func (d Difference) String() string {
+	if d.Env == "" {
+		return d.Kind + " " + d.Path
+	}
+	return d.Kind + " " + d.Env + ":" + d.Path
+}
+
 // drift is one master's side of a Pair.
 type drift struct {
 	compared    bool

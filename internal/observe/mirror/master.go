@@ -25,7 +25,7 @@ func Kinds() []string { return []string{"keys", "mine", "grains", "pillar", "job
 // Engine is what is known of one master's engine. All but Up and Lost is as of Heard.
 type Engine struct {
 	Up    bool
-	Lost  time.Time // when its link ended, or the first dial failed
+	Lost  time.Time // when its link or a dial first failed, since Heard
 	Heard time.Time // when it last answered a poll
 	// HasKeys says that it has listed all of its master's keys, and Exact that it has on the link that is up now.
 	HasKeys, Exact bool
@@ -68,7 +68,7 @@ func (t *Tracker) Engine(address string) Engine {
 func (m *master) linked(hello engine.Hello) {
 	*m = master{
 		Engine: Engine{
-			Up: true, Heard: m.Heard, HasKeys: m.HasKeys,
+			Up: true, Lost: m.Lost, Heard: m.Heard, HasKeys: m.HasKeys,
 			PublishPort: hello.PublishPort, MinimumAuthVersion: hello.MinimumAuthVersion, AcceptsAny: hello.AcceptsAny, FIPS: hello.FIPS,
 		},
 		salt: text(hello.Salt, report.MaxText), keys: m.keys,
@@ -81,7 +81,7 @@ func (m *master) linked(hello engine.Hello) {
 }
 
 func (m *master) unlinked(err error, at time.Time) {
-	if m.Up || m.Lost.IsZero() {
+	if m.Lost.IsZero() {
 		m.Lost = at
 	}
 	m.Up, m.Exact = false, false
@@ -95,7 +95,7 @@ func (m *master) polled(poll engine.Poll, at time.Time) {
 	if !m.Up {
 		return
 	}
-	m.Heard = at
+	m.Heard, m.Lost = at, time.Time{}
 	m.Exact = m.keys.update(poll.Keys, poll.KeysComplete)
 	m.HasKeys = m.Exact || m.HasKeys && !m.keys.overflowed
 

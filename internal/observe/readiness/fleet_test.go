@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/observe/mirror"
 	"github.com/saltweir/saltweir/internal/observe/roster"
 	"github.com/saltweir/saltweir/internal/state/store"
 	"github.com/saltweir/saltweir/report"
@@ -52,6 +53,7 @@ type fleet struct {
 	t       *testing.T
 	checker *Checker
 	stop    func()
+	link    *mirror.Tracker // nil unless the pool has a link
 	// restored is what the proxy was told before it would have run.
 	restored map[string]report.Fitness
 
@@ -81,7 +83,7 @@ func scenario(t *testing.T, name string, play func(f *fleet)) {
 
 func (f *fleet) start(stored store.Contents) {
 	f.fitness = map[string]report.Fitness{}
-	f.checker = New(Options{Enabled: true, Rate: 50, Interval: interval, Pools: []config.Pool{{Name: "p", Policy: f.policy}}}, stored)
+	f.checker = New(Options{Enabled: true, Rate: 50, Interval: interval, Link: f.link, Pools: []config.Pool{{Name: "p", Policy: f.policy}}}, stored)
 	f.checker.Restore(f)
 	f.restored = maps.Clone(f.fitness)
 	ctx, cancel := context.WithCancel(context.Background())
@@ -102,12 +104,13 @@ func (f *fleet) change(do func()) { f.mu.Lock(); defer f.mu.Unlock(); do() }
 func (f *fleet) Status() report.Status {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	pool := report.PoolStatus{Name: "p", Subscribers: f.subscribers}
+	pool := report.PoolStatus{Name: "p", PublishPort: 4505, Subscribers: f.subscribers}
 	for _, address := range []string{"a", "b"} {
 		m := f.master(address)
 		pool.Masters = append(pool.Masters, report.MasterStatus{
 			Address: address, Active: address == f.active || f.policy == config.Spread && !m.down, WrongPublishPort: m.wrongPort,
 			State: map[bool]report.State{true: report.Down, false: report.Up}[m.down],
+			Link:  map[bool]string{true: report.LinkDown, false: report.LinkOff}[f.link != nil],
 		})
 	}
 	return report.Status{Pools: []report.PoolStatus{pool}}
@@ -166,7 +169,7 @@ func (f *fleet) signIn(id string) {
 	var answer report.Answer
 	f.change(func() { answer = f.master(f.active).signIn(id) })
 	f.checker.Report(&report.Request{
-		Pool: "p", Master: f.active, MinionID: id, Kind: report.KindSignIn, Outcome: answer.Outcome, Fingerprint: report.Fingerprint{Body: id},
+		Pool: "p", Master: f.active, MinionID: id, Version: 3, Kind: report.KindSignIn, Outcome: answer.Outcome, Fingerprint: report.Fingerprint{Body: id},
 	})
 	if answer.Outcome == report.Accepted {
 		f.checker.Report(&report.Admitted{Time: time.Now(), Pool: "p", Master: f.active, MinionID: id, SignIn: []byte(id), MasterKey: answer.MasterKey})

@@ -27,7 +27,10 @@ const (
 
 // minion is what one pool knows of a minion's key.
 type minion struct {
+	id          string
 	fingerprint string
+	version     int       // of the protocol in which it signs in
+	sha1        bool      // its sign-in asks for SHA-1; known only in a pool with a link
 	signIn      []byte    // the last accepted one; nil if there is none
 	provedAt    time.Time // zero while there is reason to doubt the key
 	provedBy    *master

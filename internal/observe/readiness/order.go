@@ -44,6 +44,9 @@ func (c *Checker) CheckNow(ctx context.Context, pool string) error {
 // by repeating each connected minion's sign-in to its own master. That does no
 // more than the minion itself would at its next job, if its key has been deleted.
 func (p *pool) checkNow(status report.PoolStatus, members []roster.Member, now time.Time) {
+	if !slices.ContainsFunc(p.inOrder, func(m *master) bool { return (p.spread || !m.active) && p.replaysTo(m, now) }) && p.linked {
+		return // what an engine says is always fresh
+	}
 	p.vouched = now
 	var active *master
 	for _, m := range p.masters {
@@ -73,7 +76,7 @@ func (p *pool) checkNow(status report.PoolStatus, members []roster.Member, now t
 func (p *pool) nextToVouch(to *master, now time.Time) (string, *minion) {
 	for to.active && len(to.vouch) > 0 {
 		id := pop(&to.vouch)
-		if m, ok := p.minions.Peek(id); ok && m.signIn != nil && !m.lapsed(now) {
+		if m, ok := p.minions.Peek(id); ok && m.signIn != nil && !m.lapsed(now) && !p.seenDeleted(m) {
 			p.vouched = now
 			return id, m
 		}

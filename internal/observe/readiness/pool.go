@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/observe/mirror"
 	"github.com/saltweir/saltweir/internal/salt/envelope"
 	"github.com/saltweir/saltweir/report"
 )
@@ -36,6 +37,10 @@ type pool struct {
 	unsaved  bool
 	round    uint32    // it rises whenever a master may have changed; it starts at 1
 	vouched  time.Time // when an operator's order last caused a question
+
+	link    *mirror.Tracker
+	linked  bool      // the pool has a link
+	serving []*master // those that are active, or that were last
 }
 
 // poolKeys is a pool's record in the state file.
@@ -60,6 +65,10 @@ type master struct {
 	gone    bool // it has left the pool
 	life    int  // it rises whenever the master may have restarted
 
+	cameUp time.Time     // when it was last seen to become live
+	engine mirror.Engine // as of this survey
+	lacked []string      // the sorted ids that it did not accept at the last survey
+
 	key        key
 	keyChecked time.Time // zero until it has answered the key check in this life
 	accepted   bool      // it has shown its publish port in this life
@@ -75,8 +84,11 @@ type master struct {
 	wake    chan struct{}
 }
 
-func newPool(cfg config.Pool, interval time.Duration, keys poolKeys) *pool {
-	p := &pool{spread: cfg.Policy == config.Spread, interval: interval, masters: map[string]*master{}, keys: keys, round: 1}
+func newPool(cfg config.Pool, opts Options, keys poolKeys) *pool {
+	p := &pool{
+		spread: cfg.Policy == config.Spread, interval: opts.Interval, masters: map[string]*master{}, keys: keys, round: 1,
+		link: opts.Link, linked: cfg.Link != nil,
+	}
 	p.minions, _ = simplelru.NewLRU(math.MaxInt, func(_ string, m *minion) { // it fails only for a size below 1
 		m.signIn, p.held = nil, p.held-minionCost-len(m.signIn) // so that no master is asked about it
 	})
@@ -111,9 +123,16 @@ func (m *master) mayHaveRestarted() {
 	m.rouse()
 }
 
-func (p *pool) health(e *report.Health) {
+func (m *master) setState(s report.State, now time.Time) {
+	if s.Live() && !m.state.Live() {
+		m.cameUp = now
+	}
+	m.state = s
+}
+
+func (p *pool) health(e *report.Health, now time.Time) {
 	m := p.master(e.Master)
-	m.state = e.State
+	m.setState(e.State, now)
 	p.round++
 	if e.State == report.Down || e.Previous == report.Down {
 		m.mayHaveRestarted()
@@ -137,8 +156,10 @@ func (p *pool) request(e *report.Request, id string, now time.Time) {
 		switch {
 		case e.Outcome == report.Accepted && !sameKey:
 			p.minions.Remove(id)
-			p.minions.Add(id, &minion{fingerprint: e.Fingerprint.Body})
+			p.minions.Add(id, &minion{id: id, fingerprint: e.Fingerprint.Body, version: e.Version})
 			p.hold(minionCost)
+		case e.Outcome == report.Accepted:
+			m.version = e.Version
 		case (e.Outcome == report.Pending || e.Outcome == report.Rejected) && sameKey:
 			p.minions.Remove(id)
 		}
@@ -164,17 +185,23 @@ func (p *pool) request(e *report.Request, id string, now time.Time) {
 func (p *pool) admitted(e *report.Admitted, id string, now time.Time) {
 	by := p.master(e.Master)
 	by.showed(e.MasterKey)
-	if pinned := p.keys.Pinned; pinned.Fingerprint == "" && (pinned.Seal == seal{} || pinned.Seal == by.key.Seal) {
-		p.pin(by)
-	}
+	p.guess(by)
 	m, known := p.minions.Get(id) // keeps it from being the oldest
 	if !known || len(e.SignIn) > maxSignIn {
 		return
 	}
 	grown := len(e.SignIn) - len(m.signIn)
 	m.signIn, m.signedIn, m.listed = e.SignIn, now, time.Time{}
+	m.sha1 = p.linked && usesSHA1(e.SignIn)
 	p.prove(m, by, e.Time, now)
 	p.hold(grown)
+}
+
+// guess pins the key that a serving master has shown, unless more is known.
+func (p *pool) guess(by *master) {
+	if pinned := p.keys.Pinned; pinned.Fingerprint == "" && (pinned.Seal == seal{} || pinned.Seal == by.key.Seal) {
+		p.pin(by)
+	}
 }
 
 func (m *master) showed(k report.MasterKey) {
@@ -217,7 +244,7 @@ func (p *pool) prove(m *minion, by *master, at, now time.Time) {
 	for _, other := range p.inOrder {
 		// One that is down but answers has only its publish port closed, which a check explains.
 		away := other.state == report.Down && other.keyChecked.IsZero()
-		if !away && !slices.Contains(m.queuedAt, other) && m.dueOnProof(other, now, p.interval) {
+		if !away && !other.engine.Up && !slices.Contains(m.queuedAt, other) && m.dueOnProof(other, now, p.interval) {
 			other.enqueue(m)
 		}
 	}
@@ -272,7 +299,7 @@ func (p *pool) pin(m *master) {
 type question struct {
 	minion   *minion // nil for the key check
 	vouches  string  // its id, if the answer is to be proof for the other masters
-	signIn   []byte
+	signIn   []byte  // nil if the master's engine has given the answer
 	life     int
 	deadline time.Time
 }
@@ -287,19 +314,25 @@ func (p *pool) next(to *master, now time.Time) (question, bool) {
 		q.signIn = envelope.KeyCheck()
 		return q, true
 	}
+	replays := p.replaysTo(to, now)
 	for len(to.proved) > 0 {
 		m := pop(&to.proved)
-		if m.leaveQueue(to); m.dueOnProof(to, now, p.interval) {
+		if m.leaveQueue(to); replays && m.dueOnProof(to, now, p.interval) && !p.seenDeleted(m) {
 			q.minion, q.signIn, q.deadline = m, m.signIn, m.provedAt.Add(sendWithin)
 			return q, true
 		}
 	}
 	if q.vouches, q.minion = p.nextToVouch(to, now); q.minion != nil {
-		q.signIn = q.minion.signIn
+		if replays {
+			q.signIn = q.minion.signIn
+		} else if key := p.link.Key(to.address, q.vouches); p.link.Engine(to.address).Exact &&
+			key == (mirror.Key{State: report.Accepted, Fingerprint: q.minion.fingerprint}) {
+			p.prove(q.minion, to, now, now)
+		}
 		return q, true
 	}
-	for len(to.pending) > 0 {
-		if m, ok := p.minions.Peek(pop(&to.pending)); ok && m.dueAsPending(to, now) {
+	for replays && len(to.pending) > 0 {
+		if m, ok := p.minions.Peek(pop(&to.pending)); ok && m.dueAsPending(to, now) && !p.seenDeleted(m) {
 			q.minion, q.signIn = m, m.signIn
 			return q, true
 		}

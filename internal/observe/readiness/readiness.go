@@ -1,6 +1,6 @@
 // Package readiness finds out, before any failure, whether each standby would
 // serve the minions: by its key, its publish port and its answer to each
-// minion's own sign-in. Sign-ins are held in memory only.
+// minion's own sign-in, or by what its engine says. Sign-ins are held in memory only.
 package readiness
 
 import (
@@ -15,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/observe/mirror"
 	"github.com/saltweir/saltweir/internal/observe/roster"
 	"github.com/saltweir/saltweir/internal/state/store"
 	"github.com/saltweir/saltweir/report"
@@ -26,6 +27,7 @@ type Options struct {
 	Rate     int           // sign-ins a second, to each master
 	Interval time.Duration // after which an acceptance is checked again
 	Pools    []config.Pool
+	Link     *mirror.Tracker // needed if a pool has a link
 }
 
 // Proxy is what a Checker needs of the proxy.
@@ -64,7 +66,7 @@ func New(opts Options, stored store.Contents) *Checker {
 	if opts.Enabled {
 		keys := maps.Collect(store.Records[poolKeys](stored, store.MasterKeys))
 		for _, cfg := range opts.Pools {
-			c.pools[cfg.Name] = newPool(cfg, opts.Interval, keys[cfg.Name])
+			c.pools[cfg.Name] = newPool(cfg, opts, keys[cfg.Name])
 		}
 	}
 	return c
@@ -78,7 +80,7 @@ func (c *Checker) Report(event report.Event) {
 	case *report.Admitted:
 		c.in(e.Pool, func(p *pool) { p.admitted(e, report.Text(e.MinionID), time.Now()) })
 	case *report.Health:
-		c.in(e.Pool, func(p *pool) { p.health(e) })
+		c.in(e.Pool, func(p *pool) { p.health(e, time.Now()) })
 	case *report.Rekey:
 		c.in(e.Pool, func(p *pool) { p.rekeyed(e) })
 	}
@@ -134,7 +136,7 @@ func (c *Checker) Run(ctx context.Context, proxy Proxy, members Members) error {
 		for _, status := range proxy.Status().Pools {
 			if ordered.begun != nil && cmp.Or(ordered.pool, status.Name) == status.Name {
 				all := members(status.Name, began)
-				c.in(status.Name, func(p *pool) { p.sync(status); p.checkNow(status, all, began) })
+				c.in(status.Name, func(p *pool) { p.sync(status, began); p.checkNow(status, all, began) })
 			}
 			c.in(status.Name, func(p *pool) { survey.Checking = survey.Checking || p.checking(began) })
 			for _, g := range c.gradePool(status, members) {
@@ -185,7 +187,7 @@ func (c *Checker) gradePool(status report.PoolStatus, members Members) []grade {
 	var doubted bool
 	now := time.Now()
 	c.in(status.Name, func(p *pool) {
-		p.sync(status)
+		p.sync(status, now)
 		for _, s := range masters {
 			grades = append(grades, grade{
 				master: p.master(s.Address),
@@ -225,12 +227,25 @@ func (c *Checker) gradePool(status report.PoolStatus, members Members) []grade {
 			})
 		}
 	}
+	var link mirror.Survey
+	if mirror.HasLink(status) {
+		link = c.opts.Link.Survey(report.Status{Pools: []report.PoolStatus{status}}, time.Now())
+	}
 	c.in(status.Name, func(p *pool) {
 		for _, g := range grades {
-			g.master.refused = len(g.row.Refusing) > 0
+			g.master.refused, g.master.lacked = len(g.row.Refusing) > 0, g.row.NotAccepted
 		}
 		for i := range grades {
-			grades[i].fitness = p.grade(&grades[i].row, grades[i].master, masters[i].WrongPublishPort != "", time.Now())
+			g, wrongPort := &grades[i], masters[i].WrongPublishPort != ""
+			if engine := g.master.engine; engine.Up && engine.PublishPort != 0 {
+				wrongPort = engine.PublishPort != status.PublishPort
+			}
+			g.fitness = p.grade(&g.row, g.master, wrongPort, time.Now())
+			// The proxy is told of the lag apart from the fitness, since it weighs the two differently.
+			if m, linked := link.Master(status.Name, g.row.Address); linked {
+				g.row.Exact, g.row.CaughtUp, g.row.BehindSeconds = g.master.engine.Exact, &m.CaughtUp, m.BehindSeconds
+				g.row.Ready = g.row.Ready && m.CaughtUp
+			}
 		}
 	})
 	return grades
@@ -249,6 +264,9 @@ func (c *Checker) ask(ctx context.Context, proxy Proxy, name string, to *master)
 		})
 		if gone {
 			return
+		}
+		if due && q.signIn == nil {
+			continue
 		}
 		wake := to.wake
 		if due {

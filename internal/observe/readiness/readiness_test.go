@@ -272,7 +272,7 @@ func TestCompare(t *testing.T) {
 }
 
 func TestHeldSignInsAreBounded(t *testing.T) {
-	p := newPool(config.Pool{}, time.Hour, poolKeys{})
+	p := newPool(config.Pool{}, Options{Interval: time.Hour}, poolKeys{})
 	p.master("a")
 	p.master("b")
 	for i, signIn := 0, make([]byte, maxSignIn); i < maxHeld/maxSignIn+100; i++ {
@@ -288,7 +288,7 @@ func TestHeldSignInsAreBounded(t *testing.T) {
 }
 
 func TestAFloodOfSignInsSparesAMinionInUse(t *testing.T) {
-	p := newPool(config.Pool{}, time.Hour, poolKeys{})
+	p := newPool(config.Pool{}, Options{Interval: time.Hour}, poolKeys{})
 	p.master("a")
 	signIn := make([]byte, maxSignIn)
 	admit := func(id string) {
@@ -310,9 +310,11 @@ func TestAFloodOfSignInsSparesAMinionInUse(t *testing.T) {
 func TestABusyMinionsNextRequestIsProofAfterAChange(t *testing.T) {
 	for name, change := range map[string]func(*pool){
 		"new AES key": func(p *pool) { p.rekeyed(&report.Rekey{Master: "b"}) },
-		"restart":     func(p *pool) { p.health(&report.Health{Master: "b", State: report.Up, Previous: report.Down}) },
+		"restart": func(p *pool) {
+			p.health(&report.Health{Master: "b", State: report.Up, Previous: report.Down}, time.Now())
+		},
 	} {
-		p, now := newPool(config.Pool{}, time.Hour, poolKeys{}), time.Now()
+		p, now := newPool(config.Pool{}, Options{Interval: time.Hour}, poolKeys{}), time.Now()
 		p.master("a")
 		b := p.master("b")
 		asked := func() bool {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/saltweir/saltweir/internal/observe/mirror"
 	"github.com/saltweir/saltweir/internal/observe/roster"
 	"github.com/saltweir/saltweir/report"
 )
@@ -41,6 +42,12 @@ type Standby struct {
 	// OldestCheck is when it gave the oldest of those acceptances. A key deleted since may have gone unseen.
 	OldestCheck time.Time `json:"oldest_check,omitzero"`
 
+	// Exact says that the row comes from the master's engine, and not from sign-ins.
+	Exact bool `json:"exact"`
+	// CaughtUp and BehindSeconds are as in mirror.Master. Both are nil in a pool that has no link.
+	CaughtUp      *bool    `json:"caught_up"`
+	BehindSeconds *float64 `json:"behind_seconds"`
+
 	// Refusing holds the ids that are seen to refuse its key, if they are most of the pool's.
 	Refusing []string `json:"-"`
 }
@@ -51,17 +58,21 @@ func (s Standby) WrongKey() bool { return s.KeyMatches != nil && !*s.KeyMatches 
 // WrongPort reports whether it is known to tell minions another publish port than the pool's.
 func (s Standby) WrongPort() bool { return s.PublishPortMatches != nil && !*s.PublishPortMatches }
 
-// Unfit reports whether it is known to leave minions out.
+// Behind reports whether its pool has a link, and it has not caught up.
+func (s Standby) Behind() bool { return s.CaughtUp != nil && !*s.CaughtUp }
+
+// Unfit reports whether it is known to leave minions out, or to lack what they need.
 func (s Standby) Unfit() bool {
-	return s.Barred || s.Drained || s.WrongKey() || s.WrongPort() || len(s.NotAccepted) > 0
+	return s.Barred || s.Drained || s.WrongKey() || s.WrongPort() || s.Behind() || len(s.NotAccepted) > 0
 }
 
 // Each survey finds the pending minions that are due, so few need wait between two.
 const maxPending = 256
 
 // sync brings the pool's masters into line with the proxy's.
-func (p *pool) sync(status report.PoolStatus) {
+func (p *pool) sync(status report.PoolStatus, now time.Time) {
 	p.round++
+	p.linked = mirror.HasLink(status)
 	for address, m := range p.masters {
 		if !slices.ContainsFunc(status.Masters, func(s report.MasterStatus) bool { return s.Address == address && !s.Draining }) {
 			m.gone = true
@@ -78,32 +89,51 @@ func (p *pool) sync(status report.PoolStatus) {
 			continue
 		}
 		m := p.master(s.Address)
-		m.state, m.active, m.pending = s.State, s.Active, nil
+		m.setState(s.State, now)
+		m.active, m.pending = s.Active, nil
+		p.readLink(m)
 		m.usable = s.State.Live() && !s.Drained
 		// Until a sign-in is seen, the active master's key is the best guess.
 		if m.active && p.keys.Pinned == (key{}) && m.key.Seal != (seal{}) {
 			p.pin(m)
 		}
 	}
+	if active := slices.DeleteFunc(slices.Clone(p.inOrder), func(m *master) bool { return !m.active }); len(active) > 0 {
+		p.serving = active
+	}
 }
 
 // count adds one minion to a master's row.
 func (p *pool) count(row *Standby, of *master, member roster.Member, now time.Time) {
+	var outcome report.Outcome
+	var at time.Time
 	m, known := p.minions.Peek(member.ID)
-	if !known {
-		row.Unchecked++
-		return
+	if known {
+		if m.lapsed(now) {
+			m.signIn, p.held = nil, p.held-len(m.signIn)
+		}
+		m.listed, outcome, at = now, m.standing(of), m.answerOf(of).at
 	}
-	if m.lapsed(now) {
-		m.signIn, p.held = nil, p.held-len(m.signIn)
+	if p.linked {
+		fingerprint, served := p.servedKey(member.ID, m)
+		// An operator has most likely deleted a key that the active master lacks, unless it lacked it as a standby.
+		_, lacked := slices.BinarySearch(of.lacked, member.ID)
+		alone := of.active && !p.spread
+		if !served && (!alone || !lacked) {
+			return
+		}
+		if of.engine.Exact {
+			if outcome, at = p.foresee(of, member.ID, fingerprint, m), of.engine.Heard; alone && !lacked {
+				outcome = report.Accepted
+			}
+		}
 	}
-	m.listed = now
-	switch m.standing(of) {
+	switch outcome {
 	case "":
 		row.Unchecked++
 	case report.Accepted:
 		row.Accepted++
-		if at := m.answerOf(of).at; row.OldestCheck.IsZero() || at.Before(row.OldestCheck) {
+		if row.OldestCheck.IsZero() || at.Before(row.OldestCheck) {
 			row.OldestCheck = at.UTC()
 		}
 	case report.Rejected:
@@ -111,7 +141,7 @@ func (p *pool) count(row *Standby, of *master, member roster.Member, now time.Ti
 		row.NotAccepted = append(row.NotAccepted, member.ID)
 	default:
 		row.NotAccepted = append(row.NotAccepted, member.ID)
-		if member.Present && len(of.pending) < maxPending && m.dueAsPending(of, now) {
+		if known && member.Present && len(of.pending) < maxPending && m.dueAsPending(of, now) {
 			of.pending = append(of.pending, member.ID)
 			of.rouse()
 		}

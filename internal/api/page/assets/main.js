@@ -12,7 +12,7 @@ import { showPools } from './pools.js';
 import { startRequests } from './requests.js';
 import { verdict } from './verdict.js';
 
-const known = { status: null, standbys: [], changes: [] };
+const known = { status: null, standbys: [], links: [], changes: [] };
 let heard = null; // when saltweir last gave its status
 let silence = ''; // why it does not now
 
@@ -60,6 +60,7 @@ startEvents();
 startCharts(() => known.changes);
 follow(() => ['master.*', 'saltweir.started'], 2000, learn('changes'));
 poll({ every: 2000, load: async () => (await get('readiness')).standbys, done: learn('standbys') });
+poll({ every: 1000, load: async () => (await get('link')).pools, done: learn('links') });
 poll({
   every: 1000,
   always: true, // the tab's title carries the verdict

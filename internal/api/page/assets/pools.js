@@ -1,12 +1,12 @@
 // Each pool, with its masters' states, reasons and timelines.
 
 import { badge, byId, html, show } from './dom.js';
-import { age, ago, count, number, sentence } from './format.js';
+import { age, ago, count, number, sentence, span } from './format.js';
 import { axis, fittingSpan, timeline } from './timeline.js';
 
 export const stateTones = { up: 'good', degraded: 'warning', down: 'critical', unknown: 'none' };
 
-export function showPools({ status, standbys, changes }) {
+export function showPools({ status, standbys, links, changes }) {
   const seconds = Number(byId('timeline-span').value) || fittingSpan(changes);
   show(byId('pools'), status.pools.map((pool) =>
     html('article', { class: 'card' },
@@ -15,7 +15,8 @@ export function showPools({ status, standbys, changes }) {
         identity(master),
         html('div', {},
           html('p', { class: 'reason' }, sentence(master.reason)),
-          html('p', { class: 'muted' }, load(master, standbys.find((s) => s.pool === pool.name && s.address === master.address), status.pools))),
+          html('p', { class: 'muted' }, load(master, standbys.find((s) => s.pool === pool.name && s.address === master.address), status.pools)),
+          link(links.find((l) => l.name === pool.name)?.masters.find((m) => m.address === master.address))),
         timeline(pool, master, changes, seconds))),
       pool.names.filter((name) => name.error).map((name) =>
         html('p', { class: 'unresolved' }, badge('warning', 'DNS'), ` ${name.name} does not resolve: ${name.error}`)),
@@ -60,11 +61,19 @@ function work(master, standby, pools) {
   return `${count(master.subscribers, 'minion')} · ${number(master.in_flight)} of ${number(master.limit)} slots in use · ${number(master.queued)} queued`;
 }
 
+function link(master) {
+  if (!master) return false;
+  if (master.link !== 'up') return html('p', {}, badge('warning', 'link down'));
+  if (master.caught_up) return html('p', { class: 'muted' }, master.active ? 'Linked' : 'Linked, and caught up');
+  return html('p', {}, badge('warning', master.behind_seconds === null ? 'linked, not caught up' : `linked, ${span(master.behind_seconds)} behind`));
+}
+
 function readiness(standby) {
   if (standby.key_matches === false) return 'Not ready: minions would refuse its key';
   if (standby.publish_port_matches === false) return 'Not ready: it names the wrong publish port';
   if (standby.not_accepted.length > 0) return `Not ready: it has not accepted ${count(standby.not_accepted.length, 'minion')}`;
-  if (standby.ready) return `Ready: same key, and it accepts ${count(standby.accepted, 'minion')}${standby.oldest_check ? ` (oldest check ${ago(standby.oldest_check)})` : ''}`;
+  if (standby.caught_up === false) return 'Not ready: it has not caught up';
+  if (standby.ready) return `Ready: same key, and it accepts ${count(standby.accepted, 'minion')}${standby.oldest_check && !standby.exact ? ` (oldest check ${ago(standby.oldest_check)})` : ''}`;
   if (standby.accepted === 0) return 'Not checked yet';
   return `It accepts ${count(standby.accepted, 'minion')}; ${number(standby.unchecked)} not checked yet`;
 }

@@ -57,7 +57,8 @@ type Request struct {
 
 	Traceparent string // from a clear or an opened load, not validated
 	Fingerprint Fingerprint
-	Job         *Job // of a return that a key has opened
+	Job         *Job   // of a return that a key has opened, or that Place is in
+	Place       *Place // if it is known to be made for a job
 }
 
 // Fingerprint identifies the public key in a sign-in; it is empty otherwise.

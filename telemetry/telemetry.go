@@ -91,6 +91,9 @@ func (t *Telemetry) Run(ctx context.Context) error {
 	return nil
 }
 
+// Tracing reports whether spans are exported.
+func (t *Telemetry) Tracing() bool { return t.tracer.On() }
+
 // JoinsTraces reports whether OTEL_PROPAGATORS lets spans join Salt's own traces.
 func (t *Telemetry) JoinsTraces() bool { return t.tracer.Joins() }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/saltweir/saltweir/internal/api/control"
 	"github.com/saltweir/saltweir/internal/cli/console"
+	"github.com/saltweir/saltweir/internal/observe/jobs"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -14,18 +15,27 @@ func newDrainCommand() *cobra.Command {
 		Use:   "drain MASTER",
 		Short: "Take a master out of service",
 		Long: `Take a master out of service in every pool that lists it, by a planned move, and
-wait until it is idle. It stays out until it is enabled, across restarts too,
-unless it leaves DNS or the config. Only this saltweir is affected. Exits with 3
-if the master is not idle in time.`,
+wait until it is idle and the jobs that it published have ended. With a link, it
+first waits until the next master has caught up, and fails without moving if it
+does not. The master stays out until it is enabled, across restarts too, unless
+it leaves DNS or the config. Only this saltweir is affected. Exits with 3 if the
+master is not idle in time, or a job still runs.`,
 		Example: `  saltweir drain salt1.example.org
   saltweir drain 192.0.2.12 --timeout 10m`,
 	}
-	o.addMoveFlags(cmd, "even if it is the last master, or no standby is ready")
+	o.addMoveFlags(cmd, "even if it is the last master, or no standby is ready and has caught up")
 	return o.verb(cmd, func(cmd *cobra.Command, c *console.Client, _ report.Status, places []console.Place) error {
-		finished := "is drained and idle, and may be stopped."
-		if o.only.pool != "" {
-			finished = "is drained and idle in that pool."
-		}
-		return o.move(cmd, c, places, console.DrainOf(places), finished)
+		return o.move(cmd, c, places, console.DrainOf(places), func(result outcome) string {
+			switch {
+			case o.only.pool != "":
+				return "is drained and idle in that pool."
+			case result.Unseen == "":
+				return "is drained and idle, none of its jobs is running, and it may be stopped."
+			case result.Unseen == jobs.NoLink:
+				return "is drained and idle. saltweir cannot see its jobs, since " + result.Unseen + "; it may be stopped once they have ended."
+			default:
+				return "is drained and idle, but saltweir cannot see all its jobs, since " + result.Unseen + ". Make sure that they have ended before you stop it."
+			}
+		})
 	})
 }

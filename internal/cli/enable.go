@@ -18,7 +18,7 @@ switch of those pools. In a failover pool it becomes a standby: the minions
 move to it only by failback_after, a switch or a failure.`,
 		Example: "  saltweir enable salt1.example.org",
 	}, func(cmd *cobra.Command, c *console.Client, _ report.Status, places []console.Place) error {
-		result, err := o.give(cmd, places)
+		result, err := o.give(cmd, places, func(string) bool { return false })
 		if err != nil {
 			return err
 		}

@@ -23,6 +23,7 @@ func newEventsCommand() *cobra.Command {
 		Long: `Show the journal's latest events, oldest first. With --follow, go on to show each
 new one, across saltweir's restarts. JSON is one event a line.`,
 		Example: `  saltweir events --type 'master.*' --type 'operator.*'
+  saltweir events --type 'audit.*'
   saltweir events --follow --json`,
 		Args: noArguments,
 		RunE: running.reading(func(cmd *cobra.Command, _ []string, c *console.Client) error {

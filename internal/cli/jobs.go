@@ -23,7 +23,8 @@ func newJobsCommand() *cobra.Command {
 		Long: `List the latest jobs, newest first: how many minions have returned each, how many
 failed, and which was slowest. A FUNCTION may be a glob.
 
-Jobs are encrypted, so this needs identity or session_keys in the config file.`,
+Jobs are encrypted, so this needs a link, or else identity or session_keys, in the
+config file.`,
 		Example: `  saltweir jobs 'state.*' --failed
   saltweir jobs --minion db1`,
 		ValidArgsFunction: cobra.NoFileCompletions,

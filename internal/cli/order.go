@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/saltweir/saltweir/internal/api/control"
 	"github.com/saltweir/saltweir/internal/cli/console"
+	"github.com/saltweir/saltweir/internal/observe/jobs"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -24,13 +26,15 @@ type order struct {
 
 // outcome is an order's JSON, so its field names are a promise.
 type outcome struct {
-	Action  string          `json:"action"`
-	Master  string          `json:"master"`
-	Pools   []string        `json:"pools"`
-	Done    bool            `json:"done"`
-	Waiting string          `json:"waiting,omitempty"`
-	Status  report.Status   `json:"status"`
-	places  []console.Place // of Master
+	Action  string            `json:"action"`
+	Master  string            `json:"master"`
+	Pools   []string          `json:"pools"`
+	Done    bool              `json:"done"`
+	Waiting string            `json:"waiting,omitempty"`
+	Jobs    []jobs.RunningJob `json:"running_jobs,omitempty"`
+	Unseen  string            `json:"jobs_unseen,omitempty"`
+	Status  report.Status     `json:"status"`
+	places  []console.Place   // of Master
 }
 
 // verb completes cmd, with do as its work.
@@ -64,15 +68,20 @@ func (o *order) verb(cmd *cobra.Command, do func(cmd *cobra.Command, c *console.
 func (o *order) addMoveFlags(cmd *cobra.Command, forceHelp string) {
 	o.timeout = 2 * time.Minute
 	cmd.Flags().BoolVar(&o.force, "force", false, forceHelp)
-	cmd.Flags().Var((*duration)(&o.timeout), "timeout", "wait this `DURATION` for the old master to be idle")
+	cmd.Flags().Var((*duration)(&o.timeout), "timeout", "wait this `DURATION` in all")
 }
 
 // give sends the order to each pool in turn, and stops at the first that refuses.
-func (o *order) give(cmd *cobra.Command, places []console.Place) (outcome, error) {
+// It sends one that is put off again, for as long as wait says so.
+func (o *order) give(cmd *cobra.Command, places []console.Place, wait func(why string) bool) (outcome, error) {
 	result := outcome{Action: string(o.command), Master: o.only.master, places: places}
 	var notSaved string
 	for _, place := range places {
-		reply, err := send(cmd.Context(), &o.running, o.command, control.OrderRequest{Pool: place.Pool, Master: place.Master, Force: o.force})
+		request := control.OrderRequest{Pool: place.Pool, Master: place.Master, Force: o.force}
+		reply, err := send(cmd.Context(), &o.running, o.command, request)
+		for later := new(control.Later); errors.As(err, later) && wait(later.Reason); {
+			reply, err = send(cmd.Context(), &o.running, o.command, request)
+		}
 		if err != nil && len(result.Pools) > 0 {
 			return result, fmt.Errorf("%w (the order stands in %q)", err, result.Pools)
 		} else if err != nil {
@@ -86,23 +95,24 @@ func (o *order) give(cmd *cobra.Command, places []console.Place) (outcome, error
 	return result, nil
 }
 
-// move gives the order and follows it. finished is said once it is done.
-func (o *order) move(cmd *cobra.Command, c *console.Client, places []console.Place, move console.Move, finished string) error {
-	result, err := o.give(cmd, places)
-	if err != nil {
-		return err
-	}
+// move gives the order and follows it. finished words its end.
+func (o *order) move(cmd *cobra.Command, c *console.Client, places []console.Place, move console.Move, finished func(outcome) string) error {
 	ctx, stop := untilInterrupted(cmd)
 	defer stop()
-	progress := console.NewPrinter(cmd.ErrOrStderr())
-	result.Status, result.Waiting, err = c.Await(ctx, move, o.timeout, func(line string) { progress.Say("%s", line) })
+	deadline, tell := time.Now().Add(o.timeout), console.NewPrinter(cmd.ErrOrStderr()).Teller()
+	result, err := o.give(cmd, places, func(why string) bool { return time.Now().Before(deadline) && tell.Wait(ctx, "waiting, since "+why) })
 	if err != nil {
 		return err
 	}
+	progress, err := c.Await(ctx, move, deadline, tell)
+	if err != nil {
+		return err
+	}
+	result.Status, result.Waiting, result.Jobs, result.Unseen = progress.Status, progress.Waiting, progress.Jobs, progress.Unseen
 	result.Done = result.Waiting == ""
 	return cmp.Or(show(cmd, o.asJSON, result, func(p *console.Printer, result outcome) {
 		if result.Done {
-			p.Say("%s %s", result.Master, finished)
+			p.Say("%s %s", result.Master, finished(result))
 		} else {
 			p.Say("Not done yet: %s.", result.Waiting)
 			p.Say("The order stands. Run this again to wait further.")

@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -16,7 +17,9 @@ import (
 	"github.com/saltweir/saltweir/internal/ha/link"
 	"github.com/saltweir/saltweir/internal/ha/pair"
 	"github.com/saltweir/saltweir/internal/observe/advise"
+	"github.com/saltweir/saltweir/internal/observe/audit"
 	"github.com/saltweir/saltweir/internal/observe/findings"
+	"github.com/saltweir/saltweir/internal/observe/jobs"
 	"github.com/saltweir/saltweir/internal/observe/mirror"
 	"github.com/saltweir/saltweir/internal/observe/notify"
 	"github.com/saltweir/saltweir/internal/observe/offenders"
@@ -42,6 +45,7 @@ type service struct {
 	telemetry   *telemetry.Telemetry
 	state       *recorder.Recorder
 	keys        *unseal.Reader
+	jobs        *jobs.Follower
 	findings    *findings.Watcher
 	mirror      *mirror.Tracker
 	alerts      *notify.Notifier
@@ -106,12 +110,16 @@ func (s *service) addReaders(cfg config.Config) (err error) {
 	s.findings.Tell(s.alerts.Update)
 	s.keys, err = unseal.New(cfg, unseal.Options{
 		InOrder: report.Tee(s.offenders.Report, s.state.Report, s.findings.Report, s.meter.Report, s.connections.Report, s.links.Report),
-		Named:   report.Tee(s.telemetry.Report, s.traces.Report),
+		Named:   report.Tee(func(e report.Event) { s.jobs.Report(e) }, s.traces.Report),
 		Status:  s.status, Minions: s.state.Roster.List, OwnTraces: !s.telemetry.JoinsTraces(),
 	})
 	if err != nil {
 		return err
 	}
+	s.jobs = jobs.NewFollower(s.keys.Jobs, jobs.FollowerOptions{
+		Status: s.status, Report: s.telemetry.Report, Tracing: s.telemetry.Tracing(), OwnTraces: !s.telemetry.JoinsTraces(), Now: time.Now,
+		Link: slices.ContainsFunc(cfg.Pools, func(p config.Pool) bool { return p.Link != nil }),
+	})
 	register := s.telemetry.Register
 	return errors.Join(register(s.state.Metrics()), register(s.findings.Metrics()), register(s.alerts.Metrics()), register(s.keys.Metrics()),
 		register(s.mirror.Metrics(s.status)))
@@ -119,11 +127,12 @@ func (s *service) addReaders(cfg config.Config) (err error) {
 
 func (s *service) status() report.Status { return s.proxy.Status() }
 
-// runLinks joins the engines to all that reads what they say.
+// runLinks joins the engines to all that reads what they say. It names no cursor, so at a start each engine
+// tells all that it holds: a job may have begun before that, and the audit trail skips what it has.
 func (s *service) runLinks(ctx context.Context) error {
 	return s.links.Run(ctx, link.Options{
 		Status: s.status, Log: s.log,
-		Observers: []engine.Observer{s.mirror},
+		Observers: []engine.Observer{s.jobs, audit.Trail{Journal: s.state.Journal}, s.mirror},
 	})
 }
 
@@ -132,9 +141,10 @@ func (s *service) sources() admin.Sources {
 		Version: s.version, Status: s.status, Metrics: s.telemetry.Metrics(), Offenders: s.offenders.Top,
 		Evidence: s.findings.Evidence, Minions: s.state.Minions, Events: s.state.Journal.Read, Readiness: s.state.Readiness.Survey,
 		Traces: s.traces.List, History: s.traces.History, Jobs: s.keys.Jobs.List, Job: s.keys.Jobs.Get, Connections: s.connections.List,
-		Advice: func(q advise.Question) advise.Report { return s.meter.Advise(q, s.status()) },
-		Link:   func() mirror.Survey { return s.mirror.Survey(s.status(), time.Now()) },
-		Drift:  func() mirror.Drift { return s.mirror.Drift(s.status()) },
+		Advice:  func(q advise.Question) advise.Report { return s.meter.Advise(q, s.status()) },
+		Link:    func() mirror.Survey { return s.mirror.Survey(s.status(), time.Now()) },
+		Running: s.jobs.Running,
+		Drift:   func() mirror.Drift { return s.mirror.Drift(s.status()) },
 	}
 }
 
@@ -169,6 +179,7 @@ func (s *service) run(caught signals) error {
 	defer stop()
 	defer background(log, func(ctx context.Context) error { caught.serve(ctx, stop, log); return nil })()
 	defer background(log, s.telemetry.Run)()
+	defer background(log, s.jobs.Run)()
 	defer background(log, s.keys.Run)()
 	defer background(log, func(ctx context.Context) error { return s.adminPort.Run(ctx, sources, log) })()
 	defer func() {

@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"net/http"
+	"time"
 
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/api/control"
@@ -39,14 +40,19 @@ func (s *service) listenControl(dir string, api http.Handler) func(context.Conte
 		return struct{}{}, state.Readiness.CheckNow(ctx, r.Pool)
 	})
 
-	order := func(give func(pool, master string, force bool) error) func(context.Context, string, control.OrderRequest) (control.OrderReply, error) {
+	order := func(give func(pool, master string, force bool) error, next successors) func(context.Context, string, control.OrderRequest) (control.OrderReply, error) {
 		return func(ctx context.Context, user string, r control.OrderRequest) (control.OrderReply, error) {
+			if status := s.status(); next != nil {
+				if err := awaitCatchUp(r, next, status, s.mirror.Survey(status, time.Now()), state.Readiness.Survey().Standbys); err != nil {
+					return control.OrderReply{}, err
+				}
+			}
 			err := state.Order(ctx, user, func() error { return give(r.Pool, r.Master, r.Force) })
 			return control.OrderReply{NotSaved: state.Trouble().NotSaved}, err
 		}
 	}
-	control.Drain.Serve(server, order(p.Drain))
-	control.Switch.Serve(server, order(p.Switch))
-	control.Enable.Serve(server, order(func(pool, master string, _ bool) error { return p.Enable(pool, master) }))
+	control.Drain.Serve(server, order(p.Drain, afterDrain))
+	control.Switch.Serve(server, order(p.Switch, afterSwitch))
+	control.Enable.Serve(server, order(func(pool, master string, _ bool) error { return p.Enable(pool, master) }, nil))
 	return server.Run
 }

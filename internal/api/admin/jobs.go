@@ -28,6 +28,15 @@ func addJobs(mux *http.ServeMux, from Sources) {
 			writeJSON(w, from.Jobs(selection))
 		}
 	})
+	mux.HandleFunc("/api/v1/running", func(w http.ResponseWriter, r *http.Request) {
+		q := newQuery(r, "master")
+		if q.Get("master") == "" {
+			q.fail("master is missing; give its address, as /api/v1/status has it")
+		}
+		if !q.refused(w) {
+			writeJSON(w, from.Running(q.Get("master")))
+		}
+	})
 	mux.HandleFunc("/api/v1/jobs/{jid}", func(w http.ResponseWriter, r *http.Request) {
 		q := newQuery(r, "limit")
 		limit := q.count("limit", defaultLimit, maxReturns)

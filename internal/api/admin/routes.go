@@ -35,6 +35,7 @@ type Sources struct {
 	Advice      func(advise.Question) advise.Report
 	Jobs        func(jobs.Query) jobs.Page
 	Job         func(jid string, limit int) (jobs.Detail, bool)
+	Running     func(master string) jobs.Running
 	Connections func() pair.Listing
 }
 

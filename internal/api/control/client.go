@@ -38,6 +38,9 @@ func (c Command[Request, Reply]) Send(ctx context.Context, dir string, request R
 	if json.NewDecoder(response.Body).Decode(&refusal) != nil {
 		return reply, fmt.Errorf("the running saltweir has no command %q; restart it, so that it is this release", string(c))
 	}
+	if refusal.Later != "" {
+		return reply, Later{refusal.Later, refusal.Error}
+	}
 	return reply, errors.New(refusal.Error)
 }
 

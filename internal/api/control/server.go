@@ -101,7 +101,16 @@ func (c Command[_, _]) path() string { return "/v1/" + string(c) }
 // failure is the body of every reply that is not 200.
 type failure struct {
 	Error string `json:"error"`
+	Later string `json:"later,omitempty"` // the Reason of a Later
 }
+
+// Later refuses a command that may succeed if it is sent again.
+type Later struct {
+	Reason  string // what it waits for, as a clause
+	Message string // that, and what else can be done
+}
+
+func (l Later) Error() string { return l.Message }
 
 type userKey struct{}
 
@@ -114,12 +123,14 @@ func (c Command[Request, Reply]) Serve(s *Server, do func(ctx context.Context, u
 		// To ignore a newer client's option could do more than was asked.
 		decoder.DisallowUnknownFields()
 		if err := decoder.Decode(&request); err != nil {
-			respond(w, http.StatusBadRequest, failure{"the running saltweir does not understand the request: " + err.Error()})
+			respond(w, http.StatusBadRequest, failure{Error: "the running saltweir does not understand the request: " + err.Error()})
 			return
 		}
 		user, _ := r.Context().Value(userKey{}).(string)
 		if reply, err := do(r.Context(), user, request); err != nil {
-			respond(w, http.StatusBadRequest, failure{err.Error()})
+			var later Later
+			errors.As(err, &later)
+			respond(w, http.StatusBadRequest, failure{err.Error(), later.Reason})
 		} else {
 			respond(w, http.StatusOK, reply)
 		}

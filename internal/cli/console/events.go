@@ -106,7 +106,10 @@ func (p *Printer) Event(e journal.Entry) {
 		kind.tone = stateCell(report.State(e.State)).tone
 	case e.Type == journal.MasterChanged && !e.Planned:
 		kind.tone = bad
-	case e.Type == journal.MasterChanged, e.User != "":
+	case e.Type == journal.AuditGap:
+		kind.tone = caution
+	case e.Type == journal.AuditJob, e.Type == journal.AuditRun:
+	case e.Type == journal.MasterChanged, e.Type == journal.AuditKey, e.User != "":
 		kind.tone = strong
 	}
 	p.table([]cell{word(clock(e.Time)).in(faint), kind, word(e.Message)})

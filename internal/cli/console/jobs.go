@@ -17,7 +17,7 @@ const (
 )
 
 // ErrNoKeys says what to configure before jobs can be seen.
-var ErrNoKeys = errors.New("jobs are encrypted, and saltweir has no key; in its config file set " +
+var ErrNoKeys = errors.New("jobs are encrypted, and saltweir has no key and no link; in its config file give the pool a `link` to its masters, or set " +
 	needIdentity + ", and " + needSessionKeys + "; see docs/jobs.md")
 
 // JobQuery selects jobs, as jobs.Query does. Functions are globs.
@@ -56,7 +56,11 @@ func (c *Client) Job(ctx context.Context, jid string, limit int) (jobs.Detail, e
 
 // Jobs shows a line for each job.
 func (p *Printer) Jobs(page jobs.Page) {
-	rows := [][]cell{heading("JID", "STARTED", "FUNCTION", "TARGET", ">RETURNED", ">FAILED", "SLOWEST")}
+	columns := []string{"JID", "STARTED", "FUNCTION", "TARGET", ">RETURNED", ">FAILED", "SLOWEST"}
+	if page.Keys.Link {
+		columns = append(columns, "USER")
+	}
+	rows := [][]cell{heading(columns...)}
 	for _, j := range page.Jobs {
 		returned, failed, slowest := number(j.Returned), number(j.Failed), word("-")
 		switch {
@@ -65,15 +69,15 @@ func (p *Printer) Jobs(page jobs.Page) {
 		case j.Unheard:
 			slowest = word("it reached no minion").in(caution)
 		}
-		if j.Returned == 0 && !page.Keys.SessionKeys {
+		if j.Returned == 0 && !page.Keys.SessionKeys && !page.Keys.Link {
 			returned.text, failed.text = "-", "-"
 		}
 		if j.Failed > 0 {
 			failed.tone = bad
 		}
 		rows = append(rows, []cell{
-			word(j.JID), word(p.ago(j.Time)).in(faint), word(j.Function), word(orDash(j.TargetType)), returned, failed, slowest,
-		})
+			word(j.JID), word(p.ago(j.Time)).in(faint), word(j.Function), word(shortTarget(j)), returned, failed, slowest, word(orDash(j.User)),
+		}[:len(columns)])
 	}
 	if len(page.Jobs) == 0 {
 		p.Say("No job that is kept matches.")
@@ -87,8 +91,17 @@ func (p *Printer) Jobs(page jobs.Page) {
 	p.missingKey(page.Keys)
 }
 
+// shortTarget gives the kind of target where no engine has told the target itself.
+func shortTarget(j jobs.Summary) string {
+	if j.Target == "" {
+		return orDash(j.TargetType)
+	}
+	return jobs.Cut(j.Target, 30)
+}
+
 func (p *Printer) missingKey(keys jobs.Keys) {
 	switch {
+	case keys.Link:
 	case !keys.SessionKeys:
 		p.blank()
 		p.Say("Only the returns of minions before protocol 3 are seen. Set %s.", needSessionKeys)
@@ -110,7 +123,11 @@ func (p *Printer) Job(j jobs.Detail) {
 	case jobs.ByFirstReturn:
 		started.text += ", at its first return; its publish was not read"
 	}
-	rows := [][]cell{{label("Job"), text("%s  %s", j.JID, j.Function).in(strong)}, {label("Started"), started}, {label("Minions"), tally(j)}}
+	rows := [][]cell{{label("Job"), text("%s  %s", j.JID, j.Function).in(strong)}, {label("Started"), started}}
+	if j.Target != "" {
+		rows = append(rows, []cell{label("Target"), word(j.Target)}, []cell{label("User"), word(orDash(j.User))})
+	}
+	rows = append(rows, []cell{label("Minions"), tally(j)})
 	if j.Returned > 0 {
 		rows = append(rows, []cell{label("Slowest"), text("%s (%s)", j.Slowest, duration(j.SlowestSeconds))})
 	}
@@ -132,7 +149,7 @@ func tally(j jobs.Detail) cell {
 	switch {
 	case j.Unheard:
 		return word("none: no minion listened to that master").in(bad)
-	case j.Returned == 0 && !j.Keys.SessionKeys:
+	case j.Returned == 0 && !j.Keys.SessionKeys && !j.Keys.Link:
 		return word("no return was read")
 	case j.MissingKnown:
 		c.text += fmt.Sprintf("; %d not returned", j.MissingTotal)

@@ -1,12 +1,16 @@
 package console
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"net/url"
 	"strings"
 	"time"
 
 	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/observe/jobs"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -14,10 +18,11 @@ import (
 type Move struct {
 	From []Place // must become idle
 	To   []Place // must become active
+	Jobs bool    // those that the masters of From have published must end
 }
 
 // DrainOf returns the move that draining places brings about.
-func DrainOf(places []Place) Move { return Move{From: places} }
+func DrainOf(places []Place) Move { return Move{From: places, Jobs: true} }
 
 // SwitchTo returns the move that switching to places brings about.
 func SwitchTo(places []Place, before report.Status) Move {
@@ -74,29 +79,88 @@ func hurry(pool report.PoolStatus, waited time.Duration) string {
 	return fmt.Sprintf(" (if that lasts, run `salt '*' test.ping` on %s: a job makes minions move their requests too)", some(active))
 }
 
-// Await follows a move until it is done or its time is up. It returns the last
-// status, and what was still awaited then.
-func (c *Client) Await(ctx context.Context, move Move, timeout time.Duration, progress func(string)) (status report.Status, waiting string, err error) {
-	start := time.Now()
-	var told string
-	var toldAt time.Time
-	for {
+// Progress is how a move stands.
+type Progress struct {
+	Status  report.Status
+	Waiting string // what for; empty once the move is done
+	Jobs    []jobs.RunningJob
+	Unseen  string // why there may be jobs besides
+}
+
+// Await follows a move until it is done or the deadline has passed.
+func (c *Client) Await(ctx context.Context, move Move, deadline time.Time, tell *Teller) (Progress, error) {
+	for start := time.Now(); ; {
 		// An interrupt is taken between two looks, so that there is always a status to give.
-		if status, err = c.Status(context.WithoutCancel(ctx)); err != nil {
-			return status, "", fmt.Errorf("the order stands, but its progress is not known: %w", err)
-		}
-		waits, err := move.pending(status, time.Since(start))
-		if waiting = strings.Join(waits, "; "); err != nil || waiting == "" || time.Since(start) >= timeout {
-			return status, waiting, err
-		}
-		if since := time.Since(toldAt); waiting != told && since >= time.Second || since >= 10*time.Second {
-			told, toldAt = waiting, time.Now()
-			progress(fmt.Sprintf("%3.0fs  %s", time.Since(start).Seconds(), waiting))
-		}
-		if !pause(ctx, pollEvery) {
-			return status, waiting, nil
+		progress, err := c.look(context.WithoutCancel(ctx), move, time.Since(start))
+		if err != nil || progress.Waiting == "" || !time.Now().Before(deadline) || !tell.Wait(ctx, progress.Waiting) {
+			return progress, err
 		}
 	}
+}
+
+func (c *Client) look(ctx context.Context, move Move, waited time.Duration) (p Progress, err error) {
+	const unknown = "the order stands, but its progress is not known: %w"
+	if p.Status, err = c.Status(ctx); err != nil {
+		return p, fmt.Errorf(unknown, err)
+	}
+	waits, err := move.pending(p.Status, waited)
+	if err != nil {
+		return p, err
+	}
+	asked := map[string]bool{}
+	for _, place := range move.From {
+		if !move.Jobs || asked[place.Master] {
+			continue
+		}
+		asked[place.Master] = true
+		running, err := get[jobs.Running](ctx, c, "running", url.Values{"master": {place.Master}})
+		if errors.As(err, new(notFound)) { // a saltweir of an earlier release
+			running.Unseen = jobs.NoLink
+		} else if err != nil {
+			return p, fmt.Errorf(unknown, err)
+		}
+		p.Jobs, p.Unseen = append(p.Jobs, running.Jobs...), cmp.Or(p.Unseen, running.Unseen)
+		waits = append(waits, describeRunning(running)...)
+	}
+	p.Waiting = strings.Join(waits, "; ")
+	return p, nil
+}
+
+func describeRunning(running jobs.Running) (waits []string) {
+	const most = 5
+	for _, j := range running.Jobs[:min(len(running.Jobs), most)] {
+		what, where := j.Function, strings.Join(j.Awaited, ", ")
+		if j.User != "" {
+			what += ", by " + j.User
+		}
+		if more := j.AwaitedTotal - len(j.Awaited); more > 0 {
+			where += fmt.Sprintf(" and %d more", more)
+		}
+		waits = append(waits, fmt.Sprintf("job %s (%s) is still running on %s", j.JID, what, where))
+	}
+	if running.Total > most {
+		waits = append(waits, "and "+plural(running.Total-most, "later job"))
+	}
+	return waits
+}
+
+// Teller says what a verb waits for, when that changes and every so often.
+type Teller struct {
+	p             *Printer
+	start, toldAt time.Time
+	told          string
+}
+
+// Teller returns one whose times count from now.
+func (p *Printer) Teller() *Teller { return &Teller{p: p, start: time.Now()} }
+
+// Wait pauses until the next look, and reports whether ctx has lasted.
+func (t *Teller) Wait(ctx context.Context, waiting string) bool {
+	if since := time.Since(t.toldAt); waiting != t.told && since >= time.Second || since >= 10*time.Second {
+		t.told, t.toldAt = waiting, time.Now()
+		t.p.Say("%3.0fs  %s", time.Since(t.start).Seconds(), waiting)
+	}
+	return pause(ctx, pollEvery)
 }
 
 // Serving says who serves the pools of places.

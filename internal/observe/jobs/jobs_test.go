@@ -166,7 +166,7 @@ func TestListSelects(t *testing.T) {
 	r := newRig(both)
 	r.publish("a", "1", "state.apply", Publish{})
 	r.publish("b", "2", "test.ping", Publish{})
-	r.publish("a", "3", poll, Publish{})
+	r.publish("a", "3", Poll, Publish{})
 	r.answer("web1", "1", "state.apply", 0, 1)
 	for _, c := range []struct {
 		Query
@@ -192,7 +192,7 @@ func TestOneMinionCannotCrowdOutJobsOrFunctions(t *testing.T) {
 	for i := range 5000 {
 		r.answer("rogue", fmt.Sprint(i), fmt.Sprint("made.up", i), 0, 0)
 		r.Returned(&report.Request{Pool: "a", MinionID: "rogue"}, &Return{JID: fmt.Sprint(i), MinionID: "below", Syndic: "rogue"})
-		r.publish("a", fmt.Sprint("poll", i), poll, Publish{})
+		r.publish("a", fmt.Sprint("Poll", i), Poll, Publish{})
 	}
 	r.Flush()
 	r.answer("web1", "", "mine.update", 0, 0)

@@ -45,6 +45,8 @@ type Summary struct {
 	JID        string    `json:"jid"`
 	Function   string    `json:"function"`
 	TargetType string    `json:"target_type"` // empty if the publish was not read
+	Target     string    `json:"target"`      // empty unless an engine has told of it, as is User
+	User       string    `json:"user"`
 	Time       time.Time `json:"time"`
 	TimeFrom   Start     `json:"time_from"`
 	Pools      []string  `json:"pools"`
@@ -64,7 +66,7 @@ type Detail struct {
 	Summary
 	Keys    Keys     `json:"keys"`
 	Returns []Answer `json:"returns"` // failures first, then the slowest first
-	// MissingKnown is false unless the target is a glob or a list, and returns can be read.
+	// MissingKnown is false unless an engine has told of the job, or its target is a glob or a list and returns can be read.
 	MissingKnown bool      `json:"missing_known"`
 	Missing      []Awaited `json:"missing"` // by id
 	MissingTotal int       `json:"missing_total"`
@@ -116,8 +118,12 @@ func (q Query) selects(j *job) bool {
 func (j *job) summary() Summary {
 	s := Summary{
 		JID: j.JID, Function: j.Function, TargetType: j.TargetType, Time: j.start.UTC(), TimeFrom: j.startedBy,
-		Pools: slices.Clone(j.pools), Master: j.master, Publishes: j.publishes, Unheard: j.publishes > 0 && !j.heard && j.returned == 0,
+		Pools: slices.Clone(j.pools), Master: j.master, Publishes: j.publishes, Target: j.target, User: j.user,
+		Unheard:  (j.publishes > 0 || j.unheard) && !j.heard && j.returned == 0,
 		Returned: j.returned, Failed: j.failed, Slowest: report.Text(j.slowest), SlowestSeconds: j.took(j.lastReturn),
+	}
+	if j.announced {
+		s.Publishes = max(s.Publishes, 1)
 	}
 	if j.traces != nil {
 		s.TraceID = hex.EncodeToString(j.traces.job.ID[:])
@@ -131,11 +137,11 @@ func (t *Table) Get(jid string, limit int) (Detail, bool) {
 	if !ok {
 		return Detail{}, false
 	}
-	d := Detail{Summary: summary, Keys: t.opts.Keys, Returns: make([]Answer, 0, len(j.returns)), Missing: []Awaited{}}
+	d := Detail{Summary: summary, Keys: t.Keys(), Returns: make([]Answer, 0, len(j.returns)), Missing: []Awaited{}}
 	for id, a := range j.returns {
 		d.Returns = append(d.Returns, Answer{
 			Minion: report.Text(id), Success: a.success, Retcode: a.retcode, Time: a.received.UTC(), Seconds: j.took(a.received),
-			Master: a.master, Syndic: report.Text(a.syndic), Repeats: int(a.repeats),
+			Master: a.master, Syndic: report.Text(a.syndic), Repeats: int(a.returns() - 1),
 		})
 	}
 	slices.SortFunc(d.Returns, func(a, b Answer) int {
@@ -149,7 +155,7 @@ func (t *Table) Get(jid string, limit int) (Detail, bool) {
 		}
 	})
 	// Without session keys, only the returns of minions before protocol 3 are read.
-	readable := t.opts.Keys.SessionKeys || j.returned > 0
+	readable := d.Keys.SessionKeys || j.announced || j.returned > 0
 	if d.MissingKnown = readable && (j.glob != "" || j.list != nil) && j.returned == len(j.returns); d.MissingKnown {
 		d.Missing = t.missing(&j, d.Returns)
 		d.MissingTotal = len(d.Missing)

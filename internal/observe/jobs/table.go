@@ -21,9 +21,6 @@ const (
 	returnWait  = PublishWait + time.Second
 	maxWaiting  = 20_000 // returns
 
-	// poll is what the salt command publishes every few seconds while it waits.
-	poll = "saltutil.find_job"
-
 	maxBytes = 32 << 20
 	// The memory of a job, of a return and of a listed target, apart from ids.
 	jobBytes, returnBytes, targetBytes = 1024, 200, 24
@@ -34,7 +31,7 @@ const (
 const (
 	polls = iota
 	hearsay
-	confirmed // its publish was read, or several minions have sent returns of it
+	confirmed // its publish was read or announced, or several minions have sent returns of it
 	ranks
 )
 
@@ -56,10 +53,11 @@ type Return struct {
 	Retcode          int
 }
 
-// Keys says which keys saltweir has been given.
+// Keys says what saltweir has been given to see jobs by.
 type Keys struct {
 	Identity    bool `json:"identity"`     // publishes can be read
 	SessionKeys bool `json:"session_keys"` // returns can be read
+	Link        bool `json:"link"`         // engines tell of both
 }
 
 // Options are what a Table works with.
@@ -68,6 +66,8 @@ type Options struct {
 	Pools   []string
 	Minions func(roster.Query) roster.Page
 	Report  report.Sink // gets each Return and JobPart
+	// Readable reports whether the keys open a master's publishes and its returns.
+	Readable func(master string) bool
 }
 
 // Table is safe for concurrent use. The data path never waits for it.
@@ -79,8 +79,9 @@ type Table struct {
 	jobs     map[string]*job
 	byRank   [ranks]list.List // of *job, the longest idle first
 	bytes    int
-	unplaced map[*job]struct{} // whose returns came first
+	unplaced map[*job]struct{} // that wait for their publish
 	waiting  int               // returns of those
+	linkUp   bool
 }
 
 type job struct {
@@ -93,6 +94,11 @@ type job struct {
 	lastReturn  time.Time
 	publishes   int
 	heard       bool // some publish of it had a minion to go to
+	announced   bool // by an engine, so list is whom its master expects
+	unheard     bool // it was announced, and its master had no minion
+	finished    bool
+	user        string
+	target      string
 	glob        string
 	list        []string
 	returns     map[string]answer
@@ -116,9 +122,18 @@ type answer struct {
 	received       time.Time
 	master, syndic string
 	retcode        int
-	repeats        int32
+	seen           [witnesses]int32
 	success        bool
 }
+
+// One return may be both read on the wire and told of by an engine.
+const (
+	byKey = iota
+	byEngine
+	witnesses
+)
+
+func (a answer) returns() int32 { return max(a.seen[byKey], a.seen[byEngine]) }
 
 // New returns an empty Table.
 func New(opts Options) *Table {
@@ -132,14 +147,23 @@ func (t *Table) Published(p *report.Publish, load *Publish) {
 	defer t.mu.Unlock()
 	j := t.find(load.JID, p.Pool, p.Received)
 	if j.publishes == 0 {
-		j.Job, j.start, j.startedBy = new(load.Job), p.Received, ByPublish
-		j.glob, j.list, j.traceparent = load.Glob, load.List, load.Traceparent
-		size := len(j.glob)
-		for _, id := range j.list {
-			size += targetBytes + len(id)
+		j.Job, j.start, j.startedBy, j.traceparent = new(load.Job), p.Received, ByPublish, load.Traceparent
+		if !j.announced {
+			j.glob, j.list = load.Glob, load.List
+			t.charge(j, len(j.glob)+listBytes(j.list))
 		}
-		t.charge(j, size)
 	}
+	t.published(p, j)
+}
+
+func listBytes(ids []string) (size int) {
+	for _, id := range ids {
+		size += targetBytes + len(id)
+	}
+	return size
+}
+
+func (t *Table) published(p *report.Publish, j *job) {
 	if j.publishes == 0 || !j.heard && p.Outcome != report.NoMinions {
 		j.master, j.heard = p.Master, p.Outcome != report.NoMinions
 	}
@@ -164,8 +188,17 @@ func (t *Table) Published(p *report.Publish, load *Publish) {
 func (t *Table) Returned(r *report.Request, ret *Return) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.returned(r, ret, byKey, false)
+}
+
+// returned lists a quiet return, but neither traces nor counts it.
+func (t *Table) returned(r *report.Request, ret *Return, witness int, quiet bool) {
 	e := &report.Return{Request: r, MinionID: ret.MinionID, Syndic: ret.Syndic, Success: ret.Success, Retcode: ret.Retcode}
 	if ret.JID == "" {
+		// Nothing matches the two accounts of such a return, so only one witness is believed.
+		if byLink := t.linkUp && !t.opts.Keys.SessionKeys; quiet || byLink != (witness == byEngine) {
+			return
+		}
 		e.Job, e.Start, e.Place = &report.Job{Function: ret.Function}, r.Received, lonePlace()
 		t.metrics.series(r.Pool, ret.Function, r.MinionID).count(e.Success)
 		t.opts.Report(e)
@@ -179,13 +212,14 @@ func (t *Table) Returned(r *report.Request, ret *Return) {
 		j.master, j.sender = r.Master, r.MinionID
 	}
 	j.seconded = j.seconded || r.MinionID != j.sender
-	t.note(j, e)
-	if j.traces != nil {
+	switch {
+	case !t.note(j, e, witness) || quiet:
+	case j.traces != nil:
 		t.emit(j, e)
-	} else {
+	default:
 		j.waiting = append(j.waiting, e)
 		t.unplaced[j] = struct{}{}
-		if t.waiting++; !t.opts.Keys.Identity || j.publishes > 0 || t.waiting > maxWaiting {
+		if t.waiting++; !t.opts.Keys.Identity && !t.linkUp || j.publishes > 0 || t.waiting > maxWaiting {
 			t.doWithoutPublish(j)
 		}
 	}
@@ -226,12 +260,18 @@ func (t *Table) find(jid, pool string, now time.Time) *job {
 }
 
 // note keeps a minion's first answer. It sends another when it missed the reply
-// to the first, as in a failover.
-func (t *Table) note(j *job, e *report.Return) {
+// to the first, as in a failover. note reports whether the other witness has yet to tell of this one.
+func (t *Table) note(j *job, e *report.Return, witness int) bool {
 	if first, ok := j.returns[e.MinionID]; ok {
-		first.repeats++
+		before := first.returns()
+		first.seen[witness]++
+		first.syndic = cmp.Or(first.syndic, e.Syndic)
 		j.returns[e.MinionID], e.Repeat = first, true
-		return
+		return first.returns() > before
+	}
+	full := j.bytes >= maxBytes/2
+	if full && j.announced && witness == byKey {
+		return false
 	}
 	j.returned++
 	if !e.Success {
@@ -241,15 +281,18 @@ func (t *Table) note(j *job, e *report.Return) {
 	if j.slowest == "" || r.Received.After(j.lastReturn) {
 		j.slowest, j.lastReturn = e.MinionID, r.Received
 	}
-	if j.bytes < maxBytes/2 {
-		j.returns[e.MinionID] = answer{received: r.Received, master: r.Master, syndic: e.Syndic, retcode: e.Retcode, success: e.Success}
+	if !full {
+		a := answer{received: r.Received, master: r.Master, syndic: e.Syndic, retcode: e.Retcode, success: e.Success}
+		a.seen[witness] = 1
+		j.returns[e.MinionID] = a
 		t.charge(j, returnBytes+len(e.MinionID))
 	}
+	return true
 }
 
-// doWithoutPublish gives j a trace if returns wait for one.
+// doWithoutPublish gives j a trace if it waits for one.
 func (t *Table) doWithoutPublish(j *job) {
-	if len(j.waiting) == 0 {
+	if _, waits := t.unplaced[j]; !waits {
 		return
 	}
 	j.traces = newTraces(j.JID, j.traceparent)
@@ -259,10 +302,10 @@ func (t *Table) doWithoutPublish(j *job) {
 
 // begin counts a job that has just been given its trace, and lets its returns go.
 func (t *Table) begin(j *job) {
-	if j.publishes > 0 {
+	if j.publishes > 0 || j.announced {
 		j.series = t.metrics.publishedSeries(j.pools[0], j.Function)
 	} else {
-		j.series = t.metrics.series(j.pools[0], j.Function, j.waiting[0].Request.MinionID)
+		j.series = t.metrics.series(j.pools[0], j.Function, j.sender)
 	}
 	j.series.jobs.Inc()
 	for _, e := range j.waiting {
@@ -307,9 +350,9 @@ func (t *Table) charge(j *job, bytes int) {
 // file marks j as the latest of its rank, and forgets what no longer fits.
 func (t *Table) file(j *job) {
 	rank := hearsay
-	if j.Function == poll {
+	if j.Function == Poll {
 		rank = polls
-	} else if j.publishes > 0 || j.seconded {
+	} else if j.publishes > 0 || j.announced || j.seconded {
 		rank = confirmed
 	}
 	if j.element != nil && j.rank != rank {

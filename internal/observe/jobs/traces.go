@@ -20,6 +20,7 @@ const (
 	failures
 	stragglers
 	publishSpans
+	requestSpans
 	classes
 
 	partSpans = 1000
@@ -27,7 +28,7 @@ const (
 	stragglerGap = time.Second
 )
 
-var room = [classes]int{anyReturns: 1000, failures: 500, stragglers: 500, publishSpans: 100}
+var room = [classes]int{anyReturns: 1000, failures: 500, stragglers: 500, publishSpans: 100, requestSpans: 2000}
 
 // traces deals out the places of one job's spans.
 type traces struct {

@@ -19,7 +19,7 @@ type Entry struct {
 	Address        string `json:"address,omitempty"`
 	Fingerprint    string `json:"fingerprint,omitempty"`
 	FingerprintPEM string `json:"fingerprint_pem,omitempty"`
-	Omitted        int    `json:"omitted,omitempty"` // refused sign-ins before this one that came too fast to record
+	Omitted        int    `json:"omitted,omitempty"` // refused sign-ins before this one that came too fast to record, or summaries that were missed
 
 	From     string `json:"from,omitempty"`
 	To       string `json:"to,omitempty"`
@@ -35,6 +35,12 @@ type Entry struct {
 	Severity string `json:"severity,omitempty"`
 	User     string `json:"user,omitempty"`
 	Forced   bool   `json:"forced,omitempty"`
+
+	JID        string `json:"jid,omitempty"`
+	Function   string `json:"function,omitempty"`
+	Target     string `json:"target,omitempty"`
+	TargetType string `json:"target_type,omitempty"`
+	Minions    int    `json:"minions,omitempty"` // how many the master expects to return
 }
 
 // Type says what an Entry is about.
@@ -62,6 +68,10 @@ const (
 	OperatorSwitch  Type = "operator.switch"
 	OperatorLapsed  Type = "operator.lapsed"
 	OperatorReload  Type = "operator.reload"
+	AuditJob        Type = "audit.job"
+	AuditRun        Type = "audit.run"
+	AuditKey        Type = "audit.key"
+	AuditGap        Type = "audit.gap"
 )
 
 // Types lists every Type.
@@ -69,7 +79,7 @@ func Types() []Type {
 	return []Type{
 		Started, MasterChanged, MasterHealth, MasterRekeyed, DNSChanged, DNSFailed, MinionNew, MinionLost, MinionForgotten,
 		AuthPending, AuthRejected, AuthFull, FindingRaised, FindingCleared, OperatorForget,
-		OperatorDrain, OperatorEnable, OperatorSwitch, OperatorLapsed, OperatorReload,
+		OperatorDrain, OperatorEnable, OperatorSwitch, OperatorLapsed, OperatorReload, AuditJob, AuditRun, AuditKey, AuditGap,
 	}
 }
 
@@ -83,6 +93,9 @@ const (
 	presence
 	signIns
 	findings
+	jobs
+	runs // a monitor that calls a runner every few seconds must not push jobs out
+	keys
 	classes
 )
 
@@ -97,6 +110,12 @@ func (t Type) class() class {
 		return signIns
 	case subject == "finding":
 		return findings
+	case t == AuditJob:
+		return jobs
+	case t == AuditRun:
+		return runs
+	case t == AuditKey:
+		return keys
 	default:
 		return conditions
 	}

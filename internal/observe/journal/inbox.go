@@ -2,6 +2,7 @@ package journal
 
 import (
 	"fmt"
+	"maps"
 	"net/netip"
 	"strings"
 	"sync"
@@ -27,6 +28,8 @@ const (
 type inbox struct {
 	mu       sync.Mutex // guards the rest
 	entries  []*record
+	cursors  map[string]Cursor // by master, as of the last of entries
+	moved    bool              // since the last take
 	packer   packer
 	refusals *simplelru.LRU[refusal, time.Time] // when each was last recorded
 	pace     *rate.Limiter
@@ -44,7 +47,7 @@ type poolName struct{ pool, name string }
 
 func newInbox() inbox {
 	refusals, _ := simplelru.NewLRU[refusal, time.Time](refusalsRemembered, nil) // it fails only for a size below 1
-	return inbox{refusals: refusals, pace: rate.NewLimiter(refusalsPerSecond, refusalBurst), failing: map[poolName]bool{}}
+	return inbox{refusals: refusals, pace: rate.NewLimiter(refusalsPerSecond, refusalBurst), failing: map[poolName]bool{}, cursors: map[string]Cursor{}}
 }
 
 func (in *inbox) add(entries ...Entry) {
@@ -57,12 +60,15 @@ func (in *inbox) add(entries ...Entry) {
 
 func (in *inbox) push(e Entry) { in.entries = append(in.entries, in.packer.pack(e)) }
 
-func (in *inbox) take() []*record {
+// take returns the cursors too, if any has moved.
+func (in *inbox) take() (entries []*record, cursors map[string]Cursor) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	entries := in.entries
-	in.entries = nil
-	return entries
+	if in.moved {
+		cursors = maps.Clone(in.cursors)
+	}
+	entries, in.entries, in.moved = in.entries, nil, false
+	return entries, cursors
 }
 
 // Report is the journal's report.Sink.

@@ -9,6 +9,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -31,12 +32,14 @@ type Journal struct {
 
 	mu      sync.Mutex // guards the rest; the data path never takes it
 	kept    [classes][]*record
-	totals  map[Type]uint64 // in this run
-	last    uint64          // the highest number given out
-	shown   uint64          // the highest number that readers see
-	saved   uint64          // the highest number put in a batch
-	dropped []uint64        // saved, and since trimmed
-	more    chan struct{}   // closed and replaced when shown rises
+	totals  map[Type]uint64   // in this run
+	last    uint64            // the highest number given out
+	shown   uint64            // the highest number that readers see
+	saved   uint64            // the highest number put in a batch
+	dropped []uint64          // saved, and since trimmed
+	more    chan struct{}     // closed and replaced when shown rises
+	cursors map[string]Cursor // as of last
+	moved   bool              // since they were saved
 }
 
 // idKey sorts after every event's key.
@@ -56,6 +59,8 @@ func New(opts Options, stored store.Contents, floor uint64) *Journal {
 		j.last = max(j.last, entry.Seq)
 	}
 	j.shown, j.saved = j.last, j.last
+	j.cursors = maps.Collect(store.Records[Cursor](stored, store.Cursors))
+	maps.Copy(j.inbox.cursors, j.cursors)
 	return j
 }
 
@@ -65,9 +70,12 @@ func (j *Journal) Add(entries ...Entry) { j.inbox.add(entries...) }
 // Number gives numbers to the entries that were added, and returns them. It
 // also drops what is beyond the bounds.
 func (j *Journal) Number(now time.Time) iter.Seq[Entry] {
-	added := j.inbox.take()
+	added, cursors := j.inbox.take()
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	if cursors != nil {
+		j.cursors, j.moved = cursors, true
+	}
 	for _, r := range added {
 		j.last++
 		j.totals[r.rest.Type]++
@@ -125,7 +133,12 @@ func (j *Journal) Save(b *store.Batch) {
 			b.Put(store.Journal, key(r.seq), r.entry())
 		}
 	}
-	j.saved, j.dropped = j.last, nil
+	if j.moved || b.Whole {
+		for master, cursor := range j.cursors {
+			b.Put(store.Cursors, master, cursor)
+		}
+	}
+	j.saved, j.dropped, j.moved = j.last, nil, false
 }
 
 func key(seq uint64) string { return fmt.Sprintf("%020d", seq) }

@@ -1,7 +1,6 @@
 package unseal
 
 import (
-	"bytes"
 	"strings"
 
 	"github.com/saltweir/saltweir/internal/observe/jobs"
@@ -13,11 +12,8 @@ import (
 // docs/security.md lists them too.
 
 const (
-	maxName = 64
 	// A longer target is not kept, and who has not returned is then not known.
 	maxGlob, maxListed = 1024, 4 << 20
-
-	other = "other"
 )
 
 // commands are the methods that a master offers to encrypted requests.
@@ -47,9 +43,7 @@ func readPublish(load []byte) (*jobs.Publish, bool) {
 		case "fun":
 			p.Function = functionOf(value)
 		case "tgt_type":
-			if p.TargetType = other; isName(value.Content(), "_") {
-				p.TargetType = value.Text()
-			}
+			p.TargetType = jobs.CheckedTargetType(text(value))
 		case "tgt":
 			target = value
 		case "traceparent":
@@ -176,37 +170,16 @@ func commandOf(v pack.Value) string {
 	if command, ok := commands[string(v.Content())]; ok {
 		return command
 	}
-	return other
+	return jobs.Other
 }
 
-// jidOf is empty for the words by which a minion says that it has no jid.
-func jidOf(v pack.Value) string {
-	if v.Is("req") || v.Is("nocache") || !isName(v.Content(), "_-") {
-		return ""
-	}
-	return v.Text()
-}
+func jidOf(v pack.Value) string { return jobs.CheckedJID(text(v)) }
 
-// functionOf lets only module.function through: what an operator types in its
-// place by mistake is often an argument.
 func functionOf(v pack.Value) string {
 	for range v.Items() {
-		return "compound"
+		return jobs.Compound
 	}
-	module, function, _ := bytes.Cut(v.Content(), []byte("."))
-	if !isName(module, "_-") || !isName(function, "_") {
-		return other
-	}
-	return v.Text()
-}
-
-func isName(name []byte, marks string) bool {
-	for _, c := range name[:min(len(name), maxName)] {
-		if (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9') && strings.IndexByte(marks, c) < 0 {
-			return false
-		}
-	}
-	return len(name) > 0 && len(name) <= maxName
+	return jobs.CheckedFunction(text(v))
 }
 
 func text(v pack.Value) string {

@@ -3,6 +3,7 @@ package unseal
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/saltweir/saltweir/internal/observe/jobs"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -65,13 +66,16 @@ func newMetrics(pools []string) *metrics {
 }
 
 // Metrics returns the collector of the metrics by command and by function. It
-// has none without keys.
+// has none of the former without keys, and none of the latter without keys or a link.
 func (r *Reader) Metrics() prometheus.Collector {
 	return prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
 		if m := r.metrics; r.HasKeys() {
-			for _, c := range []prometheus.Collector{m.decryptions, m.commands, m.duration, r.Jobs.Metrics()} {
+			for _, c := range []prometheus.Collector{m.decryptions, m.commands, m.duration} {
 				c.Collect(out)
 			}
+		}
+		if r.Jobs.Keys() != (jobs.Keys{}) {
+			r.Jobs.Metrics().Collect(out)
 		}
 	})
 }

@@ -71,7 +71,7 @@ func New(cfg config.Config, opts Options) (*Reader, error) {
 	}
 	keys := jobs.Keys{Identity: cfg.Identity != nil, SessionKeys: len(cfg.SessionKeys) > 0}
 	r := &Reader{
-		Jobs: jobs.New(jobs.Options{Keys: keys, Pools: pools, Minions: opts.Minions, Report: opts.Named}),
+		Jobs: jobs.New(jobs.Options{Keys: keys, Pools: pools, Minions: opts.Minions, Report: opts.Named, Readable: sessions.readable}),
 		opts: opts, keys: keys, metrics: newMetrics(pools), wake: make(chan struct{}, 1),
 	}
 	r.worker = &worker{Reader: r, sessions: sessions, shared: map[string]*sharedKeys{}}

@@ -1,6 +1,7 @@
 package unseal
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -23,8 +24,8 @@ const (
 	stuckAfter = 30 * time.Second
 )
 
-// sessions finds and caches minions' session keys. Only trouble may be called
-// from another goroutine than the worker's.
+// sessions finds and caches minions' session keys. Only trouble and readable may be
+// called from another goroutine than the worker's.
 type sessions struct {
 	folders  []*folder
 	status   func() report.Status
@@ -116,6 +117,19 @@ func (s *sessions) folderOf(address string) *folder {
 	}
 	s.byMaster[address] = found
 	return found
+}
+
+// readable reports whether a master has a folder, and has accepted the identity.
+func (s *sessions) readable(address string) bool {
+	for _, pool := range s.status().Pools {
+		for _, m := range pool.Masters {
+			if m.Address == address && m.Identity != nil && m.Identity.State == report.IdentityAccepted &&
+				slices.ContainsFunc(s.folders, func(f *folder) bool { return settings.Covers(f.SessionKeys, m.Name, address) }) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (s *sessions) upkeep(now time.Time) {

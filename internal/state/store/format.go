@@ -25,7 +25,7 @@ import (
 // key and the body, then the body. bbolt has no checksums for its data. A body is
 // msgpack, with a struct's fields named by their json tags: JSON itself would
 // take most of a second to read for a large fleet. A bucket's sequence counts its
-// records. The buckets "orders" and "down" may be missing.
+// records. The buckets "orders", "down" and "cursors" may be missing.
 const (
 	format     = 1
 	metaBucket = "meta"
@@ -44,10 +44,11 @@ const (
 	MasterKeys Bucket = "master_keys" // by pool; digests only
 	Orders     Bucket = "orders"      // by pool
 	Down       Bucket = "down"        // by master
+	Cursors    Bucket = "cursors"     // by master
 )
 
 func buckets() []Bucket {
-	return []Bucket{Roster, Journal, Serving, Addresses, MasterKeys, Orders, Down}
+	return []Bucket{Roster, Journal, Serving, Addresses, MasterKeys, Orders, Down, Cursors}
 }
 
 var errDamaged = errors.New("the state file is damaged")
@@ -183,7 +184,7 @@ func (c Contents) load(tx *bolt.Tx, progress *atomic.Int64) error {
 	}
 	for _, name := range buckets() {
 		bucket := tx.Bucket([]byte(name))
-		if bucket == nil && (name == Orders || name == Down) {
+		if bucket == nil && (name == Orders || name == Down || name == Cursors) {
 			continue
 		} else if bucket == nil {
 			return errDamaged

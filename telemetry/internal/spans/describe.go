@@ -55,6 +55,9 @@ func (d *draft) request(r *report.Request) {
 	if r.Job != nil {
 		d.job(r.Job)
 	}
+	if r.Place != nil {
+		d.place(r.Place)
+	}
 
 	switch r.Outcome {
 	case report.OK, report.Accepted:

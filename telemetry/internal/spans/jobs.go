@@ -10,6 +10,8 @@ import (
 // placeOf returns nil unless the span of e belongs to a job.
 func placeOf(e report.Event) *report.Place {
 	switch e := e.(type) {
+	case *report.Request:
+		return e.Place
 	case *report.Publish:
 		return e.Place
 	case *report.Return:

@@ -77,6 +77,9 @@ func New(version string, log *slog.Logger, status func() report.Status) *Tracer 
 	return t
 }
 
+// On reports whether spans are exported.
+func (t *Tracer) On() bool { return t.queue != nil }
+
 // Joins reports whether spans may join the trace that Salt names in a traceparent.
 func (t *Tracer) Joins() bool { return t.settings.joins }
 

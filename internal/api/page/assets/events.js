@@ -28,7 +28,7 @@ function tone(event) {
     case 'finding.raised': return event.severity;
     case 'finding.cleared': return 'none'; // a worse one may have replaced it
     case 'minion.new': return 'good';
-    case 'minion.lost': case 'dns.failed': return 'warning';
+    case 'minion.lost': case 'dns.failed': case 'audit.gap': return 'warning';
     default: return event.type.startsWith('auth.') ? 'warning' : 'info';
   }
 }

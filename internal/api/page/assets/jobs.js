@@ -29,11 +29,11 @@ export function startJobs(onPick) {
       return { page, job: opened && await get(`jobs/${opened}`, { limit: shownMinions }).catch(() => null) };
     },
     done({ page, job }) {
-      const keyless = !page.keys.identity && !page.keys.session_keys;
+      const keyless = !page.keys.link && !page.keys.identity && !page.keys.session_keys;
       byId('jobs').classList.toggle('keyless', keyless);
       if (keyless) {
         return show(list, html('p', { class: 'empty' },
-          prose(`Jobs are encrypted, and saltweir has no key. In its config file set ${needs.identity}, and ${needs.session_keys}.`)));
+          prose(`Jobs are encrypted, and saltweir has no key and no link. In its config file give the pool a \`link\` to its masters, or set ${needs.identity}, and ${needs.session_keys}.`)));
       }
       if (!job) opened = '';
       const paused = !asked && shown.length > 0 && held();
@@ -44,7 +44,7 @@ export function startJobs(onPick) {
         : html('ul', {}, shown.map((one) => (one.jid === opened ? html('li', {}, row(job, page.keys, true), detail(job)) : html('li', {}, row(one, page.keys, false))))));
       show(byId('job-note'), prose([
         paused ? 'New jobs wait while you look' : page.total > 0 && `${shown.length} of ${number(page.total)} kept`,
-        ...Object.keys(needs).map((key) => !page.keys[key] && `Set ${needs[key]}.`),
+        ...Object.keys(needs).map((key) => !page.keys.link && !page.keys[key] && `Set ${needs[key]}.`),
       ].filter(Boolean).join(' · ')));
     },
     failed(error) {
@@ -71,7 +71,7 @@ function row(job, keys, open) {
     html('time', { class: 'muted' }, clock(job.time)),
     html('button', { type: 'button', class: 'id link jid', 'aria-expanded': open }, job.jid),
     html('span', { class: 'id' }, job.function),
-    html('span', {}, (job.returned > 0 || keys.session_keys) && `${number(job.returned)} returned`),
+    html('span', {}, (job.returned > 0 || keys.session_keys || keys.link) && `${number(job.returned)} returned`),
     html('span', {}, job.failed > 0 ? badge('critical', `${number(job.failed)} failed`) : job.returned > 0 && badge('good', 'ok')),
     html('span', { class: 'slowest muted' },
       job.unheard && badge('warning', 'reached no minion'),
@@ -83,7 +83,8 @@ function detail(job) {
   const who = (id) => html('button', { type: 'button', class: 'id link who', title: 'Show its requests' }, id);
   const hidden = job.returned - job.returns.length + job.missing_total - job.missing.length;
   const facts = {
-    Target: job.target_type || 'its publish was not read',
+    Target: job.target ? `${job.target} (${job.target_type})` : job.target_type || 'its publish was not read',
+    User: job.user,
     Master: job.master,
     'Not returned': job.missing_known ? number(job.missing_total) : 'not known',
     Trace: job.trace_id,

@@ -149,7 +149,7 @@ func (t Target) explain(err error, proven bool) *Error {
 			"see whether that master is frozen, swapping or cut off, and that its engine is what has that port"}
 	case isAlert(err, unrecognizedName):
 		return &Error{WrongKey, fmt.Sprintf("the engine at %s has none of the link keys in %q", at, t.KeyFile),
-			"put the same key in that file and in the master's saltweir:link_key_file"}
+			"put the same key in that file and in the master's saltweir:link_key_file, and check that salt-master may read that"}
 	case proven && (refused || errors.Is(err, errMalformed)):
 		return &Error{Failed, fmt.Sprintf("the engine at %s has failed: %v", at, err), seeLog}
 	case proven:

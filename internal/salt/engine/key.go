@@ -66,7 +66,8 @@ func parseKeys(text string) (keys []LinkKey, fault string) {
 	if strings.ContainsRune(text, 0) {
 		return nil, "is binary or UTF-16"
 	}
-	for i, line := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(text, "\ufeff"))
+	for i, line := range strings.Split(text, "\n") {
 		line, _, _ = strings.Cut(line, "#")
 		if line = strings.TrimSpace(line); line == "" {
 			continue

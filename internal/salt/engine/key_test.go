@@ -14,6 +14,7 @@ func TestKeyFile(t *testing.T) {
 	for text, want := range map[string]string{
 		key: "[" + id + "]",
 		"\ufeff# old\r\n\r\n  " + key + " \r\n\t" + key + " # new\r\n": "[" + id + " " + id + "]",
+		"# cr\r" + key + "\r":           "[" + id + "]",
 		"# none\n":                      "holds no key",
 		"\n" + key[:40]:                 "no key on line 2",
 		key + " " + key:                 "no key on line 1",

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import fnmatch
+import logging
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +13,8 @@ from . import kind, shape
 from .history import ACCEPTED, NO_KEY, History, Key
 from .problems import Problems
 from .table import Table
+
+log = logging.getLogger(__name__)
 
 # salt-key deletes one key after another. They are judged together, once none has gone for this long.
 _QUIET = 0.3
@@ -161,6 +164,7 @@ class Keys:
             row = self._rows[minion]
             with self._problems.watch(f"write the key of {minion!r}", failures):
                 self._store.write(minion, outcome)
+                log.info("The key of %r is now %s, as on another master", minion, outcome.state or "deleted")
                 if row.seen.state == ACCEPTED and outcome != row.seen:
                     self._store.revoke(minion, outcome)
                 self._save(minion, _Row(row.history, outcome))

@@ -99,10 +99,14 @@ class Tunnels:
             while True:
                 head = _ask(channel, ask="head")
                 if shape.field(head, "ready", bool) and self._mirror.ready.wait(_LONG_POLL):
-                    self._catch_up(channel, source, kinds, shape.field(head, "seq", int))
+                    break
+            seq = shape.field(head, "seq", int)
+            while True:
+                whole, cost = self._compare(channel, kinds)
+                seq = self._follow(channel, source, kinds, seq, whole, max(_LEAST_REST, cost * _REST))
 
-    def _catch_up(self, channel: Channel, source: Source, kinds: list[str], seq: int) -> None:
-        """Compare, and then follow the changes after seq until it is time to compare again."""
+    def _compare(self, channel: Channel, kinds: list[str]) -> tuple[bool, float]:
+        """Copy what differs. Return whether all of it could be, and the CPU that this master's digests took."""
         whole, cost = True, 0.0
         for name in kinds:
             theirs = shape.field(_ask(channel, ask="digests", kind=name), "digests", {str: bytes})
@@ -112,23 +116,25 @@ class Tunnels:
             for buckets in _batches([b for b, digest in theirs.items() if ours.get(b) != digest], _BUCKETS):
                 answer = _ask(channel, ask="headers", kind=name, buckets=buckets)
                 whole &= self._copy(channel, name, shape.field(answer, "headers", _HEADERS))
+        return whole, cost
 
-        until = time.monotonic() + max(_LEAST_REST, cost * _REST)
-        while time.monotonic() < until:
+    def _follow(self, channel: Channel, source: Source, kinds: list[str], seq: int, whole: bool, rest: float) -> int:
+        """Copy the changes after seq until it is time to compare again, and return how far that got."""
+        began = time.monotonic()
+        while time.monotonic() - began < (rest if whole else _LEAST_REST):
             answer = _ask(channel, ask="changes", after=seq)
             as_of = time.monotonic() - shape.field(answer, "backlog", float)
-            if shape.field(answer, "missed", int):
-                return
             changes, seq = shape.field(answer, "changes", [(str, str, object)]), shape.field(answer, "seq", int)
             for name in kinds:
                 latest = {item: version for kind, item, version in changes if kind == name}
                 whole &= self._copy(channel, name, [[item, version] for item, version in latest.items()])
+            if shape.field(answer, "missed", int):
+                return int(shape.field(_ask(channel, ask="head"), "seq", int))
             if whole:
                 source.has_all_as_of(as_of)
-            else:
-                until = min(until, time.monotonic() + _LEAST_REST)
             if shape.field(answer, "inventory", bytes) != self._drift.version_of(source.peer):
                 self._drift.take(source.peer, _ask(channel, ask="inventory"))
+        return seq
 
     def _copy(self, channel: Channel, name: str, headers: list[Any]) -> bool:
         kind, whole = self._mirror.kinds[name], True

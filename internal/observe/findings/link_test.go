@@ -30,7 +30,8 @@ func newLinkScene() *linkScene {
 func (s *linkScene) mend() {
 	for address, peer := range map[string]string{"a": "b", "b": "a"} {
 		s.engines.Linked(address, engine.Hello{Mirrors: mirror.Kinds()}, s.now)
-		s.polls[address] = &engine.Poll{Sources: []engine.Source{{Peer: peer, Behind: new(1.0)}}, Drift: &[]engine.Drift{{Peer: peer, Compared: true}}}
+		s.polls[address] = &engine.Poll{Sources: []engine.Source{{Peer: peer, Behind: new(1.0), Connected: true}}}
+		s.polls[address].Drift = &[]engine.Drift{{Peer: peer, Compared: true}}
 	}
 	s.b.State, s.b.Drained = report.Up, false
 }

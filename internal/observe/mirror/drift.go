@@ -100,8 +100,9 @@ func (t *Tracker) compare(pair *Pair) {
 		if !m.Up {
 			pair.Reason = fmt.Sprintf("the link to %s is down: %s", here, cmp.Or(m.failure, "it is being dialled"))
 		}
+		// An engine keeps its last comparison when the tunnel is cut.
 		side := m.drift[there]
-		pair.Compared, pair.Count = pair.Compared || side.compared, max(pair.Count, side.count)
+		pair.Compared, pair.Count = pair.Compared || side.compared && m.sources[there].connected, max(pair.Count, side.count)
 		for _, d := range side.differences {
 			if other, both := found[d.thing]; !both || d.since.Before(other.Since) {
 				found[d.thing] = Difference{d.kind, d.env, d.path, map[string]string{"only_here": here, "only_there": there}[d.how], d.since.UTC()}
@@ -114,7 +115,7 @@ func (t *Tracker) compare(pair *Pair) {
 		}
 	}
 	if pair.Reason == "" && !pair.Compared {
-		pair.Reason = "their engines have yet to do it, or have saltweir:drift turned off"
+		pair.Reason = "their engines have yet to do it, have lost each other, or have saltweir:drift turned off"
 	}
 	pair.Compared, pair.Count = pair.Reason == "", max(pair.Count, len(found))
 	for _, d := range found {

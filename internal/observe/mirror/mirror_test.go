@@ -205,6 +205,10 @@ func TestDriftIsListedOnceForEachPair(t *testing.T) {
 	if len(pairs) != 3 || !pairs[0].Compared || pairs[0].Count != 2 || !slices.Equal(pairs[0].Differences, want) || pairs[1].Compared {
 		t.Errorf("got %+v", pairs)
 	}
+	s.poll("b", 0)
+	if pair := s.Drift(s.status()).Pairs[0]; pair.Compared {
+		t.Errorf("with no tunnel: %+v", pair)
+	}
 	s.unlink("a")
 	if pair := s.Drift(s.status()).Pairs[0]; pair.Compared || pair.Reason != "the link to a is down: refused" || pair.Count != 2 {
 		t.Errorf("with a link down: %+v", pair)

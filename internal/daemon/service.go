@@ -157,7 +157,7 @@ func (s *service) facts() findings.Facts {
 		}
 	}
 	return findings.Facts{
-		Link: s.mirror.Survey(status, time.Now()), Drift: s.mirror.Drift(status), DriftAfter: driftAfter,
+		Link: s.mirror.Survey(status, time.Now()), Drift: s.mirror.Drift(status), DriftAfter: driftAfter, Deleted: s.mirror.Deleted,
 		Status: status, Standbys: survey.Standbys, Actives: survey.Actives, State: s.state.Trouble(),
 		Offenders: s.offenders.Top, SpansDropped: s.telemetry.SpansDropped(), Routes: s.alerts.Trouble(), SessionKeys: s.keys.Trouble(),
 	}

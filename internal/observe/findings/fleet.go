@@ -211,7 +211,8 @@ func (w *Watcher) turnedAway(pool report.PoolStatus, facts Facts, refusals []ref
 		}
 		if m, known := w.roster.Lookup(r.id); known && !m.LastRequest.After(r.at) {
 			t.byMaster, t.masters = append(t.byMaster, r.id), append(t.masters, r.master)
-			t.sinceMove = t.sinceMove || m.LastRequest.Before(moved) && r.first.After(moved)
+			deleted := facts.Deleted != nil && facts.Deleted(r.id, r.fingerprint)
+			t.sinceMove = t.sinceMove || m.LastRequest.Before(moved) && r.first.After(moved) && !deleted
 		}
 	}
 	// An idle minion does not sign in at a move, but its new master was asked about it as a standby.

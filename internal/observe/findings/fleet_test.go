@@ -193,6 +193,12 @@ func TestRefusedMinions(t *testing.T) {
 		s.answer("b", 4, report.Pending)
 		s.expect("safe warning: serves 9 of 10 minions")
 	})
+	tell(t, "nor does one that only an engine saw deleted before the move", config.ZeroMQ, func(s story) {
+		s.Deleted = func(id, _ string) bool { return id == "m4" }
+		s.failOver()
+		s.answer("b", 4, report.Pending)
+		s.expect("safe warning: serves 9 of 10 minions")
+	})
 	tell(t, "a stranger is not counted", config.ZeroMQ, func(s story) {
 		s.failOver()
 		s.answer("b", 77, report.Pending)

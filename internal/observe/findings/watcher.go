@@ -27,7 +27,8 @@ type Facts struct {
 	Actives      []readiness.Standby // what the same checks have shown of the active masters
 	Link         mirror.Survey
 	Drift        mirror.Drift
-	DriftAfter   map[string]time.Duration // by pool
+	DriftAfter   map[string]time.Duration          // by pool
+	Deleted      func(id, fingerprint string) bool // whether an engine has seen that key deleted; may be nil
 	State        recorder.Trouble
 	Offenders    func() offenders.Top
 	SpansDropped uint64 // since the start

@@ -23,11 +23,11 @@ var kinds = []*kind{
 	{name: "kill master", weight: 3, play: func(r *rig, f fault) { r.stopMaster(f, master.kill) }},
 	{name: "restart master", weight: 1, play: func(r *rig, f fault) { f.lasts = 0; r.stopMaster(f, master.stop) }},
 	{name: "freeze master", weight: 2, play: (*rig).freezeMaster},
-	{name: "stall master's link", weight: 2, play: (*rig).stallLink},
-	{name: "cut master's link", weight: 1, play: (*rig).cutLink},
-	{name: "reset request port", weight: 1, play: func(r *rig, f fault) { r.resetLink(f, retPort) }},
-	{name: "reset publish port", weight: 1, play: func(r *rig, f fault) { r.resetLink(f, publishPort) }},
-	{name: "delay master's link", weight: 1, play: (*rig).delayLink},
+	{name: "stall master's relay", weight: 2, play: (*rig).stallRelay},
+	{name: "cut master's relay", weight: 1, play: (*rig).cutRelay},
+	{name: "reset request port", weight: 1, play: func(r *rig, f fault) { r.resetRelay(f, retPort) }},
+	{name: "reset publish port", weight: 1, play: func(r *rig, f fault) { r.resetRelay(f, publishPort) }},
+	{name: "delay master's relay", weight: 1, play: (*rig).delayRelay},
 	{name: "drop master from DNS", weight: 1, play: (*rig).dropFromDNS},
 	{name: "renumber master", weight: 1, play: (*rig).renumber},
 	{name: "break DNS", weight: 1, play: (*rig).breakDNS},
@@ -40,8 +40,18 @@ var kinds = []*kind{
 	{name: "stop collector", weight: 1, play: (*rig).stopCollector},
 	{name: "fill state disk", weight: 1, play: (*rig).fillDisk},
 	{name: "stop minion", weight: 1, play: (*rig).stopMinion},
-	{name: "break minions' link", weight: 1, play: (*rig).breakMinionLink},
+	{name: "break minions' relay", weight: 1, play: (*rig).breakMinionRelay},
 }
+
+// linkKinds are for real Salt only, since a stand-in has no engine.
+var linkKinds = []*kind{
+	{name: "cut link", weight: 2, play: (*rig).cutLink},
+	{name: "stall link", weight: 2, play: (*rig).stallLink},
+	{name: "kill engine", weight: 2, play: (*rig).killEngine},
+	{name: "freeze engine", weight: 2, play: (*rig).freezeEngine},
+}
+
+var allKinds = slices.Concat(kinds, linkKinds)
 
 // movePatience is added to the faults that ask for a planned move. Under steady
 // jobs that waits 2 s, so most such moves are made, and some are called off.
@@ -67,8 +77,8 @@ func (r *rig) stopMaster(f fault, end func(master)) {
 	defer hold(&s.running)()
 	r.begin(f, s.name)
 	defer r.ledger.open(masterGone, s.name)()
-	s.link.refuse(1)
-	defer s.link.refuse(-1)
+	s.relay.refuse(1, allPorts...)
+	defer s.relay.refuse(-1, allPorts...)
 	end(s.master)
 	r.sleep(f.lasts)
 	s.master.start()
@@ -83,8 +93,8 @@ func (r *rig) freezeMaster(f fault) {
 	r.sleep(r.world.pace().stretch * f.lasts)
 }
 
-// stallLink sometimes takes every master away, for long enough that a hasty minion gives returns up.
-func (r *rig) stallLink(f fault) {
+// stallRelay sometimes takes every master away, for long enough that a hasty minion gives returns up.
+func (r *rig) stallRelay(f fault) {
 	aimed := r.aim(f)
 	sites, subject := []*site{aimed}, aimed.name
 	if f.pick%3 == 1 {
@@ -94,38 +104,38 @@ func (r *rig) stallLink(f fault) {
 	r.begin(f, subject)
 	for _, s := range sites {
 		defer r.ledger.open(masterMute, s.name)()
-		defer s.link.stall()()
+		defer s.relay.stall(allPorts...)()
 	}
 	r.sleep(r.world.pace().stretch * f.lasts)
 }
 
-func (r *rig) cutLink(f fault) {
+func (r *rig) cutRelay(f fault) {
 	s := r.aim(f)
 	r.begin(f, s.name)
 	defer r.ledger.open(masterGone, s.name)()
-	s.link.refuse(1)
-	defer s.link.refuse(-1)
-	s.link.reset(retPort, publishPort)
+	s.relay.refuse(1, allPorts...)
+	defer s.relay.refuse(-1, allPorts...)
+	s.relay.reset(allPorts...)
 	r.sleep(f.lasts)
 }
 
-// resetLink is a middlebox that forgets its connections.
-func (r *rig) resetLink(f fault, port uint16) {
+// resetRelay is a middlebox that forgets its connections.
+func (r *rig) resetRelay(f fault, port uint16) {
 	s := r.aim(f)
 	f.lasts = 0
 	r.begin(f, s.name)
 	if port == publishPort {
 		defer r.ledger.open(masterGone, s.name)()
 	}
-	s.link.reset(port)
+	s.relay.reset(port)
 }
 
-func (r *rig) delayLink(f fault) {
+func (r *rig) delayRelay(f fault) {
 	s := r.aim(f)
 	oneWay := time.Duration(20+f.pick%130) * time.Millisecond
 	r.begin(f, s.name+", by "+oneWay.String())
-	s.link.delay.Add(int64(oneWay))
-	defer s.link.delay.Add(-int64(oneWay))
+	s.relay.delay.Add(int64(oneWay))
+	defer s.relay.delay.Add(-int64(oneWay))
 	r.sleep(f.lasts)
 }
 
@@ -146,7 +156,7 @@ func (r *rig) renumber(f fault) {
 	r.begin(f, s.name)
 	defer r.ledger.open(masterGone, s.name)()
 	r.ledger.happened(masterRenumbered, time.Now(), s.name)
-	s.link.renumber()
+	s.relay.renumber()
 	r.list(nil)
 }
 
@@ -290,11 +300,11 @@ func (r *rig) stopMinion(f fault) {
 	m.start()
 }
 
-func (r *rig) breakMinionLink(f fault) {
+func (r *rig) breakMinionRelay(f fault) {
 	if f.pick%2 == 0 {
 		r.begin(f, "which stalls")
 		defer r.ledger.open(newsDelayed, "")()
-		defer r.farLink.stall()()
+		defer r.farRelay.stall(allPorts...)()
 		r.sleep(f.lasts)
 		return
 	}
@@ -305,5 +315,5 @@ func (r *rig) breakMinionLink(f fault) {
 			defer r.ledger.open(minionCut, m.id)()
 		}
 	}
-	r.farLink.reset(retPort, publishPort)
+	r.farRelay.reset(allPorts...)
 }

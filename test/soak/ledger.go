@@ -74,7 +74,7 @@ const (
 	diskFull
 	minionGone  // stopped
 	minionCut   // its connections were reset
-	newsDelayed // saltweir is frozen, or the far minions' link is stalled
+	newsDelayed // saltweir is frozen, or the far minions' relay is stalled
 	recovered   // from an episode
 )
 

@@ -18,7 +18,7 @@ import (
 type minion struct {
 	rig    *rig
 	id     string
-	far    bool // it is behind the rig's farLink, and shares one address with the others there
+	far    bool // it is behind the rig's farRelay, and shares one address with the others there
 	config fleet.Config
 
 	running sync.Mutex
@@ -44,7 +44,7 @@ func (r *rig) newMinion(n int, key *saltcrypt.PrivateKey) *minion {
 		m.config.Patience.Return, m.config.Patience.ReturnTries = hastyReturn, 1
 	}
 	if m.far {
-		m.config.Master = netip.AddrPortFrom(r.farLink.address(), retPort)
+		m.config.Master = netip.AddrPortFrom(r.farRelay.address(), retPort)
 	}
 	m.id = m.config.Name + "-00000"
 	r.ledger.enrol(m.id, false)
@@ -83,9 +83,21 @@ func (m *minion) runErrands(ctx context.Context, minion *fleet.Minion) {
 		if rand.N(50) == 0 {
 			size = 200 << 10
 		}
+		if m.rig.linked() {
+			_, _ = minion.Request(ctx, newsToMirror()) // it may be lost too
+		}
 		// Like a minion's events, it may be lost. Its reply is checked all the same.
 		_, _ = minion.Request(ctx, fleet.Load{"cmd": "_mine_get", "padding": strings.Repeat("x", size)})
 	}
+}
+
+// newsToMirror returns a request that changes a minion's mine, or its cached grains.
+func newsToMirror() fleet.Load {
+	news := fleet.Load{"soak": time.Now().UnixNano()}
+	if rand.N(4) == 0 {
+		return fleet.Load{"cmd": "_pillar", "grains": news, "saltenv": nil, "pillarenv": nil, "ver": "2"}
+	}
+	return fleet.Load{"cmd": "_mine", "data": news}
 }
 
 func (m *minion) observe(e fleet.Event) {

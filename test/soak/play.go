@@ -53,14 +53,20 @@ func (o *outcome) play() {
 	o.recover()
 	o.ledger.forgetJobs() // until each minion had answered one, they could come before its subscription
 	o.awaitWhole()
+	resume := o.idle.shut()
 	o.first = o.atRest(func(resources) bool { return true })
+	resume()
 
-	for _, e := range schedule(o.seed, o.number, o.faults) {
-		var faults []func()
+	bystanders := newBystanders(o.setup)
+	for _, e := range o.schedule() {
+		var tasks []func()
 		for _, f := range e {
-			faults = append(faults, func() { o.sleep(f.after); f.kind.play(o.rig, f) })
+			tasks = append(tasks, func() { o.sleep(f.after); f.kind.play(o.rig, f) })
 		}
-		together(faults...)
+		for _, change := range bystanders.next() {
+			tasks = append(tasks, func() { o.world.changeKey(change) })
+		}
+		together(tasks...)
 		o.recover()
 		o.note("recovered")
 		o.check()
@@ -70,21 +76,27 @@ func (o *outcome) play() {
 	o.awaitWhole()
 	o.recover()
 	o.await("spans to reach the collector again", func() bool { return o.collector.exports.Load() > exports })
+	o.idle.shut() // for good
 	o.last = o.atRest(func(last resources) bool { return last.within(o.first) })
 	if !o.last.within(o.first) {
 		o.must(fmt.Errorf("resources: saltweir began with %v, and after %d requests has %v", o.first, o.last.requests, o.last))
 	}
+	o.world.checkMirror()
 }
 
 func (o *outcome) check() {
 	o.verdict = o.ledger.judge(o.setup, time.Now())
 	o.ledger.checkFailovers(o.verdict, time.Now())
-	if found := o.verdict.violations; len(found) > 0 {
-		const shown = 12
-		if len(found) > shown {
-			found = append(found[:shown:shown], fmt.Sprintf("and %d more", len(found)-shown))
-		}
-		o.must(errors.New(strings.Join(found, "\n")))
+	o.mustHaveNone(o.verdict.violations)
+}
+
+func (r *rig) mustHaveNone(violations []string) {
+	const shown = 12
+	if len(violations) > shown {
+		violations = append(violations[:shown:shown], fmt.Sprintf("and %d more", len(violations)-shown))
+	}
+	if len(violations) > 0 {
+		r.must(errors.New(strings.Join(violations, "\n")))
 	}
 }
 
@@ -156,10 +168,9 @@ func (r *rig) awaitWhole() {
 	})
 }
 
-// atRest stops the jobs, waits for the last returns, and measures saltweir
-// until the result is good or patience has run out.
+// atRest waits for the last returns of jobs that have been stopped, and measures
+// saltweir until the result is good or patience has run out.
 func (o *outcome) atRest(good func(resources) bool) resources {
-	defer o.idle.shut()()
 	o.sleep(tcpIdleTime)
 	for o.check(); o.verdict.pending > 0; o.check() {
 		o.sleep(500 * time.Millisecond)
@@ -172,6 +183,7 @@ func (o *outcome) atRest(good func(resources) bool) resources {
 		}
 		return ""
 	})
+	o.world.awaitMirror()
 	held := o.measure()
 	for deadline := time.Now().Add(patience / 2); !good(held) && time.Now().Before(deadline); held = o.measure() {
 		o.sleep(time.Second)

@@ -33,6 +33,9 @@ type setup struct {
 
 func (s setup) tcp() bool { return s.transport == config.TCP }
 
+// linked reports whether the masters run saltweir's engine.
+func (s setup) linked() bool { return s.salt != "" }
+
 // named reports whether saltweir knows its subscribers by id, and so tells their presence.
 func (s setup) named() bool { return !s.tcp() || s.identity }
 
@@ -57,13 +60,15 @@ type rig struct {
 	last      netip.Addr // that was given out
 	world     world
 	sites     []*site
-	farLink   *link
+	farRelay  *relay
 	minions   []*minion
 	ids       []string // of all minions, real ones too
 	saltweir  *saltweir
 	dns       *nameServer
 	collector *collector
 	ledger    *ledger
+
+	linkKeyFile string
 
 	active  atomic.Int32 // the site that the status last called so
 	idle    gate         // shut, it stops jobs and errands
@@ -76,21 +81,21 @@ type rig struct {
 	counts map[string]int
 }
 
-// site is a master, and the link by which saltweir reaches it.
+// site is a master, and the relay by which saltweir reaches it.
 type site struct {
 	name    string
 	master  master
-	link    *link
-	own     []netip.Addr // the addresses that its link may have
+	relay   *relay
+	own     []netip.Addr // the addresses that its relay may have
 	running sync.Mutex   // held by a fault of the master's process
 }
 
-func (s *site) address() string { return netip.AddrPortFrom(s.link.address(), retPort).String() }
+func (s *site) address() string { return netip.AddrPortFrom(s.relay.address(), retPort).String() }
 
 func (r *rig) newSite(name string, m master, address netip.Addr) *site {
 	own := []netip.Addr{r.newAddress(), r.newAddress()}
-	s := &site{name: name, master: m, own: own, link: newLink(address, false, r.fail, slices.Clone(own)...)}
-	r.cleanups = append(r.cleanups, s.link.close)
+	s := &site{name: name, master: m, own: own, relay: newRelay(address, false, r.fail, slices.Clone(own)...)}
+	r.cleanups = append(r.cleanups, s.relay.close)
 	return s
 }
 
@@ -122,7 +127,7 @@ func (r *rig) sitesIn(side, other string) (names []string) {
 func (r *rig) addresses(without *site) (addresses []string) {
 	for _, s := range r.sites {
 		if s != without {
-			addresses = append(addresses, s.link.address().String())
+			addresses = append(addresses, s.relay.address().String())
 		}
 	}
 	return addresses
@@ -160,6 +165,9 @@ func (r *rig) config() settings {
 	if r.failback {
 		pool["failback_after"] = "1s"
 	}
+	if r.linked() {
+		pool["link"] = settings{"port": linkPort, "key_file": r.linkKeyFile}
+	}
 	all := settings{
 		"admin": r.saltweir.admin, "state_dir": r.saltweir.stateDir, "shutdown_timeout": "2s",
 		"log": settings{"format": "json"},
@@ -184,8 +192,8 @@ func (r *rig) build() {
 	r.must(err)
 	r.claimNetwork()
 	r.front = r.newAddress()
-	r.farLink = newLink(r.front, true, r.fail, r.newAddress())
-	r.cleanups = append(r.cleanups, r.farLink.close)
+	r.farRelay = newRelay(r.front, true, r.fail, r.newAddress())
+	r.cleanups = append(r.cleanups, r.farRelay.close)
 
 	simulated := 6
 	if r.world = (&simulation{rig: r}); r.salt != "" {

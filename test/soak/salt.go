@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/saltweir/saltweir/test/lab"
+	"github.com/saltweir/saltweir/test/store"
 )
 
 //go:embed soak.py
@@ -26,6 +27,9 @@ type realSalt struct {
 	minions []*lab.Minion
 	masters []*realMaster
 	read    map[*lab.Process]int // bytes of its log
+
+	bystanderKey string            // in PEM form
+	keys         map[string]string // the state that the soak last gave each id; guarded by mu
 
 	mu  sync.Mutex // a lab is for one goroutine at a time
 	lab *lab.Lab
@@ -40,18 +44,28 @@ func (w *realSalt) start() (sites []*site) {
 	w.t, w.read = &noTest{rig: r}, map[*lab.Process]int{}
 	w.lab = lab.New(w.t, lab.Salt{Version: r.salt, Transport: r.transport})
 	w.lab.Module("modules/soak.py", jobModule)
+	store.Install(w.lab)
+	r.linkKeyFile = w.lab.LinkKeyFile()
+	w.bystanderKey, w.keys = r.key(minionKey).Public().PEM(), map[string]string{}
 	for _, name := range []string{"a", "b"} {
 		m := &realMaster{realSalt: w, Master: w.lab.Master(name)}
 		m.Settings["log_level"] = "info"
 		delete(m.Settings, "log_granular_levels")
+		// The checks do not know what a rotation may cost, and episodes may come faster than ten deletions a minute.
+		m.Settings["rotate_aes_key"] = false
+		m.Link()["mass_deletion"] = 100
 		m.Launch()
 		w.masters = append(w.masters, m)
+	}
+	for n := range firstBystanders {
+		w.accept(bystander(n), w.bystanderKey)
 	}
 	for _, id := range []string{"web", "db"} {
 		m := w.lab.Minion(id, r.front.String())
 		m.Settings["recon_default"], m.Settings["recon_max"] = 500, 1000
 		m.Settings["acceptance_wait_time"] = 1
 		r.ledger.enrol(id, true)
+		w.keys[id] = accepted
 		w.minions, r.ids = append(w.minions, m), append(r.ids, id)
 	}
 	for _, m := range w.masters {
@@ -64,6 +78,7 @@ func (w *realSalt) start() (sites []*site) {
 func (w *realSalt) startMinions() { w.lab.Start(w.minions[0], w.minions[1]) }
 
 func (w *realSalt) accept(id, publicKey string) {
+	w.keys[id] = accepted
 	for _, m := range w.masters {
 		m.Accept(id, publicKey)
 	}

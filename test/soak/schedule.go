@@ -22,16 +22,16 @@ func (f fault) String() string { return fmt.Sprintf("%s for %v", f.kind.name, f.
 // episode is up to three faults that may overlap. The fleet must recover from each episode.
 type episode []fault
 
-// schedule draws n faults. Kinds are dealt from shuffled decks, so that a short
+// schedule draws a rig's faults. Kinds are dealt from shuffled decks, so that a short
 // run sees many. saltweir's restarts all come in the first two fifths: a
 // restart would hide what the rest of the run leaks.
-func schedule(seed uint64, rig, n int) []episode {
-	random := rand.New(rand.NewPCG(seed, uint64(rig)))
+func (s setup) schedule() []episode {
+	random, n := rand.New(rand.NewPCG(s.seed, uint64(s.number))), s.faults
 	var deck []*kind
 	draw := func(mayRestart bool) *kind {
 		for {
 			if len(deck) == 0 {
-				deck = shuffledDeck(random)
+				deck = shuffledDeck(random, s.kinds())
 			}
 			k := deck[0]
 			if deck = deck[1:]; mayRestart || !k.restarts {
@@ -58,10 +58,17 @@ func schedule(seed uint64, rig, n int) []episode {
 	return episodes
 }
 
+func (s setup) kinds() []*kind {
+	if s.linked() {
+		return allKinds
+	}
+	return kinds
+}
+
 // longestFault lets about two in three outlast health.silence, and none a stock minion's patience.
 const longestFault = 3500 * time.Millisecond
 
-func shuffledDeck(random *rand.Rand) []*kind {
+func shuffledDeck(random *rand.Rand, kinds []*kind) []*kind {
 	var deck []*kind
 	for _, k := range kinds {
 		for range k.weight {

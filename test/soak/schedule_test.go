@@ -7,22 +7,25 @@ import (
 )
 
 func TestTheSeedAndTheRigDecideTheSchedule(t *testing.T) {
-	same := func(seed uint64, rig int) bool { return reflect.DeepEqual(schedule(7, 1, 50), schedule(seed, rig, 50)) }
+	schedule := func(seed uint64, rig int) []episode { return setup{seed: seed, number: rig, faults: 50}.schedule() }
+	same := func(seed uint64, rig int) bool { return reflect.DeepEqual(schedule(7, 1), schedule(seed, rig)) }
 	if !same(7, 1) || same(8, 1) || same(7, 2) {
 		t.Errorf("equal for the same seed: %t, another seed: %t, another rig: %t", same(7, 1), same(8, 1), same(7, 2))
 	}
 }
 
 func TestAScheduleHasEveryKindAndNoLateRestart(t *testing.T) {
-	const n = 80
+	const n = 100
 	for seed := range uint64(50) {
-		faults := slices.Concat(schedule(seed, 1, n)...)
+		s := setup{seed: seed, number: 1, faults: n, salt: []string{"", "3008.6"}[seed%2]}
+		faults := slices.Concat(s.schedule()...)
 		if len(faults) != n {
 			t.Fatalf("seed %d has %d faults", seed, len(faults))
 		}
-		for _, k := range kinds {
-			if !slices.ContainsFunc(faults, func(f fault) bool { return f.kind == k }) {
-				t.Errorf("seed %d never has %q", seed, k.name)
+		for _, k := range allKinds {
+			want := s.linked() || !slices.Contains(linkKinds, k)
+			if has := slices.ContainsFunc(faults, func(f fault) bool { return f.kind == k }); has != want {
+				t.Errorf("seed %d has %q: %t, want %t", seed, k.name, has, want)
 			}
 		}
 		if slices.ContainsFunc(faults[n/2:], func(f fault) bool { return f.kind.restarts }) {

@@ -29,7 +29,7 @@ func (w *simulation) start() (sites []*site) {
 		w.masters = append(w.masters, m)
 		m.start()
 		s := w.rig.newSite(name, m, m.address)
-		m.link, sites = s.link, append(sites, s)
+		m.relay, sites = s.relay, append(sites, s)
 	}
 	return sites
 }
@@ -38,6 +38,11 @@ func (w *simulation) start() (sites []*site) {
 func (w *simulation) accept(string, string) {}
 func (w *simulation) startMinions()         {}
 func (w *simulation) gather()               {}
+
+// Stand-ins have no link, so they keep nothing that could be mirrored.
+func (w *simulation) changeKey(keyChange) {}
+func (w *simulation) awaitMirror()        {}
+func (w *simulation) checkMirror()        {}
 
 func (w *simulation) close() {
 	for _, m := range w.masters {
@@ -49,7 +54,7 @@ type standIn struct {
 	rig     *rig
 	address netip.Addr
 	key     *saltcrypt.PrivateKey
-	link    *link
+	relay   *relay
 	frozen  gate
 
 	mu      sync.Mutex // guards the rest
@@ -84,11 +89,11 @@ func (m *standIn) kill() {
 
 func (m *standIn) stop() { m.kill() }
 
-// freeze stalls the link too, since a stand-in cannot stop answering PINGs.
+// freeze stalls the relay too, since a stand-in cannot stop answering PINGs.
 func (m *standIn) freeze() (thaw func()) {
 	defer hold(&m.mu)()
 	m.serving = false
-	resume, mend := m.frozen.shut(), m.link.stall()
+	resume, mend := m.frozen.shut(), m.relay.stall(allPorts...)
 	return func() {
 		defer hold(&m.mu)()
 		m.serving = true

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+
+	"github.com/saltweir/saltweir/test/store"
 )
 
 func (o *outcome) describe(replay string, took time.Duration) string {
@@ -47,7 +49,7 @@ func (o *outcome) tally(replay string) tally {
 	t := tally{Rig: o.name(), Column: o.column(), Replay: replay, Failed: o.err != nil}
 	add := func(name string, n int) { t.Rows = append(t.Rows, row{Name: name, Count: n}) }
 	add("faults", 0)
-	for _, k := range kinds {
+	for _, k := range allKinds {
 		add("  "+k.name, o.counts[k.name])
 		t.Rows[0].Count += o.counts[k.name]
 	}
@@ -55,6 +57,10 @@ func (o *outcome) tally(replay string) tally {
 	add("failovers", len(o.ledger.find("", failover)))
 	add("  that a busy machine caused", o.verdict.starved)
 	add("planned moves", len(o.ledger.find("", plannedMove)))
+	add(keysChanged, o.counts[keysChanged])
+	for _, kind := range store.Kinds {
+		add(compared+kind, o.counts[compared+kind])
+	}
 	add("presence events", len(o.ledger.events))
 	add("jobs", len(o.ledger.jobs))
 	add("returns expected", o.verdict.expected)

@@ -13,8 +13,8 @@ import (
 	"github.com/saltweir/saltweir/internal/salt/tcpframe"
 )
 
-// witness pings a master past saltweir and the link, and writes down when a busy
-// machine kept it from answering. Links run in this process, so a stall of theirs shows too.
+// witness pings a master past saltweir and the relay, and writes down when a busy
+// machine kept it from answering. Relays run in this process, so a stall of theirs shows too.
 func (r *rig) witness(ctx context.Context, s *site) error {
 	// saltweir's probes are not in step with these, so half of its patience counts as a stall.
 	limit := r.world.pace().silence / 2
@@ -28,7 +28,7 @@ func (r *rig) witness(ctx context.Context, s *site) error {
 		}
 	}
 	for pause(ctx, limit/5) {
-		r.ping(ctx, netip.AddrPortFrom(s.link.target, retPort), limit, func() {
+		r.ping(ctx, netip.AddrPortFrom(s.relay.target, retPort), limit, func() {
 			note()
 			answered = time.Now()
 		})

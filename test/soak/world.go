@@ -13,6 +13,12 @@ type world interface {
 	accept(id, publicKey string)
 	// gather writes into the ledger what only the world has seen.
 	gather()
+	// changeKey does to a bystander's key what an operator would.
+	changeKey(keyChange)
+	// awaitMirror waits until saltweir says that each master has all that the others had at the call.
+	awaitMirror()
+	// checkMirror compares what the masters keep, with each other and with what the soak did.
+	checkMirror()
 	pace() pace
 	close()
 }

@@ -151,7 +151,7 @@ func (s *Spool) Deliver(ctx context.Context, repeats Repeats, masters func(pool 
 				all = all[i : i+1]
 			}
 			for _, m := range all {
-				// It asks first, since a minion whose request is turned back loses its turn.
+				// It asks first, since a minion whose request is turned back twice loses its turn.
 				for n := 1; m.State().Live() && m.Queue.HasSpare() && s.offer(ctx, repeats, m, to); n++ {
 					if n == maxRound {
 						s.room.Raise()
@@ -188,7 +188,7 @@ func (s *Spool) offer(ctx context.Context, repeats Repeats, m *master.Master, to
 	if repeat {
 		s.store.remove(e, report.KeptRepeat)
 	} else {
-		s.store.unsent(e)
+		s.store.turnBack(e)
 	}
 	return repeat
 }

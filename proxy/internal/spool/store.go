@@ -28,6 +28,8 @@ type Entry struct {
 	unable []string // other masters than its own, that could not read it
 	onDisk bool
 	failed bool // to be written, and that has been reported
+
+	turnedBack bool
 }
 
 type state uint8
@@ -169,7 +171,7 @@ func (s *store) remove(e *Entry, outcome report.KeptOutcome) {
 	e.Body = nil // others may point to e for much longer
 }
 
-// next returns the Entry of a destination to send to a master, or nil. A call of unsent, retry or remove must follow.
+// next returns the Entry of a destination to send to a master, or nil. A call of turnBack, retry or remove must follow.
 func (s *store) next(to destination, master string) *Entry {
 	b := s.backlogs[to]
 	if b == nil {
@@ -193,6 +195,17 @@ func (s *store) next(to destination, master string) *Entry {
 func (s *store) unsent(e *Entry) {
 	b := s.backlogs[destination{e.Pool, e.Master}]
 	e.state, b.turns = kept, append(b.turns, e.sender())
+}
+
+// turnBack is unsent for an Entry whose master has lost its room meanwhile. Its sender keeps
+// its turn, but only once, since the master may have no room for this one alone.
+func (s *store) turnBack(e *Entry) {
+	if e.turnedBack {
+		s.unsent(e)
+		return
+	}
+	b := s.backlogs[destination{e.Pool, e.Master}]
+	e.state, e.turnedBack, b.turns = kept, true, slices.Insert(b.turns, 0, e.sender())
 }
 
 // maxSends stops a request that takes its master down each time.

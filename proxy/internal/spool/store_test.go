@@ -80,6 +80,19 @@ func TestWhatIsKeptAndInWhichOrder(t *testing.T) {
 	}
 }
 
+func TestAMinionThatIsTurnedBackKeepsItsTurnOnce(t *testing.T) {
+	for times, want := range []string{"w1 d2", "w1 d2", "d2 w1"} {
+		b := newBench(4)
+		b.keepAll("w1 d2")
+		for range times {
+			b.turnBack(b.next(toA, "a"))
+		}
+		if got := b.deliverAll(); got != want {
+			t.Errorf("turned back %d times: delivered %q, want %q", times, got, want)
+		}
+	}
+}
+
 func TestCopiesLeaveRoomAndAreKeptOnlyWhenDue(t *testing.T) {
 	b := newBench(4)
 	due, waiting := entry("w1"), entry("w2")

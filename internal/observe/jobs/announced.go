@@ -81,25 +81,32 @@ func (t *Table) markUnheard(jid string) {
 
 // adoptPublish returns a publish that no key has read, in the trace of its job
 // if only one of the candidates can be that.
-func (t *Table) adoptPublish(p *report.Publish, candidates []string) *report.Publish {
+func (t *Table) adoptPublish(p *report.Publish, candidates []announced) *report.Publish {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var all, unpublished []*job
-	for _, jid := range candidates {
-		if j := t.jobs[jid]; j != nil {
-			if all = append(all, j); j.publishes == 0 {
-				unpublished = append(unpublished, j)
+	var earlier, unpublished, all []*job
+	for _, a := range candidates {
+		j := t.jobs[a.jid]
+		if j == nil {
+			continue
+		}
+		if all = append(all, j); j.publishes == 0 {
+			if unpublished = append(unpublished, j); !a.at.After(p.Received) {
+				earlier = append(earlier, j)
 			}
 		}
 	}
-	// Under zmq_filtering or with several pools, one job is many publishes.
-	if len(all) > 1 {
-		all = unpublished
+	// An engine may date a job a moment after its publish. Under zmq_filtering or with several pools, one job is many publishes.
+	likeliest := all
+	if len(earlier) > 0 {
+		likeliest = earlier
+	} else if len(unpublished) > 0 {
+		likeliest = unpublished
 	}
-	if len(all) != 1 {
+	if len(likeliest) != 1 {
 		return p
 	}
-	named, j := *p, all[0]
+	named, j := *p, likeliest[0]
 	if j.publishes == 0 {
 		j.start = p.Received
 	}

@@ -283,15 +283,15 @@ func (f *Follower) release(before time.Time) {
 }
 
 // candidates returns the jobs that a publish may be, by its master and its time.
-func (f *Follower) candidates(p *report.Publish) (jids []string) {
+func (f *Follower) candidates(p *report.Publish) (found []announced) {
 	if l := f.links[p.Master]; l != nil {
 		for _, a := range l.recent {
 			if lag := p.Received.Sub(a.at); lag >= -slack && lag <= publishLag {
-				jids = append(jids, a.jid)
+				found = append(found, a)
 			}
 		}
 	}
-	return jids
+	return found
 }
 
 func (f *Follower) sweep(now time.Time) {

@@ -161,7 +161,6 @@ func TestARequestBelongsToItsMinionsOnlyJob(t *testing.T) {
 	r.tell("m1", jobSummary("0", ping, "web1"))
 	r.back("m1", "0", "web1", 0)
 	r.pass(10 * time.Second)
-	r.parts = nil
 	r.request("web1", "before")
 	r.pass(time.Second)
 	r.run(jobSummary("1", "state.apply", "web1"), report.Delivered)
@@ -179,8 +178,21 @@ func TestARequestBelongsToItsMinionsOnlyJob(t *testing.T) {
 	if got, want := fmt.Sprint(r.placed()), "map[after: alone:1 before: both: second:3 untargeted:]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
-	if p := r.passed[1].(*report.Publish); p.Job != nil || len(r.parts) != 2 {
-		t.Errorf("one of three publishes at once is taken for %+v, and the roots are %v", p.Job, r.parts)
+}
+
+func TestAPublishIsPlacedOnlyIfItsJobIsPlain(t *testing.T) {
+	r := newLinkRig(Keys{})
+	r.run(jobSummary("1", "state.apply", "web1"), report.Delivered)
+	r.run(jobSummary("2", "state.apply", "web1"), report.Delivered)
+	r.tell("m1", jobSummary("3", "state.apply", "web1"))
+	r.run(jobSummary("4", "state.apply", "web1"), report.Delivered)
+	r.pass(10 * time.Second)
+	var got []*report.Job
+	for _, e := range r.passed {
+		got = append(got, e.(*report.Publish).Job)
+	}
+	if got[0].JID != "1" || got[1].JID != "2" || got[2] != nil || len(r.parts) != 2 {
+		t.Errorf("the publishes are of %v, and the other roots are %v", got, r.parts)
 	}
 }
 

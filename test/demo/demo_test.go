@@ -56,7 +56,10 @@ func TestSaltDemo(t *testing.T) {
 	s := start(t, build(t, "./salt"), "-pause", "0s")
 	admin := s.read(pageLine)
 	checkPage(t, admin)
-	a, b := s.readFailover(3)
+	a, b := s.readFailover(3,
+		`mine.get .*: \{"web1":\{"db1":"db1.example.com:5432"\}\}$`,
+		`role:web .*: \["web1","web2"\]$`,
+		`jobs.lookup_jid \d+: \{"db1":"deployed","web1":"deployed","web2":"deployed"\}$`)
 
 	salt := filepath.Join(s.read(`export PATH='(.+)':`), "salt")
 	output, err := exec.CommandContext(t.Context(), salt, "--timeout", "60", "--out", "txt", "web1", "test.echo", "two words").CombinedOutput()

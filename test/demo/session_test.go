@@ -78,7 +78,8 @@ func (s *session) read(pattern string, args ...any) string {
 }
 
 // readFailover follows one round of the story, and returns the masters' addresses.
-func (s *session) readFailover(minions int) (victim, heir string) {
+// Lines that match warm must come while the old master is dead.
+func (s *session) readFailover(minions int, warm ...string) (victim, heir string) {
 	s.t.Helper()
 	victim = s.read(`test.ping on (\S+): %[1]d of %[1]d minions answered`, minions)
 	s.read(`KILLING master %s`, victim)
@@ -87,6 +88,9 @@ func (s *session) readFailover(minions int) (victim, heir string) {
 		s.t.Fatalf("it failed over to the dead master:\n%s", &s.seen)
 	}
 	s.read(`test.ping on %s: %[2]d of %[2]d minions answered`, heir, minions)
+	for _, pattern := range warm {
+		s.read(`%s`, pattern)
+	}
 	s.read(`It is up again, as the standby`)
 	return victim, heir
 }

@@ -28,6 +28,8 @@ type Story struct {
 	Admin   string        // saltweir's, as HOST:PORT; it has one pool, of the cast's masters in order
 	Pause   time.Duration // for the reader, before each kill and each revival
 	Out     io.Writer
+	// TookOver, if set, shows more of the new master while the old one is still dead.
+	TookOver func(master int)
 }
 
 // Failover kills the active master, and revives it as the standby.
@@ -59,6 +61,9 @@ func (s Story) Failover(ctx context.Context) error {
 	s.say("FAILED OVER to %s, within %s of the kill.", heir, since(killed))
 	if err := s.ping(ctx, standby, heir); err != nil {
 		return err
+	}
+	if s.TookOver != nil {
+		s.TookOver(standby)
 	}
 	if err := s.announce(ctx, "revive "+victim); err != nil {
 		return err

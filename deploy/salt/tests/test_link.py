@@ -1,20 +1,23 @@
 """The engine's smaller parts."""
 
 import base64
+import concurrent.futures
 import os
+import socket
 import tempfile
 import unittest
 
 import salt.crypt
 import salt.payload
 import support  # noqa: F401  It finds the engine.
-from saltweir import settings, tls
+from saltweir import server, settings, tls, wire
 from saltweir.drift import Drift
 from saltweir.feed import Feed
 from saltweir.kept import Kept
 from saltweir.role import Role
 from saltweir.summaries import Summaries
 from saltweir.table import Table
+from saltweir.tunnel import Refusal
 
 KEY = base64.b64encode(bytes(range(32))).decode()
 
@@ -38,6 +41,23 @@ class PartsTest(unittest.TestCase):
         for text in "", KEY[:-4], f"{KEY}\n" * 3, "sécret":
             with self.assertRaisesRegex(ValueError, "saltweir link-key"):
                 tls.read_keys(self.file("key", text))
+
+    def test_masters_with_different_secrets_are_told_so(self):
+        def handshake(end, context, *name):
+            with end:
+                try:
+                    sealed = server.LinkPort._sealed(lambda: wire.Sealed(end, context, *name))
+                    sealed.send({"said": 1})
+                    return sealed.receive()
+                except Refusal as refusal:
+                    return "seal_key_file" in str(refusal)
+
+        for secret, outcome in (b"old", {"said": 1}), (b"other", True):
+            here, there = socket.socketpair()
+            with concurrent.futures.ThreadPoolExecutor() as threads:
+                served = threads.submit(handshake, there, tls.server([b"new", b"old"], tls.SEAL))
+                pulled = handshake(here, tls.client(secret, tls.SEAL), tls.server_name(secret, tls.SEAL))
+            self.assertEqual((pulled, served.result()), (outcome, outcome))
 
     def test_settings(self):
         def read(given, **opts):

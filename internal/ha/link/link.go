@@ -27,9 +27,7 @@ const (
 type Options struct {
 	Status    func() report.Status
 	Observers []engine.Observer
-	// After returns the cursor for a master's first poll. Without it, each engine sends all that it holds.
-	After func(master string) engine.Cursor
-	Log   *slog.Logger
+	Log       *slog.Logger
 }
 
 // Links is the link to every master whose pool has one.

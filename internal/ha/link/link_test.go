@@ -68,8 +68,8 @@ func (r *rig) start(masters ...string) {
 	var running sync.WaitGroup
 	running.Go(func() {
 		_ = r.Links.Run(r.Context(), Options{
-			Status:    func() report.Status { r.mu.Lock(); defer r.mu.Unlock(); return r.status },
-			After:     func(string) engine.Cursor { return engine.Cursor{Run: "stored"} },
+			Status: func() report.Status { r.mu.Lock(); defer r.mu.Unlock(); return r.status },
+
 			Observers: []engine.Observer{r}, Log: slog.New(slog.NewTextHandler(r, nil)),
 		})
 	})
@@ -105,12 +105,12 @@ func (r *rig) until(what string, holds func() bool) {
 }
 
 // await waits for the Observer to hear something, and forgets all up to that.
-func (r *rig) await(master, text string) {
+func (r *rig) await(text string) {
 	r.Helper()
 	r.until(text, func() bool {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		i := slices.IndexFunc(r.heard, func(s string) bool { return strings.HasPrefix(s, master) && strings.Contains(s, text) })
+		i := slices.IndexFunc(r.heard, func(s string) bool { return strings.HasPrefix(s, a) && strings.Contains(s, text) })
 		r.heard = r.heard[i+1:]
 		return i >= 0
 	})
@@ -126,15 +126,15 @@ func TestALinkOutlastsItsEngineAndEndsWithItsMaster(t *testing.T) {
 	first := r.engine(a, enginetest.Script{Hello: engine.Hello{Run: "one"}})
 	first.Set(engine.Poll{Cursor: engine.Cursor{Run: "one", Seq: 5}})
 	r.start(a)
-	r.await(a, "linked one")
-	r.await(a, "polled 5")
-	if after := first.Asked(engine.AskPoll)[0].After; after.Run != "stored" || !r.Up(a) {
+	r.await("linked one")
+	r.await("polled 5")
+	if after := first.Asked(engine.AskPoll)[0].After; after.Run != "" || !r.Up(a) {
 		t.Errorf("the first poll is after %+v; up: %v", after, r.Up(a))
 	}
 
 	first.Stop()
 	for range 3 {
-		r.await(a, "refused")
+		r.await("refused")
 	}
 	r.mu.Lock()
 	if log := r.log.String(); strings.Count(log, "refused") != 1 || r.Up(a) {
@@ -142,20 +142,20 @@ func TestALinkOutlastsItsEngineAndEndsWithItsMaster(t *testing.T) {
 	}
 	r.mu.Unlock()
 	second := r.engine(a, enginetest.Script{})
-	r.await(a, "polled 0")
+	r.await("polled 0")
 	if after := second.Asked(engine.AskPoll)[0].After; after.Seq != 5 {
 		t.Errorf("a redial asks for all after %+v", after)
 	}
 
 	r.link.KeyFile = enginetest.KeyFile(t)
 	r.configure()
-	r.await(a, "none of the link keys")
+	r.await("none of the link keys")
 	r.list()
-	r.await(a, "removed")
+	r.await("removed")
 	r.list(a)
-	r.await(a, "unlinked")
+	r.await("unlinked")
 	r.Configure(nil)
-	r.await(a, "removed")
+	r.await("removed")
 }
 
 func TestAnEngineIsToldItsRoleAndWhoWasServed(t *testing.T) {
@@ -202,9 +202,9 @@ func TestASilentEngineIsLeftAndHoldsUpNoReport(t *testing.T) {
 		return nil
 	}})
 	r.start(a)
-	r.await(a, "polled")
+	r.await("polled")
 	frozen.Store(true)
-	r.await(a, "did not answer")
+	r.await("did not answer")
 	for i := range 2 * maxTouched {
 		r.Report(&report.Request{Master: a, MinionID: fmt.Sprint(i), Kind: report.KindEncrypted, Outcome: report.OK})
 	}

@@ -87,9 +87,6 @@ func (m *master) takeTouched() []string {
 }
 
 func (m *master) run(ctx context.Context) {
-	if m.opts.After != nil {
-		m.cursor = m.opts.After(m.name)
-	}
 	for wait := firstRedial; ; wait = min(2*wait, lastRedial) {
 		err := m.converse(ctx, m.assignment().target)
 		if m.session.Swap(nil) != nil {

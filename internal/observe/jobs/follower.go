@@ -72,7 +72,7 @@ func NewFollower(table *Table, opts FollowerOptions) *Follower {
 	table.setLink(opts.Link, false)
 	return &Follower{
 		table: table, opts: opts, hold: hold{hearings: map[string]hearing{}}, links: map[string]*link{},
-		runs: runs{began: opts.Now(), byJID: map[string]*run{}, byMinion: map[string][]*task{}},
+		runs: runs{began: opts.Now(), byJID: map[string]*run{}, byMinion: map[string][]*task{}, lapsed: map[string]*lapse{}},
 	}
 }
 

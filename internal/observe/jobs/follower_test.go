@@ -262,6 +262,21 @@ func TestWhatIsAnothersToCountIsOnlyListed(t *testing.T) {
 	}
 }
 
+func TestAJobThatIsGivenUpForItsAgeStaysInDoubtUntilItReturns(t *testing.T) {
+	r := newLinkRig(Keys{})
+	r.run(jobSummary(jid, "state.apply", "web1"), report.Delivered)
+	r.pass(62 * time.Minute)
+	r.pass(time.Second)
+	if running := r.f.Running("m1"); running.Total != 0 || !strings.Contains(running.Unseen, jid) {
+		t.Errorf("after an hour: %+v", running)
+	}
+	r.tell("m2", engine.Summary{Type: engine.ReturnSummary, JID: jid, ID: "web1"})
+	r.pass(time.Second)
+	if running := r.f.Running("m1"); running.Unseen != "" {
+		t.Errorf("after its return: %+v", running)
+	}
+}
+
 func TestWhenAJobHasEnded(t *testing.T) {
 	present := roster.Minion{Present: new(true), Since: start.Add(-time.Hour)}
 	for _, c := range []struct {

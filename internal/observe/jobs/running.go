@@ -51,7 +51,7 @@ func (f *Follower) Running(master string) Running {
 func (f *Follower) followed(master string, now time.Time) (jobs []RunningJob, linked bool, unseen string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	l := f.links[master]
+	l, lapsed := f.links[master], f.runs.inDoubt(master, now)
 	switch {
 	case l == nil:
 		return nil, false, ""
@@ -63,6 +63,8 @@ func (f *Follower) followed(master string, now time.Time) (jobs []RunningJob, li
 		unseen = "it has lost track of some in the last hour"
 	case l.elsewhere:
 		unseen = "that master's minions do not pass through this saltweir"
+	case lapsed != "":
+		unseen = "job " + lapsed + " has gone unreturned for over an hour, and was either killed or still runs"
 	}
 	for _, r := range f.runs.byJID {
 		if r.master == master {

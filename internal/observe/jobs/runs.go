@@ -23,6 +23,9 @@ const (
 	pollGap = 2 * time.Minute
 	// giveUp ends a task that nobody has polled for so long. A job that was killed never returns.
 	giveUp = time.Hour
+	// doubt is how long such a job is then said to be in doubt.
+	doubt     = 23 * time.Hour
+	maxLapsed = 100
 	// linger keeps an ended task for the requests that are still held.
 	linger   = 15 * time.Second
 	maxTasks = 500_000
@@ -38,6 +41,14 @@ type runs struct {
 	byJID    map[string]*run
 	byMinion map[string][]*task
 	tasks    int
+	lapsed   map[string]*lapse // by jid
+}
+
+// lapse is a job that is no longer waited for, although some minions that are present may still run it.
+type lapse struct {
+	master  string
+	at      time.Time
+	minions map[string]bool
 }
 
 // run is a job that some minion has yet to return.
@@ -108,6 +119,34 @@ func (rs *runs) returned(jid, id string, at time.Time) {
 		r.heard = true
 		rs.end(r, id, at)
 	}
+	if l := rs.lapsed[jid]; l != nil {
+		delete(l.minions, id)
+	}
+}
+
+// lapse notes a task that is given up only for its age. When there are too many, the latest is as good a doubt as the rest.
+func (rs *runs) lapse(r *run, id string, now time.Time) {
+	if rs.lapsed[r.JID] == nil {
+		for jid, l := range rs.lapsed {
+			if len(rs.lapsed) >= maxLapsed && l.master == r.master {
+				delete(rs.lapsed, jid)
+			}
+		}
+		rs.lapsed[r.JID] = &lapse{master: r.master, at: now, minions: map[string]bool{}}
+	}
+	rs.lapsed[r.JID].minions[id] = true
+}
+
+// inDoubt returns the latest of a master's jobs that has lapsed and is still not returned, if any.
+func (rs *runs) inDoubt(master string, now time.Time) (latest string) {
+	for jid, l := range rs.lapsed {
+		if len(l.minions) == 0 || now.Sub(l.at) >= doubt {
+			delete(rs.lapsed, jid)
+		} else if l.master == master {
+			latest = max(latest, jid)
+		}
+	}
+	return latest
 }
 
 func (rs *runs) end(r *run, id string, at time.Time) {
@@ -170,7 +209,10 @@ func (rs *runs) sweep(now time.Time, minions map[string]roster.Minion, hearings 
 		}
 		for id, t := range r.awaited {
 			m, known := minions[report.Text(id)]
-			if deaf || now.Sub(t.polled) >= giveUp || r.Function == ping && now.Sub(r.start) >= pollPatience || rs.gone(t, m, known, h, now) {
+			if deaf || r.Function == ping && now.Sub(r.start) >= pollPatience || rs.gone(t, m, known, h, now) {
+				rs.end(r, id, now)
+			} else if now.Sub(t.polled) >= giveUp {
+				rs.lapse(r, id, now)
 				rs.end(r, id, now)
 			}
 		}

@@ -48,11 +48,11 @@ func (f *fleet) tell(address string, keys ...engine.Key) {
 
 func (f *fleet) cut(address string) { f.link.Unlinked(address, errors.New("refused"), time.Now()) }
 
-func (f *fleet) expectAsked(a, b int) {
+func (f *fleet) expectAsked(b int) {
 	f.t.Helper()
 	f.change(func() {
-		if f.a.asked != a || f.b.asked != b {
-			f.t.Errorf("a was sent %d sign-ins and b %d, want %d and %d", f.a.asked, f.b.asked, a, b)
+		if f.a.asked != 0 || f.b.asked != b {
+			f.t.Errorf("a was sent %d sign-ins and b %d, want 0 and %d", f.a.asked, f.b.asked, b)
 		}
 	})
 }
@@ -96,7 +96,7 @@ func TestARowComesFromTheEngine(t *testing.T) {
 			f.check()
 			f.tell("b", c.key)
 			f.expect("b", c.fitness, c.want)
-			f.expectAsked(0, 0)
+			f.expectAsked(0)
 		})
 	}
 }
@@ -138,13 +138,13 @@ func TestTheLinkAndSignIns(t *testing.T) {
 		warm(f)
 		f.cut("b")
 		f.request("web", 3, 0)
-		f.expectAsked(0, 0)
+		f.expectAsked(0)
 		f.wait(linkGrace)
 		f.request("web", 3, 0)
-		f.expectAsked(0, 1)
+		f.expectAsked(1)
 		f.check() // the active master's engine vouches for the key
 		f.wait(3 * time.Second)
-		f.expectAsked(0, 2)
+		f.expectAsked(2)
 	})
 	linkScenario(t, "a master that has been away gets the grace anew", func(f *fleet) {
 		warm(f)
@@ -153,7 +153,7 @@ func TestTheLinkAndSignIns(t *testing.T) {
 		f.wait(time.Hour)
 		f.setDown("b", false)
 		f.request("web", 3, 0)
-		f.expectAsked(0, 0)
+		f.expectAsked(0)
 	})
 	linkScenario(t, "a key that was seen deleted is never sent", func(f *fleet) {
 		warm(f)
@@ -164,6 +164,6 @@ func TestTheLinkAndSignIns(t *testing.T) {
 		f.request("web", 3, 0)
 		f.check()
 		f.wait(time.Minute)
-		f.expectAsked(0, 0)
+		f.expectAsked(0)
 	})
 }

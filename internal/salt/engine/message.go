@@ -56,7 +56,7 @@ type Role struct {
 	Minions int `json:"minions"`
 }
 
-// Cursor is a place among an engine's summaries.
+// Cursor is a place among an engine's summaries, which are numbered from 1 with no gaps.
 type Cursor struct {
 	Run string `json:"run"` // differs at each start of the engine
 	Seq uint64 `json:"seq"`

@@ -18,9 +18,13 @@ log = logging.getLogger(__name__)
 
 VERSION = 1
 _MOST_CONNECTIONS = 300
+# So a stranger who never finishes a handshake cannot take the room that saltweir needs.
+_MOST_HANDSHAKES_OF_AN_ADDRESS = 16
 _HANDSHAKE, _SILENCE = 10.0, 30.0
 # A master may take long to store what it was sent, and asks for nothing meanwhile.
 _TUNNEL_SILENCE = 120.0
+# How a handshake fails, at either end, when the other has another secret.
+_OTHER_SECRET = ("TLSV1_UNRECOGNIZED_NAME", "CALLBACK_FAILED")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,19 +35,29 @@ class LinkPort:
     state: State
     tunnels: Tunnels
     is_repeat: Callable[[bytes], bool]
+    _handshaking: list[str] = dataclasses.field(default_factory=list)  # an address for each connection
 
     def handle(self, plain: socket.socket) -> None:
-        plain.settimeout(_HANDSHAKE)
-        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        keys: list[bytes] = []
-        with self.state.mirror.problems.watch("read saltweir:link_key_file"):
-            keys = tls.read_keys(self.key_file)
-        with tls.server(keys, tls.LINK).wrap_socket(plain, server_side=True) as connection:
+        with self._admit(plain) as connection:
             connection.settimeout(_SILENCE)
             try:
                 self._converse(connection)
             except shape.Malformed as error:
                 wire.send_json(connection, {"error": str(error)})
+
+    def _admit(self, plain: socket.socket) -> socket.socket:
+        self._handshaking.append(address := plain.getpeername()[0])
+        try:
+            if self._handshaking.count(address) > _MOST_HANDSHAKES_OF_AN_ADDRESS:
+                raise ConnectionRefusedError(f"{address} has too many handshakes under way")
+            plain.settimeout(_HANDSHAKE)
+            plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            keys: list[bytes] = []
+            with self.state.mirror.problems.watch("read saltweir:link_key_file"):
+                keys = tls.read_keys(self.key_file)
+            return tls.server(keys, tls.LINK).wrap_socket(plain, server_side=True)
+        finally:
+            self._handshaking.remove(address)
 
     def _converse(self, connection: socket.socket) -> None:
         question = wire.receive_json(connection)
@@ -88,9 +102,9 @@ class LinkPort:
     def _sealed(handshake: Callable[[], wire.Sealed]) -> wire.Sealed:
         try:
             return handshake()
-        except ssl.SSLEOFError:
-            raise
-        except ssl.SSLError:
+        except ssl.SSLError as error:
+            if error.reason not in _OTHER_SECRET:
+                raise
             raise Refusal(
                 "the two masters do not have the same private key; give them one, or give both the same "
                 "saltweir:seal_key_file, made with `saltweir link-key` and kept from saltweir's host"

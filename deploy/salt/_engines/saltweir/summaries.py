@@ -1,5 +1,6 @@
 """What saltweir is told of this master's jobs and keys. No argument and no result gets in here."""
 
+import datetime
 import hashlib
 import time
 from typing import Any
@@ -28,6 +29,7 @@ class Summaries:
         size = sum(len(minion) + 4 for minion in minions)
         self._add(
             "job",
+            _fired(event),
             min(size, _MOST_MINIONS_BYTES) + len(target := _text(event.get("tgt"), 1000)),
             jid=jid,
             fun=_text(event.get("fun")),
@@ -41,10 +43,11 @@ class Summaries:
     def returned(self, jid: str, minion: str, event: dict[str, Any]) -> None:
         success = all(_each(event.get("success", True)))
         code = next((int(c) for c in _each(event.get("retcode")) if isinstance(c, int) and 0 < abs(c) < 1 << 31), 0)
-        self._add("return", 0, jid=jid, id=minion, fun=_text(event.get("fun")), success=success, retcode=code)
+        function = _text(event.get("fun"))
+        self._add("return", _fired(event), 0, jid=jid, id=minion, fun=function, success=success, retcode=code)
 
     def run(self, jid: str, event: dict[str, Any]) -> None:
-        self._add("run", 0, jid=jid, fun=_text(event.get("fun")), user=_text(event.get("user")))
+        self._add("run", _fired(event), 0, jid=jid, fun=_text(event.get("fun")), user=_text(event.get("user")))
 
     def holds(self, minion: str, key: Key) -> None:
         row = {"id": minion, "state": key.state, "fingerprint": _fingerprint(key)}
@@ -57,14 +60,22 @@ class Summaries:
     def changed(self, minion: str, was: Key, now: Key, mirrored: bool) -> None:
         if was.verdict() != now.verdict() or now == NO_KEY != was:
             act, key = _ACTS[now.verdict().state], was if now.verdict() == NO_KEY else now
-            self._add("key", 100, id=minion, act=act, fingerprint=_fingerprint(key), mirrored=mirrored)
+            self._add("key", time.time(), 100, id=minion, act=act, fingerprint=_fingerprint(key), mirrored=mirrored)
 
-    def _add(self, what: str, weight: int, **fields: Any) -> None:
-        self.feed.add({"type": what, "time": time.time(), **fields}, _WEIGHT + weight)
+    def _add(self, what: str, when: float, weight: int, **fields: Any) -> None:
+        self.feed.add({"type": what, "time": when, **fields}, _WEIGHT + weight)
 
 
 def gone(minion: str) -> wire.Message:
     return {"id": minion, "state": "", "fingerprint": ""}
+
+
+def _fired(event: dict[str, Any]) -> float:
+    """Salt stamps each event as it fires it, in UTC. A busy engine reads it later."""
+    try:
+        return datetime.datetime.fromisoformat(event["_stamp"]).replace(tzinfo=datetime.timezone.utc).timestamp()
+    except (KeyError, TypeError, ValueError):
+        return time.time()
 
 
 def _each(value: Any) -> list[Any]:

@@ -31,11 +31,12 @@ class Fuse:
 class Table:
     """A table.Table over a dict, which outlasts it as a file would."""
 
-    path = __file__
-
     def __init__(self, disk: dict[str, str], fuse: Fuse) -> None:
         self._disk, self._fuse = disk, fuse
         self._unsaved: dict[str, Any] = {}
+
+    def is_in_place(self) -> bool:
+        return True
 
     def take(self) -> dict[str, Any]:
         return {name: json.loads(value) for name, value in self._disk.items() if value != "null"}

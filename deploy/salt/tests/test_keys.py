@@ -2,13 +2,14 @@
 
 import itertools
 import random
-import unittest
+import unittest.mock
 
 import support
 from saltweir import shape
 from saltweir.history import ACCEPTED, CONFLICT, MASS_DELETION, NO_KEY, PENDING, REJECTED, Key
 from saltweir.keys import Keys
 from saltweir.problems import Problems
+from saltweir.settings import Settings
 from saltweir.summaries import Summaries
 
 ACTIONS = {"operate": 5, "pull": 6, "crash": 2, "stop": 1, "start": 2, "back up": 1, "forget": 1}
@@ -19,9 +20,9 @@ def key(name, state=ACCEPTED):
 
 
 class Master:
-    def __init__(self, keys=(), mass_deletion=10):
+    def __init__(self, keys=(), mass_deletion=10, mirror=("keys",)):
         self.keys, self.ledger = dict(keys), {}
-        self.mass_deletion, self.now, self.fuse = mass_deletion, 0.0, support.Fuse()
+        self.own, self.now, self.fuse = Settings("", 1, "", mirror, mass_deletion, False, 1), 0.0, support.Fuse()
         self.revoked, self.on_write = [], lambda minion, key: None
         self.start(cache_is_new=True)
 
@@ -29,7 +30,7 @@ class Master:
         self.fuse.steps, self.summaries, self.problems = 0, Summaries(), Problems()
         table = support.Table(self.ledger, self.fuse)
         self.engine = Keys(
-            self, table, lambda *_: None, self.summaries, self.problems, self.mass_deletion, cache_is_new, self.clock
+            self, table, lambda *_: None, self.summaries, self.problems, self.own, cache_is_new, self.clock
         )
         list(self.engine.sweep())
 
@@ -132,6 +133,40 @@ class KeysTest(unittest.TestCase):
         meet(self.a, self.b)
         self.assertEqual((self.a.read("m0"), self.a.engine.disputes), (NO_KEY, {"m0": CONFLICT}))
 
+    def test_a_backup_that_is_put_back_on_a_running_master_changes_no_other(self):
+        self.a.does(m0=NO_KEY, new=key("new"))
+        meet(self.a, self.b)
+        self.b.does(m0=key(0), new=NO_KEY)
+        meet(self.a, self.b)
+        self.assertEqual((self.a.read("m0"), self.a.read("new")), (NO_KEY, key("new")))
+        self.assertEqual(self.a.engine.disputes, {"m0": CONFLICT, "new": MASS_DELETION})
+
+    def test_a_deleted_key_that_salt_accepts_again_by_itself_is_no_conflict(self):
+        self.a.does(m0=NO_KEY)
+        self.a.engine.witness("m0")
+        self.a.does(m0=key(0))
+        self.agree()
+
+    def test_two_mass_deletions_do_not_confirm_each_other(self):
+        third = Master(self.fleet)
+        for master in self.a, self.b:
+            master.does(**dict.fromkeys(self.fleet, NO_KEY))
+        meet(self.a, self.b, third)
+        self.assertEqual(third.keys, self.fleet)
+
+    def test_no_key_is_written_where_keys_are_not_mirrored(self):
+        alone = Master(self.fleet, mirror=())
+        alone.keys = {}
+        alone.start(cache_is_new=True)
+        self.assertEqual(alone.keys, {})
+
+    def test_strangers_cannot_make_the_ledger_grow_for_ever(self):
+        with unittest.mock.patch("saltweir.keys._MOST_UNDECIDED", 2):
+            self.a.does(**{f"new{n}": key(n, PENDING) for n in range(5)})
+            self.a.does(new4=key(4))
+        meet(self.a, self.b)
+        self.assertEqual(self.b.keys.keys() - self.fleet, {"new0", "new1", "new4"})
+
     def test_neither_of_two_keys_wins_until_one_is_settled(self):
         for state in ACCEPTED, PENDING:
             self.setUp()
@@ -181,7 +216,7 @@ class KeysTest(unittest.TestCase):
 
         self.a.does(new=key("new"))
         self.b.on_write = full
-        self.assertFalse(self.b.pull(self.a))
+        self.assertEqual([self.b.pull(self.a), self.b.pull(self.a)], [False, False])
         self.assertEqual(self.b.problems.sentences(), ["cannot write the key of 'new': the disk is full"])
         self.b.on_write = lambda minion, key: None
         list(self.b.engine.sweep())

@@ -7,10 +7,11 @@ import socket
 import tempfile
 import unittest
 
+import salt.config
 import salt.crypt
 import salt.payload
 import support  # noqa: F401  It finds the engine.
-from saltweir import server, settings, tls, wire
+from saltweir import keystore, server, settings, tls, wire
 from saltweir.drift import Drift
 from saltweir.feed import Feed
 from saltweir.kept import Kept
@@ -76,6 +77,15 @@ class PartsTest(unittest.TestCase):
             with self.assertRaisesRegex(ValueError, message):
                 read(given)
 
+    def test_one_bad_file_hides_no_other_key(self):
+        opts = {**salt.config.DEFAULT_MASTER_OPTS, "pki_dir": self.folder, "cachedir": self.folder, "__role": "master"}
+        self.file("minions/web", "key")
+        with open(self.file("minions/bad", ""), "wb") as file:
+            file.write(b"\xff")
+        os.symlink("loop", os.path.join(self.folder, "minions", "loop"))
+        for store in keystore.KeyFolders, keystore.KeyCache:
+            self.assertEqual(store({**opts, "id": "a"}).all()["web"], ("accepted", "key"))
+
     def test_a_feed_is_bounded_and_says_what_a_reader_missed(self):
         feed = Feed(10)
         for n in range(1, 12):
@@ -93,6 +103,9 @@ class PartsTest(unittest.TestCase):
         table.put("uncommitted", 1)
         table.close()
         table = Table(path)
+        self.assertTrue(table.is_in_place())
+        os.remove(path)
+        self.assertFalse(table.is_in_place())
         self.assertEqual(table.take(), {"kept": [1, "a"]})
         table.close()
         self.assertEqual(Table(self.file("bad.db", "x" * 5000)).take(), {})
@@ -134,13 +147,13 @@ class PartsTest(unittest.TestCase):
         session = salt.crypt.Crypticle.generate_key_string()
         self.file("sessions/web", session)
         kept = Kept({"cachedir": self.folder}, lambda jid, minions: {"web"} if jid in ("1", "req") else set())
-        kept.returned("2", "web")
+        kept.fired("2", "web")
 
-        def is_repeat(minion="web", **load):
+        def judge(minion="web", **load):
             sealed = salt.crypt.Crypticle({}, session).dumps({"cmd": "_return", "id": "web", **load})
-            return kept.is_repeat(salt.payload.dumps({"enc": "aes", "version": 3, "id": minion, "load": sealed}))
+            return kept.judge(salt.payload.dumps({"enc": "aes", "version": 3, "id": minion, "load": sealed}))
 
-        self.assertEqual([is_repeat(jid=jid) for jid in ("1", "2", "3", "req")], [True, True, False, False])
-        self.assertFalse(is_repeat(jid="1", cmd="_minion_event"))
-        self.assertFalse(is_repeat(minion="../sessions/web", jid="1"))
-        self.assertFalse(kept.is_repeat(b"\xc1"))
+        self.assertEqual([list(judge(jid=jid)) for jid in ("1", "2", "3", "req")], [["repeat"], ["later"], [], []])
+        self.assertEqual(judge(jid="1", cmd="_minion_event"), {})
+        self.assertEqual(judge(minion="../sessions/web", jid="1"), {})
+        self.assertEqual(kept.judge(b"\xc1"), {})

@@ -92,6 +92,18 @@ class MinionDataTest(unittest.TestCase):
         self.assertTrue(self.b.pull(self.a))
         self.assertTrue(self.a.pull(self.b))
 
+    def test_so_is_one_that_lost_most_of_its_minions_at_once(self):
+        self.a.accepted = self.b.accepted = {"web", "db", "mail"}
+        self.a.write("db", {"ip": 2})
+        self.a.write("mail", {"ip": 3})
+        list(self.a.engine.sweep())
+        self.b.pull(self.a)
+        self.a.cache.clear()
+        self.a.engine.look(["web"])
+        self.b.pull(self.a)
+        self.a.pull(self.b)
+        self.assertEqual((len(self.a.cache), len(self.b.cache)), (3, 3))
+
     def test_a_minion_that_one_master_does_not_accept_loses_nothing_on_the_other(self):
         self.a.accepted = set()
         self.a.gets(None)

@@ -37,3 +37,7 @@ def save_load(jid: str, load: dict[str, Any], minions: list[str] | None = None) 
 
 def get_load(jid: str) -> Any:
     return _returners()["local_cache.get_load"](jid)
+
+
+def get_jid(jid: str) -> Any:
+    return _returners()["local_cache.get_jid"](jid)

@@ -1,5 +1,6 @@
 """Reads the master's event bus for hints and summaries, and says on it whether this master is active."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -7,16 +8,21 @@ import salt.utils.event
 
 from . import shape
 from .kept import Kept
+from .keys import Keys
 from .mirror import Mirror
 from .role import Role
 from .summaries import Summaries
 
 
+@dataclasses.dataclass
 class Bus:
-    def __init__(self, opts: dict[str, Any], mirror: Mirror, summaries: Summaries, kept: Kept, role: Role) -> None:
-        self._opts = opts
-        self._mirror, self._summaries, self._kept, self._role = mirror, summaries, kept, role
-        self._said: bool | None = None
+    _opts: dict[str, Any]
+    _mirror: Mirror
+    _summaries: Summaries
+    _keys: Keys
+    _kept: Kept
+    _role: Role
+    _said: bool | None = None
 
     def follow(self, listening: Callable[[], None]) -> None:
         """Run until the bus fails."""
@@ -38,6 +44,8 @@ class Bus:
             return
         match tag.split("/"):
             case ["salt", "key" | "auth"] if shape.is_minion_id(data.get("id")):
+                if data.get("act") in ("accept", "accepted"):
+                    self._keys.witness(data["id"])
                 self._mirror.hint("keys", [data["id"]])
             case ["minion", "refresh", minion] if shape.is_minion_id(minion):
                 self._mirror.hint("grains", [minion])
@@ -46,10 +54,11 @@ class Bus:
                 self._summaries.job(jid, data)
                 self._mirror.hint("jobs", [f"{jid}/"])
             case ["salt", "job", jid, "ret", minion] if shape.is_jid(jid) and shape.is_minion_id(minion):
-                self._kept.returned(jid, minion)
+                self._kept.fired(jid, minion)
                 self._summaries.returned(jid, minion, data)
                 self._mirror.hint("jobs", [f"{jid}/{minion}"])
             case ["salt", "run" | "wheel", jid, "new"] if shape.is_jid(jid):
                 self._summaries.run(jid, data)
             case ["salt", "run" | "wheel", jid, "ret"] if shape.is_jid(jid):
+                self._summaries.run_end(jid, data)
                 self._mirror.hint("jobs", [f"{jid}/", f"{jid}/{self._opts['id']}"])

@@ -5,6 +5,8 @@ from typing import Any
 import salt.cache
 import salt.version
 
+from . import umask
+
 SINCE_3008: bool = salt.version.__version_info__[0] >= 3008
 KINDS = ("mine", "grains", "pillar")
 
@@ -34,7 +36,8 @@ class Bank:
 
     def write(self, minion: str, value: Any) -> None:
         if value:
-            self._cache.store(*self._place(minion), value)
+            with umask.LOCK:
+                self._cache.store(*self._place(minion), value)
         else:
             self._cache.flush(*self._place(minion))
 

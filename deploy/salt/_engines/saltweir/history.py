@@ -31,6 +31,7 @@ class Key(NamedTuple):
 
 
 NO_KEY = Key("", "")
+UNREADABLE = Key("", "?")
 
 
 class Choice(NamedTuple):
@@ -108,7 +109,7 @@ class History:
         choices, keys = list(self.verdicts.choices.values()), self.verdicts.keys()
         if len(keys) > 1 or keys <= {NO_KEY} and len(self.requests.keys() - {NO_KEY}) > 1:
             return CONFLICT
-        return MASS_DELETION if len(choices) == 1 and choices[0].held else ""
+        return MASS_DELETION if choices and all(choice.held for choice in choices) else ""
 
     def outcome(self) -> Key | None:
         """Return what every master should hold, or None if each keeps what it has."""

@@ -11,7 +11,7 @@ import salt.loader
 import salt.payload
 import salt.utils.jid
 
-from . import shape
+from . import shape, umask
 
 
 class Returner:
@@ -24,6 +24,10 @@ class Returner:
 
     def _call(self, function: str, *args: Any, **kwargs: Any) -> Any:
         return self._returners[f"{self._name}.{function}"](*args, **kwargs)
+
+    def _write(self, function: str, *args: Any, **kwargs: Any) -> None:
+        with umask.LOCK:
+            self._call(function, *args, **kwargs)
 
     def jids(self) -> Iterator[str]:
         yield from self._call("get_jids")
@@ -42,14 +46,14 @@ class Returner:
         return returns.get(minion)
 
     def prepare(self, jid: str) -> None:
-        self._call("prep_jid", False, passed_jid=jid)
+        self._write("prep_jid", False, passed_jid=jid)
 
     def save_load(self, jid: str, load: dict[str, Any]) -> None:
         minions = load.pop("Minions", [])
-        self._call("save_load", jid, load, minions=minions)
+        self._write("save_load", jid, load, minions=minions)
 
     def save_result(self, jid: str, minion: str, result: dict[str, Any]) -> None:
-        self._call("returner", {**result, "jid": jid, "id": minion})
+        self._write("returner", {**result, "jid": jid, "id": minion})
 
 
 class LocalCache(Returner):
@@ -82,7 +86,7 @@ class LocalCache(Returner):
             if _unpack(os.path.join(self._folder(jid), ".load.p")).get("tgt"):
                 return {}  # Salt is about to write it.
         # This load is a return of a job that the master did not know. Without a list, Salt fails on each later one.
-        self._call("save_minions", jid, [])
+        self._write("save_minions", jid, [])
         return super().load(jid)
 
     def returned(self, jid: str, among: Iterable[str] | None = None) -> set[str]:

@@ -3,6 +3,7 @@
 import collections
 import logging
 import os
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -10,37 +11,42 @@ import salt.crypt
 import salt.master
 import salt.payload
 
-from . import shape
+from . import shape, wire
 
 log = logging.getLogger(__name__)
 
 _REMEMBERED = 50_000
+# So long, the master may take to store a return whose event it has fired.
+_PATIENCE = 60.0
 
 
 class Kept:
     def __init__(self, opts: dict[str, Any], stored: Callable[[str, list[str]], set[str]]) -> None:
         self._opts, self._stored = opts, stored
-        # The master fires a return before it stores it, and may not store it at all.
-        self._fired: collections.OrderedDict[tuple[str, str], None] = collections.OrderedDict()
+        self._fired: collections.OrderedDict[tuple[str, str], float] = collections.OrderedDict()
 
-    def returned(self, jid: str, minion: str) -> None:
-        self._fired[jid, minion] = None
+    def fired(self, jid: str, minion: str) -> None:
+        self._fired.setdefault((jid, minion), time.monotonic())
         if len(self._fired) > _REMEMBERED:
             self._fired.popitem(last=False)
 
-    def is_repeat(self, envelope: bytes) -> bool:
-        """In any doubt it is not, and then the master judges the request as it does any other."""
+    def judge(self, envelope: bytes) -> wire.Message:
+        """In any doubt it is no repeat, and then the master judges the request as it does any other."""
         try:
             load = self._open(salt.payload.loads(envelope))
             jid, minion = load["jid"], load.get("resource_id", load["id"])
             # "req" asks the master for a jid, so each such return is a job of its own.
             if load["cmd"] != "_return" or jid in ("req", "nocache"):
-                return False
+                return {}
             shape.checked([jid, minion], (shape.is_jid, shape.is_minion_id), "a return")
-            return (jid, minion) in self._fired or bool(self._stored(jid, [minion]))
+            if self._stored(jid, [minion]):
+                return {"repeat": True}
         except Exception as error:
             log.debug("A kept request is no return that can be read: %s", type(error).__name__)
-            return False
+            return {}
+        # An event proves nothing: the master may die before it stores the return, and a minion can forge one.
+        fired = self._fired.get((jid, minion))
+        return {"later": True} if fired and time.monotonic() - fired < _PATIENCE else {}
 
     def _open(self, envelope: dict[str, Any]) -> Any:
         if envelope.get("version", 0) < 3:

@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
 from . import kind, shape
-from .history import ACCEPTED, NO_KEY, History, Key
+from .history import ACCEPTED, NO_KEY, PENDING, UNREADABLE, History, Key
 from .problems import Problems
+from .settings import Settings
 from .table import Table
 
 log = logging.getLogger(__name__)
@@ -19,6 +20,8 @@ log = logging.getLogger(__name__)
 # salt-key deletes one key after another. They are judged together, once none has gone for this long.
 _QUIET = 0.3
 _MASS_WINDOW = 60.0
+# Anyone can make a key pending. Past this many ids that nobody has decided on, no further one is mirrored.
+_MOST_UNDECIDED = 20_000
 # No minion has this id. In the ledger it says that all the keys which the master began with are in there.
 _BEGUN = "/begun"
 
@@ -54,18 +57,21 @@ class Keys:
         announce: kind.Announce,
         listener: Listener,
         problems: Problems,
-        mass_deletion: int,
+        own: Settings,
         cache_is_new: bool,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._store, self._ledger, self._announce, self._listener = store, ledger, announce, listener
-        self._problems, self._mass_deletion, self._cache_is_new = problems, mass_deletion, cache_is_new
-        self._clock = clock
+        self._problems, self._mass_deletion, self._cache_is_new = problems, own.mass_deletion, cache_is_new
+        self._mirrored, self._clock = "keys" in own.mirror, clock
         self._lock = threading.Lock()
         self._started = False
-        self._leaving: dict[str, Key] = {}  # accepted keys that have just gone, and what is in their place
-        self._last_left = 0.0
-        self._left: collections.deque[float] = collections.deque(maxlen=mass_deletion)
+        # Accepted keys that have just gone, and deleted ones that are back unasked, as the store has them now.
+        self._doubtful: dict[str, Key] = {}
+        self._witnessed: set[str] = set()
+        self._undecided: set[str] = set()
+        self._last_doubt = 0.0
+        self._left: collections.deque[float] = collections.deque(maxlen=own.mass_deletion)
         self._unannounced: set[str] = set()
         self.disputes: dict[str, str] = {}
         self._rows: dict[str, _Row] = {}
@@ -75,18 +81,27 @@ class Keys:
             self._remember(minion, _Row(History.load(history), Key(*seen), writing))
 
     def accepts(self, minion: str) -> bool:
-        return self._row(minion).seen.state == ACCEPTED and minion not in self._leaving
+        return self._row(minion).seen.state == ACCEPTED and minion not in self._doubtful
+
+    def witness(self, minion: str) -> None:
+        """Note that Salt has said that it accepts a key. It is called from the bus, and must not wait."""
+        if minion in self._rows and not self.accepts(minion):
+            self._witnessed.add(minion)
 
     def look(self, names: Iterable[str]) -> list[str]:
         with self._lock:
             names = [*names]
             for minion in names:
-                with self._problems.watch(f"read the key of {minion!r}"):
-                    self._notice(minion, self._store.read(minion))
-            if self._leaving and self._clock() - self._last_left >= _QUIET:
-                self._judge_leaving()
+                self._notice(minion, self._read(minion))
+            if self._doubtful and self._clock() - self._last_doubt >= _QUIET:
+                self._judge()
             self._enforce(names)
-            return [*self._leaving][:1]
+            return [*self._doubtful][:1]
+
+    def _read(self, minion: str) -> Key:
+        with self._problems.watch(f"read the key of {minion!r}"):
+            return self._store.read(minion)
+        return UNREADABLE
 
     def sweep(self) -> Iterator[None]:
         keys = self._store.all()
@@ -108,11 +123,8 @@ class Keys:
                     self._save(minion, _Row(row.history))
                 elif not self._begun and now != NO_KEY and _is_whole(now):
                     self._save(minion, _Row(row.history.found(now), now))
-                elif row.history.revives(now) and row.seen.pub != now.pub and not row.writing:
-                    # Nobody asked for this key to be accepted again: it may have come out of a backup.
-                    self._save(minion, _Row(row.history.contested(now), now))
                 self._notice(minion, now)
-            self._judge_leaving(hold=emptied)
+            self._judge(hold=emptied)
             self._ledger.put(_BEGUN, True)
             self._enforce([*self._rows])
             self._begun = self._started = True
@@ -121,28 +133,39 @@ class Keys:
         row = self._row(minion)
         self._listener.holds(minion, now)
         if now == row.seen or not _is_whole(now) or row.writing and now in (NO_KEY, row.history.outcome()):
-            self._leaving.pop(minion, None)
-        elif row.seen.state == ACCEPTED and now.state != ACCEPTED:
-            if minion not in self._leaving:
-                self._last_left = self._clock()
-            self._leaving[minion] = now
+            self._doubtful.pop(minion, None)
+        elif row is _NO_ROW and now.state == PENDING and len(self._undecided) >= _MOST_UNDECIDED:
+            pass
+        elif row.seen.state == ACCEPTED and now.state != ACCEPTED or self._is_back_unasked(minion, now):
+            if minion not in self._doubtful:
+                self._last_doubt = self._clock()
+            self._doubtful[minion] = now
         else:
-            self._leaving.pop(minion, None)
+            self._doubtful.pop(minion, None)
             self._record(minion, now, held=False)
 
-    def _judge_leaving(self, hold: bool = False) -> None:
-        for minion in [*self._leaving]:
-            self._notice(minion, self._store.read(minion))
-        if not self._leaving:
+    def _is_back_unasked(self, minion: str, now: Key) -> bool:
+        row = self._row(minion)
+        return row.history.revives(now) and row.seen.pub != now.pub and minion not in self._witnessed
+
+    def _judge(self, hold: bool = False) -> None:
+        for minion in [*self._doubtful]:
+            self._notice(minion, self._read(minion))
+        if not self._doubtful:
             return
-        now, count = self._clock(), len(self._leaving)
-        accepted = sum(row.seen.state == ACCEPTED for row in self._rows.values())
-        lately = count + sum(now - then < _MASS_WINDOW for then in self._left)
-        hold = hold or lately > self._mass_deletion or count >= 3 and count > accepted / 2
-        self._left.extend([now] * count)
-        for minion, key in self._leaving.items():
-            self._record(minion, key, hold)
-        self._leaving = {}
+        gone = {minion: key for minion, key in self._doubtful.items() if key.state != ACCEPTED}
+        # These are the signs that a backup has been put back, and then the keys that it lacks were not deleted.
+        restored = len(gone) < len(self._doubtful) or not self._ledger.is_in_place()
+        now, accepted = self._clock(), sum(row.seen.state == ACCEPTED for row in self._rows.values())
+        lately = len(gone) + sum(now - then < _MASS_WINDOW for then in self._left)
+        hold = hold or restored or lately > self._mass_deletion or len(gone) >= 3 and len(gone) > accepted / 2
+        self._left.extend([now] * len(gone))
+        for minion, key in self._doubtful.items():
+            if minion in gone:
+                self._record(minion, key, hold)
+            else:
+                self._save(minion, _Row(self._rows[minion].history.contested(key), key))
+        self._doubtful = {}
 
     def _record(self, minion: str, now: Key, held: bool) -> None:
         row = self._row(minion)
@@ -152,10 +175,10 @@ class Keys:
     def _enforce(self, minions: Iterable[str]) -> bool:
         """Bring the store into line with the history, which reaches the disk first."""
         due = {}
-        for minion in minions:
+        for minion in minions if self._mirrored else []:
             row = self._row(minion)
             outcome = row.history.outcome()
-            if outcome is not None and (outcome != row.seen or row.writing) and minion not in self._leaving:
+            if outcome is not None and (outcome != row.seen or row.writing) and minion not in self._doubtful:
                 due[minion] = outcome
                 self._save(minion, _Row(row.history, row.seen, writing=True))
         self._commit()
@@ -178,15 +201,16 @@ class Keys:
         with self._lock:
             settled = {}
             for minion in fnmatch.filter(sorted(self.disputes), glob):
-                if _is_whole(now := self._store.read(minion)):
-                    self._leaving.pop(minion, None)
+                if _is_whole(now := self._read(minion)):
+                    self._doubtful.pop(minion, None)
                     self._save(minion, _Row(self._rows[minion].history.decided(now), now))
                     settled[minion] = now.state or "deleted"
             self._commit()
             return settled
 
     def digests(self) -> dict[str, bytes]:
-        return kind.bucket_digests(self._headers())
+        # An outcome that could not be written must show as a difference, or this master would pass for caught up.
+        return kind.bucket_digests((name, (version, self._row(name).writing)) for name, version in self._headers())
 
     def headers(self, buckets: list[str]) -> list[kind.Header]:
         asked = set(buckets)
@@ -198,7 +222,7 @@ class Keys:
 
     def wanted(self, headers: list[kind.Header]) -> list[str]:
         shape.checked(headers, [(shape.is_minion_id, bytes)], "a list of keys")
-        return [minion for minion, version in headers if self._row(minion).version != version]
+        return [minion for minion, version in headers if (row := self._row(minion)).version != version or row.writing]
 
     def read(self, name: str) -> Any:
         with self._lock:
@@ -207,20 +231,16 @@ class Keys:
     def apply(self, items: list[tuple[str, Any]]) -> bool:
         shape.checked(items, [(shape.is_minion_id, object)], "a list of keys")
         histories = {minion: History.load(value) for minion, value in items}
-        failures: list[str] = []
         with self._lock:
             # A change that was made here, and not yet noticed, was made in ignorance of these.
-            for minion in [*histories]:
-                history = histories.pop(minion)
-                with self._problems.watch(f"read the key of {minion!r}", failures):
-                    self._notice(minion, self._store.read(minion))
-                    histories[minion] = history
-            if self._leaving.keys() & histories:
-                self._judge_leaving()
+            for minion in histories:
+                self._notice(minion, self._read(minion))
+            if self._doubtful.keys() & histories:
+                self._judge()
             for minion, history in histories.items():
                 row = self._row(minion)
                 self._save(minion, _Row(row.history.merge(history), row.seen, row.writing))
-            return self._enforce(histories) and not failures
+            return self._enforce(histories)
 
     def _row(self, minion: str) -> _Row:
         return self._rows.get(minion, _NO_ROW)
@@ -235,6 +255,8 @@ class Keys:
     def _remember(self, minion: str, row: _Row) -> None:
         row.version = kind.digest(repr(row.history.dump()).encode())
         self._rows[minion] = row
+        self._witnessed.discard(minion)
+        (self._undecided.discard if row.history.verdicts.choices else self._undecided.add)(minion)
         if cause := row.history.dispute():
             self.disputes[minion] = cause
         else:

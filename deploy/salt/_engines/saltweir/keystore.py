@@ -3,14 +3,15 @@
 import contextlib
 import inspect
 import os
+from collections.abc import Iterable
 from typing import Any
 
 import salt.cache
 import salt.crypt
 import salt.utils.atomicfile
 
-from . import datastore, shape
-from .history import ACCEPTED, NO_KEY, PENDING, REJECTED, Key
+from . import datastore, shape, umask
+from .history import ACCEPTED, NO_KEY, PENDING, REJECTED, UNREADABLE, Key
 
 # If an id is in several, the first that the master looks into at a sign-in counts.
 _FOLDERS = {REJECTED: "minions_rejected", ACCEPTED: "minions", PENDING: "minions_pre"}
@@ -34,8 +35,15 @@ class KeyFolders:
         return [os.stat(folder).st_mtime_ns for folder in self._folders.values() if os.path.isdir(folder)]
 
     def all(self) -> dict[str, Key]:
-        names = {name for folder in self._folders.values() if os.path.isdir(folder) for name in os.listdir(folder)}
-        return {name: key for name in names if shape.is_minion_id(name) and (key := self.read(name)) != NO_KEY}
+        folders = filter(os.path.isdir, self._folders.values())
+        return self._each({name for folder in folders for name in os.listdir(folder)})
+
+    def _each(self, names: Iterable[str]) -> dict[str, Key]:
+        keys = dict.fromkeys(filter(shape.is_minion_id, names), UNREADABLE)
+        for minion in keys:
+            with contextlib.suppress(Exception):  # Whoever looks at that key again says why.
+                keys[minion] = self.read(minion)
+        return keys
 
     def read(self, minion: str) -> Key:
         for state, folder in self._folders.items():
@@ -46,9 +54,10 @@ class KeyFolders:
 
     def write(self, minion: str, key: Key) -> None:
         if key != NO_KEY:
-            os.makedirs(self._folders[key.state], exist_ok=True)
-            with salt.utils.atomicfile.atomic_open(os.path.join(self._folders[key.state], minion), "w") as file:
-                file.write(key.pub + "\n")
+            with umask.LOCK:
+                os.makedirs(self._folders[key.state], exist_ok=True)
+                with salt.utils.atomicfile.atomic_open(os.path.join(self._folders[key.state], minion), "w") as file:
+                    file.write(key.pub + "\n")
         for state, folder in self._folders.items():
             if state != key.state:
                 with contextlib.suppress(FileNotFoundError):
@@ -58,7 +67,8 @@ class KeyFolders:
         opts = self._opts
         if opts["rotate_aes_key"]:
             named = "master_id" in inspect.signature(salt.crypt.dropfile).parameters
-            salt.crypt.dropfile(opts["cachedir"], opts["user"], *([opts["id"]] if named else []))
+            with umask.LOCK:
+                salt.crypt.dropfile(opts["cachedir"], opts["user"], *([opts["id"]] if named else []))
         if successor.state != REJECTED and not opts.get("preserve_minion_cache"):
             datastore.forget(self._cache, minion)
 
@@ -71,8 +81,8 @@ class KeyCache(KeyFolders):
     def all(self) -> dict[str, Key]:
         try:
             rows = self._keys.list_all("keys", include_data=True)
-        except AttributeError:  # Not every driver has that call.
-            rows = {name: self._keys.fetch("keys", name) for name in self._keys.list("keys")}
+        except (AttributeError, UnicodeError):  # Not every driver has that call, and one bad file fails it.
+            return self._each(self._keys.list("keys"))
         return {name: _key(row["state"], row["pub"]) for name, row in rows.items() if row and shape.is_minion_id(name)}
 
     def read(self, minion: str) -> Key:
@@ -83,7 +93,8 @@ class KeyCache(KeyFolders):
         if key == NO_KEY:
             self._keys.flush("keys", minion)
         else:
-            self._keys.store("keys", minion, {"state": key.state, "pub": key.pub + "\n"})
+            with umask.LOCK:
+                self._keys.store("keys", minion, {"state": key.state, "pub": key.pub + "\n"})
 
 
 def of(opts: dict[str, Any]) -> KeyFolders:

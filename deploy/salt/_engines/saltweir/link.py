@@ -96,13 +96,16 @@ class _Link:
             self._announcer("keys"),
             self._summaries,
             problems,
-            own.mass_deletion,
+            own,
             cache_is_new=not os.path.isdir(cache),
         )
         # Keys are followed even if they are not mirrored: saltweir is told of them, and they say whose data counts.
         kinds: dict[str, Kind] = {"keys": keys}
         lock = threading.Lock()
-        for kind in (kind for kind in own.mirror if kind in datastore.KINDS):
+        followed = set(own.mirror)
+        if followed & {"grains", "pillar"} and not datastore.SINCE_3008:
+            followed |= {"grains", "pillar"}  # They share a file, so a copy of the one makes the other look new.
+        for kind in filter(followed.__contains__, datastore.KINDS):
             store, index = datastore.of(opts, kind), Table(os.path.join(cache, f"{kind}.db"))
             kinds[kind] = MinionData(kind, store, index, keys, self._announcer(kind), problems, lock)
         if "jobs" in own.mirror:
@@ -118,9 +121,9 @@ class _Link:
         opts, own, state = self._opts, self._own, self._state
         kept = Kept(opts, self._job_store.returned)
         tunnels = Tunnels(state.run, own.mirror, state.mirror, state.drift)
-        port = server.LinkPort(own.link_key_file, self._seal, self._hello(), state, tunnels, kept.is_repeat)
+        port = server.LinkPort(own.link_key_file, self._seal, self._hello(), state, tunnels, kept.judge)
         runners = server.RunnerSocket(state, list(own.mirror), self._keys.settle)
-        bus = Bus(opts, state.mirror, self._summaries, kept, state.role)
+        bus = Bus(opts, state.mirror, self._summaries, self._keys, kept, state.role)
         listening = threading.Event()
 
         def sweep() -> None:
@@ -148,6 +151,7 @@ class _Link:
             "run": self._state.run,
             "salt": salt.version.__version__,
             "publish_port": int(opts["publish_port"]),
+            "ret_port": int(opts["ret_port"]),
             "public_key": self._master_keys.get_pub_str(),
             "mirrors": self._own.mirror,
             "accepts_any": bool(opts["auto_accept"] or opts["open_mode"]),

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -108,9 +107,17 @@ class MinionData:
         return body
 
     def _was_flushed(self, minion: str) -> bool:
-        """What went with the cache folder, or with the minion's key, is not flushed on the other masters."""
+        """What went with the whole cache, or with the minion's key, is not flushed on the other masters."""
         self._minions.look([minion])
-        return self._started and os.path.exists(self._index.path) and self._accepts(minion)
+        if not (self._started and self._index.is_in_place() and self._accepts(minion)):
+            return False
+        live = {name for name, row in self._rows.items() if row.version[1]}
+        lost = live.difference(self._store.names())
+        if len(lost) < 3 or len(lost) <= len(live) / 2:
+            return True
+        for name in lost:
+            self._drop(name)
+        return False
 
     def digests(self) -> dict[str, bytes]:
         return kind.bucket_digests(self._headers())

@@ -12,6 +12,8 @@ from typing import Any
 import salt.utils.atomicfile
 import salt.utils.event
 
+from . import umask
+
 log = logging.getLogger(__name__)
 
 # The reactor starts beside the engine, and misses what is fired before it listens.
@@ -147,9 +149,10 @@ def _load(path: str) -> _Place:
 
 
 def _save(path: str, place: _Place) -> None:
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    with salt.utils.atomicfile.atomic_open(path, "w") as file:
-        json.dump(vars(place), file)
+    with umask.LOCK:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with salt.utils.atomicfile.atomic_open(path, "w") as file:
+            json.dump(vars(place), file)
 
 
 def follow(opts: dict[str, Any], runners: Mapping[str, Callable[..., Any]], poll: float, interval: float) -> None:

@@ -34,7 +34,7 @@ class LinkPort:
     hello: wire.Message
     state: State
     tunnels: Tunnels
-    is_repeat: Callable[[bytes], bool]
+    judge_kept: Callable[[bytes], wire.Message]
     _handshaking: list[str] = dataclasses.field(default_factory=list)  # an address for each connection
 
     def handle(self, plain: socket.socket) -> None:
@@ -72,7 +72,7 @@ class LinkPort:
                     case "poll":
                         wire.send_json(connection, polls.answer(question))
                     case "kept":
-                        wire.send_json(connection, {"repeat": self.is_repeat(_bytes(question, "envelope"))})
+                        wire.send_json(connection, self.judge_kept(_bytes(question, "envelope")))
                     case "pull" | "serve":
                         return self._tunnel(connection, question["type"], shape.field(question, "peer", str)[:100])
                     case _:

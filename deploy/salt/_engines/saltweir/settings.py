@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 from . import shape
+from .datastore import SINCE_3008
 
 KINDS = ("keys", "mine", "grains", "pillar", "jobs")
 
@@ -42,7 +43,9 @@ def read(opts: dict[str, Any]) -> Settings:
         raise ValueError("saltweir:link_port must be a port, and drift_interval and mass_deletion at least 1")
     # Any other job cache is a database, as a rule, which the masters share.
     own_jobs = opts["master_job_cache"] == "local_cache" and bool(opts["job_cache"]) and not opts["ext_job_cache"]
-    kinds = _over({**dict.fromkeys(KINDS, True), "jobs": own_jobs}, values["mirror"], "saltweir:mirror")
+    # With pillar_cache, Salt 3008 would serve minions the copy, which may be of another pillarenv.
+    usual = {"jobs": own_jobs, "pillar": not (SINCE_3008 and opts.get("pillar_cache"))}
+    kinds = _over({**dict.fromkeys(KINDS, True), **usual}, values["mirror"], "saltweir:mirror")
     values["mirror"] = () if opts.get("cluster_id") else tuple(kind for kind in KINDS if kinds[kind])
     return Settings(**values)
 

@@ -49,6 +49,9 @@ class Summaries:
     def run(self, jid: str, event: dict[str, Any]) -> None:
         self._add("run", _fired(event), 0, jid=jid, fun=_text(event.get("fun")), user=_text(event.get("user")))
 
+    def run_end(self, jid: str, event: dict[str, Any]) -> None:
+        self._add("run_end", _fired(event), 0, jid=jid)
+
     def holds(self, minion: str, key: Key) -> None:
         row = {"id": minion, "state": key.state, "fingerprint": _fingerprint(key)}
         if row != self.keys.get(minion, gone(minion)):

@@ -13,7 +13,7 @@ class Table:
     """A map from names to JSON values, in a SQLite file. Its owner locks it."""
 
     def __init__(self, path: str) -> None:
-        self.path = path
+        self._path = path
         self._unsaved: dict[str, Any] = {}
         os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
         try:
@@ -25,9 +25,17 @@ class Table:
             self._db.close()
             os.replace(path, path + ".damaged")
             self._open()
+        self._file = os.stat(path)
+
+    def is_in_place(self) -> bool:
+        """Return false once its folder has been removed, or put back from a backup."""
+        try:
+            return os.path.samestat(self._file, os.stat(self._path))
+        except OSError:
+            return False
 
     def _open(self) -> None:
-        self._db = sqlite3.connect(self.path, check_same_thread=False)
+        self._db = sqlite3.connect(self._path, check_same_thread=False)
         # With this, the log needs no shared memory, which a network file system lacks.
         self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
         self._db.execute("PRAGMA journal_mode = WAL")

@@ -149,6 +149,8 @@ func (s *benchSite) measureCatchUp(minions, returns int) {
 	starting := time.Since(began)
 	s.awaitMirror()
 	took := time.Since(began)
+	times := s.engineTimes()
+	fmt.Printf("  engines' CPU until they had caught up: %v active, %v standby\n", times[0], times[1])
 	figure("first catch-up", fmt.Sprintf("%.1f s (%.1f s to start Salt)", took.Seconds(), starting.Seconds()), "120 s", took <= 2*time.Minute)
 
 	active, standby := store.Read(s.masters[0]), store.Read(s.masters[1])

@@ -28,6 +28,9 @@ pools:
     # Who may connect; by default, anyone.
     #allow_networks: [10.0.0.0/8, 192.0.2.0/24]
 
+    # Keep the standbys warm, with saltweir's engine on each master. See link.md.
+    #link: {key_file: /etc/saltweir/link.key}
+
 # The status page, the API and /metrics. They are read-only, but show minions' names and addresses.
 admin: 127.0.0.1:4580
 
@@ -55,7 +58,7 @@ state_dir: /var/lib/saltweir
 #health:
 #  silence: 5s
 
-# saltweir checks standbys by sending them minions' sign-ins, so unknown keys appear there as pending.
+# With no link, saltweir checks standbys by sending them minions' sign-ins, so unknown keys appear there as pending.
 #readiness:
 #  enabled: false
 

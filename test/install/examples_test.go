@@ -3,6 +3,7 @@ package install
 import (
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	"go.yaml.in/yaml/v3"
@@ -28,7 +29,9 @@ func TestExampleConfig(t *testing.T) {
 	equal(t, "state_dir", cfg.StateDir, defaults.StateDir)
 
 	example := regexp.MustCompile(`(?m)^( *)#(  |[^ \n])`)
-	cfg = load(t, example.ReplaceAllString(text, "$1$2"))
+	linkKey := write(t, filepath.Join(t.TempDir(), "link.key"), strings.Repeat("A", 43)+"=")
+	cfg = load(t, strings.ReplaceAll(example.ReplaceAllString(text, "$1$2"), "/etc/saltweir/link.key", linkKey))
+	equal(t, "link.key_file", cfg.Pools[0].Link.KeyFile, linkKey)
 	equal(t, "the number of masters", len(cfg.Pools[0].Masters), 3)
 	equal(t, "log.format", cfg.Log.Format, "json")
 	if cfg.Identity == nil || len(cfg.SessionKeys) == 0 {

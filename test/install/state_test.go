@@ -9,18 +9,33 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/saltweir/saltweir/report"
 	"github.com/saltweir/saltweir/test/lab"
 )
+
+var linkKeys = []string{strings.Repeat("A", 43) + "=", strings.Repeat("Q", 43) + "="}
+
+// The master has an engine and modules of its own, which the state must leave it.
+const masterConfig = `{id: salt1, interface: %s, worker_threads: 1, enable_fqdns_grains: false,
+ engines: [own: {}], module_dirs: [/usr/local/own]}`
+
+const ownEngine = `import time
+def start():
+    open("/var/cache/salt/master/own-engine", "w").close()
+    time.sleep(3600)
+`
 
 func TestSaltState(t *testing.T) {
 	oldDeb, newDeb := deb(t, oldVersion), deb(t, newVersion)
 	l := lab.New(t, lab.Salt{Version: lab.V3008, Transport: lab.ZeroMQ})
-	address := l.Address()
-	pool := lab.Settings{"listen": address, "masters": []string{l.Address()}}
+	address, master := l.Address(), l.Address()
+	pool := lab.Settings{"listen": address, "masters": []string{master}}
 	config := lab.Settings{"admin": address + ":4580", "dns": lab.Settings{"servers": []string{l.DNS().Address}}, "pools": []any{pool}}
 	pillar := lab.Settings{"package": oldDeb, "config": config, "environment": lab.Settings{"OTEL_SERVICE_NAME": `a "weir"`}}
 	h := boot(t)
-	write(t, h.path("/etc/salt/minion"), fmt.Sprintf("{id: weir, file_client: local, file_roots: {base: [%q]}, enable_fqdns_grains: false}", top+"/deploy/state"))
+	write(t, h.path("/etc/salt/minion"), fmt.Sprintf(`{id: weir, file_client: local, file_roots: {base: [%q, /usr/local/files]},
+ fileserver_list_cache_time: 0, enable_fqdns_grains: false}`, top+"/deploy/state"))
+	launch, states := l.Python()+" "+top+"/test/lab/python/launch.py", "saltweir"
 
 	// apply returns the states that changed something, and those that failed.
 	apply := func(t *testing.T) (changed, failed string) {
@@ -28,11 +43,12 @@ func TestSaltState(t *testing.T) {
 		text, err := json.Marshal(lab.Settings{"saltweir": pillar})
 		check(t, err)
 		write(t, h.path("/run/pillar.json"), string(text))
-		log, _ := h.try(t, fmt.Sprintf(`%s %s/test/lab/python/launch.py salt-call --local --out json state.apply saltweir \
-			pillar="$(cat /run/pillar.json)" >/run/result.json`, l.Python(), top))
+		log, _ := h.try(t, fmt.Sprintf(`%s salt-call --local --out json state.apply %s \
+			pillar="$(cat /run/pillar.json)" >/run/result.json`, launch, states))
 		var result struct {
 			Local map[string]struct {
 				ID      string `json:"__id__"`
+				Name    string
 				Result  bool
 				Comment string
 				Changes map[string]any
@@ -41,10 +57,13 @@ func TestSaltState(t *testing.T) {
 		if output := read(t, h.path("/run/result.json")); json.Unmarshal([]byte(output), &result) != nil {
 			t.Fatalf("salt-call printed:\n%s\n%s", output, log)
 		}
+		for _, key := range linkKeys {
+			equal(t, "whether a link key is shown", strings.Contains(read(t, h.path("/run/result.json"))+log, key), false)
+		}
 		var changes []string
 		for _, state := range result.Local {
 			if !state.Result {
-				failed += state.ID + ": " + state.Comment + "\n"
+				failed += state.Name + ": " + state.Comment + "\n"
 			} else if len(state.Changes) > 0 {
 				changes = append(changes, strings.TrimPrefix(state.ID, "saltweir-"))
 			}
@@ -91,5 +110,59 @@ func TestSaltState(t *testing.T) {
 		pillar["package"] = newDeb
 		expect(t, "package", true)
 		equal(t, "the running version", h.runningVersion(t), newVersion)
+	})
+
+	awaitLink := func(t *testing.T) {
+		if t.Failed() {
+			t.FailNow()
+		}
+		await(t, "the link to be up", func() bool {
+			output, _ := h.try(t, "saltweir status --json")
+			var status report.Status
+			return json.Unmarshal([]byte(output), &status) == nil && status.Pools[0].Masters[0].Link == report.LinkUp
+		})
+	}
+	l.Step("a bad link key is refused at both ends", func(t *testing.T) {
+		states, pillar["link_key"] = "saltweir,saltweir.master", "hunter2"
+		changed, failed := apply(t)
+		equal(t, "the number of refusals", strings.Count(failed, "saltweir:link_key must be a key"), 2)
+		equal(t, "what changed", changed, "")
+	})
+	l.Step("a link key sets up both ends", func(t *testing.T) {
+		write(t, h.path("/etc/salt/master"), fmt.Sprintf(masterConfig, master))
+		write(t, h.path("/usr/local/own/engines/own.py"), ownEngine)
+		write(t, h.path("/etc/systemd/system/salt-master.service"), "[Service]\nExecStart="+launch+" salt-master\n")
+		h.run(t, "systemctl daemon-reload; mkdir -p /usr/local/files/saltweir; cp -r /usr/share/saltweir/salt /usr/local/files/saltweir/extension")
+		pillar["link_key"], pillar["master"] = linkKeys[0], lab.Settings{"settings": lab.Settings{"url": "http://" + address + ":4580"}}
+		expect(t, "config link-key master-config master-engines master-folder master-key master-runners master-service reload", false)
+		awaitLink(t)
+		await(t, "the master's own engine to run", func() bool {
+			_, ran := h.try(t, "test -e /var/cache/salt/master/own-engine")
+			return ran
+		})
+		equal(t, "who may read the key", h.run(t, "stat -c '%a %U:%G' /etc/saltweir/link.key; stat -c '%a %U' /etc/salt/saltweir-link.key"),
+			"640 root:saltweir\n600 root")
+	})
+	l.Step("another link key restarts nothing", func(t *testing.T) {
+		pillar["link_key"] = []string{linkKeys[1], linkKeys[0]}
+		expect(t, "link-key master-key", false)
+		equal(t, "the key file", read(t, h.path("/etc/saltweir/link.key")), linkKeys[1]+"\n"+linkKeys[0]+"\n")
+		h.run(t, "systemctl restart saltweir")
+		awaitLink(t)
+	})
+	l.Step("it heeds the user and the engine that master.d names", func(t *testing.T) {
+		// That user may not be able to read the lab's Python.
+		write(t, h.path("/etc/systemd/system/salt-master.service"), "[Service]\nExecStart=sleep infinity\n")
+		h.run(t, "systemctl daemon-reload")
+		write(t, h.path("/etc/salt/master.d/own.conf"), "{user: nobody, engines: [saltweir: {poll: 2}]}")
+		expect(t, "master-config master-key master-service", false)
+		equal(t, "the key's owner", h.run(t, "stat -c %U /etc/salt/saltweir-link.key"), "nobody")
+		equal(t, "whether it lists engines", strings.Contains(read(t, h.path("/etc/salt/master.d/saltweir-link.conf")), "engines"), false)
+	})
+	l.Step("it says so if an included file would hide its settings", func(t *testing.T) {
+		write(t, h.path("/etc/salt/master"), "include: own.yaml")
+		write(t, h.path("/etc/salt/own.yaml"), "module_dirs: [/usr/local/own]")
+		_, failed := apply(t)
+		contains(t, failed, "includes sets module_dirs")
 	})
 }

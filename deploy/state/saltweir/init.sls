@@ -1,13 +1,22 @@
 # Installs, configures and runs saltweir, as the pillar key "saltweir" says. See pillar.example.
 
-{%- set settings = salt["pillar.get"]("saltweir", {}) %}
+{%- set settings = salt["defaults.deepcopy"](salt["pillar.get"]("saltweir", {})) %}
 {%- set config = "/etc/saltweir/saltweir.yaml" %}
+{%- set key_file = "/etc/saltweir/link.key" %}
+{%- set keys = settings.get("link_key") or [] %}
+{%- set keys = keys if keys is list else [keys] %}
 
 {%- if not settings.get("config") %}
 
 saltweir-pillar:
   test.fail_without_changes:
     - name: the pillar has no saltweir:config; see pillar.example beside this state
+
+{%- elif keys | length > 2 or None in keys | map("string") | map("trim") | map("regex_match", "^([A-Za-z0-9+/]{43}=)$") | list %}
+
+saltweir-pillar:
+  test.fail_without_changes:
+    - name: the pillar's saltweir:link_key must be a key from `saltweir link-key`, or a list of two
 
 {%- else %}
 
@@ -22,6 +31,27 @@ saltweir-package:
 {%- if settings.get("version") %}
     - version: {{ settings.version | string | tojson }}
 {%- endif %}
+{%- endif %}
+
+{%- if keys %}
+
+{%- for pool in settings.config.get("pools", []) %}
+{%- do pool.update(link=dict({"key_file": key_file}, **pool.get("link") or {})) %}
+{%- endfor %}
+
+# saltweir reads it at each dial, so a new key needs no reload.
+saltweir-link-key:
+  file.managed:
+    - name: {{ key_file }}
+    - contents_pillar: saltweir:link_key
+    - user: root
+    - group: saltweir
+    - mode: "0640"
+    - show_changes: false
+    - require:
+        - pkg: saltweir-package
+    - require_in:
+        - file: saltweir-config
 {%- endif %}
 
 saltweir-config:

@@ -1,6 +1,7 @@
 """Reads the master's event bus for hints and summaries, and says on it whether this master is active."""
 
 import dataclasses
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,9 @@ from .keys import Keys
 from .mirror import Mirror
 from .role import Role
 from .summaries import Summaries
+
+# Waking up costs more than reading. So after an event that had to be waited for, the next ones are let gather.
+_WAITED, _GATHER = 0.002, 0.05
 
 
 @dataclasses.dataclass
@@ -32,8 +36,11 @@ class Bus:
                 raise OSError("it does not answer")
             listening()
             while True:
+                began = time.monotonic()
                 if event := bus.get_event(wait=0.5, full=True):
                     self.read(event["tag"], event["data"])
+                    if time.monotonic() - began > _WAITED:
+                        time.sleep(_GATHER)
                 active = self._role.active()
                 if active not in (None, self._said) and bus.fire_event({"active": active}, "saltweir/active"):
                     self._said = active

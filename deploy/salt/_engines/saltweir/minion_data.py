@@ -16,7 +16,7 @@ from .table import Table
 # When it was written, and its digest. The digest of what has been flushed is empty.
 Version = tuple[float, str]
 _NEVER: Version = (0.0, "")
-_SLICE = 50
+_SLICE = 20
 
 
 class Store(Protocol):

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from .feed import Feed
@@ -13,13 +13,14 @@ Change = tuple[str, str, Any]  # a kind, and a header
 
 _MOST_HINTS = 100_000
 # Hints that come within this time are looked at together.
-_GATHER = 0.05
+_GATHER = 0.1
 # So long, Salt may take to store what it has fired an event for. After that it is left to a sweep.
 _PATIENCE = 10.0
-# A sweep is followed by a rest of this many times the CPU that it took. That makes 1% of a core for five kinds.
+# Each step of a sweep is followed by a rest of this many times the CPU that it took: 1% of a core for five kinds.
 _REST = 500
 _REST_WHEN_STIRRED = 20
-_LEAST_REST = 2.0
+_BETWEEN_SWEEPS, _LONGEST_REST = 2.0, 300.0
+_STEP, _TICK = 0.002, 0.5
 
 
 class Mirror:
@@ -31,7 +32,9 @@ class Mirror:
         self._hints: dict[str, dict[str, float]] = {name: {} for name in kinds}
         self._fresh_since: float | None = None  # of the oldest hint that has had no look
         self._looking_since: float | None = None
-        self._due = dict.fromkeys(kinds, 0.0)
+        self._due = dict.fromkeys(kinds, 0.0)  # when each kind's sweep takes its next step
+        self._hurried = set(kinds)  # those whose sweep is to end without a rest
+        self._sweeps: dict[str, Iterator[None]] = {}
 
     def hint(self, kind: str, names: Iterable[str]) -> None:
         if kind not in self.kinds:
@@ -42,7 +45,7 @@ class Mirror:
             hints.update(dict.fromkeys(names, now))
             if len(hints) > _MOST_HINTS:
                 hints.clear()
-                self._due[kind] = 0.0
+                self._hurried.add(kind)
             if hints and self._fresh_since is None:
                 self._fresh_since = now
                 self._hinted.notify()
@@ -77,25 +80,37 @@ class Mirror:
 
     def sweep(self, stirred: Callable[[], object]) -> None:
         """stirred returns something that changes when keys may have."""
-        swept: set[str] = set()
+        for name in self.kinds:
+            while not self._step(name):
+                time.sleep(_BETWEEN_SWEEPS)
+        self.ready.set()
         keys_were, keys_rested = None, 0.0
         while True:
+            time.sleep(_TICK)
             if time.monotonic() >= keys_rested and (keys_are := stirred()) != keys_were:
-                keys_were, self._due["keys"] = keys_are, 0.0
-            for name, kind in self.kinds.items():
-                if time.monotonic() < self._due[name] or name != "keys" and "keys" not in swept:
-                    continue
                 began = time.thread_time()
-                self._due[name] = time.monotonic() + _LEAST_REST
-                with self.problems.watch(f"go through the {name}"):
-                    for _ in kind.sweep():
-                        time.sleep(0)  # Python's locks are not fair.
-                    swept.add(name)
-                    cost = time.thread_time() - began
-                    self._due[name] = time.monotonic() + max(_LEAST_REST, cost * _REST)
-                    if name == "keys":
-                        keys_rested = time.monotonic() + cost * _REST_WHEN_STIRRED
-                        self.hint(name, kind.look([]))
-            if len(swept) == len(self.kinds):
-                self.ready.set()
-            time.sleep(0.5)
+                self._hurried.add("keys")
+                self._step("keys")
+                keys_were, keys_rested = keys_are, time.monotonic() + (time.thread_time() - began) * _REST_WHEN_STIRRED
+            for name in self.kinds:
+                if time.monotonic() >= self._due[name] or name in self._hurried:
+                    self._step(name)
+
+    def _step(self, name: str) -> bool:
+        """Go on with a kind's sweep for a moment, and return whether it has ended well."""
+        kind, began, ended = self.kinds[name], time.thread_time(), False
+        hurried, sweep = name in self._hurried, self._sweeps.pop(name, None)
+        with self.problems.watch(f"go through the {name}"):
+            for _ in (sweep := kind.sweep() if hurried or sweep is None else sweep):
+                if not hurried and time.thread_time() - began >= _STEP:
+                    self._sweeps[name] = sweep
+                    break
+                time.sleep(0)  # Python's locks are not fair.
+            else:
+                ended = True
+            self.hint(name, kind.look([]))
+        if ended or self.ready.is_set():
+            self._hurried.discard(name)
+        rest = min((time.thread_time() - began) * _REST, _LONGEST_REST)
+        self._due[name] = time.monotonic() + max(rest, 0 if name in self._sweeps else _BETWEEN_SWEEPS)
+        return ended

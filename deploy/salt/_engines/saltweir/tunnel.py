@@ -22,6 +22,8 @@ _VERSION = 1
 _BUCKETS, _ITEMS, _CHANGES = 32, 200, 5000
 _ANSWER_BYTES = 4 << 20
 _LONG_POLL = 1.0
+# A question costs both masters as much as several items, so a steady flow is fetched in batches this far apart.
+_PACE = 0.25
 # A comparison is followed by this many times the CPU that it took, before the next.
 _REST, _LEAST_REST = 500, 15.0
 _HEADERS = [(str, object)]
@@ -122,7 +124,7 @@ class Tunnels:
         """Copy the changes after seq until it is time to compare again, and return how far that got."""
         began = time.monotonic()
         while time.monotonic() - began < (rest if whole else _LEAST_REST):
-            answer = _ask(channel, ask="changes", after=seq)
+            asked, answer = time.monotonic(), _ask(channel, ask="changes", after=seq)
             as_of = time.monotonic() - shape.field(answer, "backlog", float)
             changes, seq = shape.field(answer, "changes", [(str, str, object)]), shape.field(answer, "seq", int)
             for name in kinds:
@@ -134,6 +136,8 @@ class Tunnels:
                 source.has_all_as_of(as_of)
             if shape.field(answer, "inventory", bytes) != self._drift.version_of(source.peer):
                 self._drift.take(source.peer, _ask(channel, ask="inventory"))
+            if changes and len(changes) < _CHANGES:
+                time.sleep(max(asked + _PACE - time.monotonic(), 0))
         return seq
 
     def _copy(self, channel: Channel, name: str, headers: list[Any]) -> bool:

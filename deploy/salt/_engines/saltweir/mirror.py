@@ -111,6 +111,7 @@ class Mirror:
             self.hint(name, kind.look([]))
         if ended or self.ready.is_set():
             self._hurried.discard(name)
-        rest = min((time.thread_time() - began) * _REST, _LONGEST_REST)
+        # Salt lists all keys in one call, so their next sweep will cost as much at once. Any other goes by steps.
+        rest = 0 if hurried and name != "keys" else min((time.thread_time() - began) * _REST, _LONGEST_REST)
         self._due[name] = time.monotonic() + max(rest, 0 if name in self._sweeps else _BETWEEN_SWEEPS)
         return ended

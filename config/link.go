@@ -51,3 +51,17 @@ func (p Pool) checkLink(pool under) error {
 	}
 	return atLeast(at, "drift_after", l.DriftAfter, time.Millisecond)
 }
+
+// checkOwnEngine refuses a master whose link would reach the engine of another on its host.
+func (p Pool) checkOwnEngine(m Master, earlier Pool, at under) error {
+	if p.Link == nil || p.Link.Port != earlier.Link.orOff().Port {
+		return nil
+	}
+	for _, other := range earlier.Masters {
+		if address.Canonical(other.Host) == address.Canonical(m.Host) && other.RetPort != m.RetPort {
+			return at.errorf("", "masters %s and %s of pool %q%s are on one host, and the link would reach the same engine for both; "+
+				"give this one another link_port, and this pool that link.port", m.identity(), other.identity(), earlier.Name, earlier.where())
+		}
+	}
+	return nil
+}

@@ -123,6 +123,9 @@ func (p Pool) checkShared(earlier Pool, at under) error {
 		listed[m.identity()] = m
 	}
 	for i, m := range p.Masters {
+		if err := p.checkOwnEngine(m, earlier, at.item("masters", i)); err != nil {
+			return err
+		}
 		var differs string
 		switch other, shared := listed[m.identity()]; {
 		case !shared:

@@ -80,9 +80,9 @@ type jobCache struct {
 	asked atomic.Int32
 }
 
-func (c *jobCache) Repeats(context.Context, string, string, []byte) bool {
+func (c *jobCache) Repeats(context.Context, string, string, []byte) (repeat, later bool) {
 	c.asked.Add(1)
-	return c.has.Load()
+	return c.has.Load(), false
 }
 
 func TestACopyOfAReturnIsJudgedOnlyOnceTheFirstIsDelivered(t *testing.T) {
@@ -111,6 +111,46 @@ func TestACopyOfAReturnIsJudgedOnlyOnceTheFirstIsDelivered(t *testing.T) {
 	r.awaitNothingKept()
 	want(r, "repeats", len(reported(r, func(e *report.KeptRequest) bool { return e.Outcome == report.KeptRepeat })), 2)
 	r.requester(origin{}).roundTrip(m)
+}
+
+// hesitant is a Link whose engine for one master never answers, and whose other says "later" once.
+type hesitant struct {
+	noLink
+	frozen         string
+	stuck, delayed atomic.Bool
+}
+
+func (h *hesitant) Repeats(ctx context.Context, _, master string, _ []byte) (repeat, later bool) {
+	if master == h.frozen {
+		h.stuck.Store(true)
+		<-ctx.Done()
+		return false, false
+	}
+	return false, !h.delayed.Swap(true)
+}
+
+func TestAFrozenEngineHoldsUpNoOtherMastersKeptRequests(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	a, b := r.master(), r.master()
+	link := &hesitant{frozen: a.name()}
+	r.pool(a, b).MaxInFlight, r.link = 1, link
+	r.start()
+	keep := func(m *scriptedMaster, id string) {
+		r.signInAt(m, id)
+		m.mute.Store(true)
+		r.ask(encrypted(id, "stalls"))
+		stalled := m.next()
+		r.giveUp(encrypted(id, "return"))
+		stalled.reply(ciphertext(""))
+		m.mute.Store(false)
+	}
+	keep(a, "web")
+	r.until("its engine to be asked", link.stuck.Load)
+	a.kill()
+	r.awaitActive(b)
+	keep(b, "db")
+	b.expect(encrypted("db", "return")).reply(ciphertext(""))
+	want(r, "delivered", r.awaitKept(report.KeptDelivered).MinionID, "db")
 }
 
 func TestEveryMinionHasOneKeptRequestDeliveredBeforeAnyHasTwo(t *testing.T) {

@@ -55,14 +55,17 @@ type Link interface {
 	// Up reports whether a master's engine answers. It must not wait.
 	Up(master string) bool
 	// Repeats reports whether a kept request is a return which its master has already, and
-	// so need not be delivered. All kept requests wait for it, so it should soon give up and say no.
-	Repeats(ctx context.Context, pool, master string, envelope []byte) bool
+	// so need not be delivered, or whether to ask again later. That master's other kept requests wait
+	// for it, so it should soon give up and say no. Calls for several masters or pools may overlap.
+	Repeats(ctx context.Context, pool, master string, envelope []byte) (repeat, later bool)
 }
 
 type noLink struct{}
 
-func (noLink) Up(string) bool                                       { return false }
-func (noLink) Repeats(context.Context, string, string, []byte) bool { return false }
+func (noLink) Up(string) bool { return false }
+func (noLink) Repeats(context.Context, string, string, []byte) (repeat, later bool) {
+	return false, false
+}
 
 // Proxy serves the pools of one configuration.
 type Proxy struct {

@@ -112,8 +112,9 @@ type Mirror int
 const (
 	MirrorOff        Mirror = iota // nothing is mirrored, or nothing is known
 	MirrorCurrent                  // it has caught up
+	MirrorWasCurrent               // it had when the serving master could last be read: as good in a failover, but no failback goes to it
 	MirrorCatchingUp               // it is copying, and worth waiting for
-	MirrorCold                     // it is behind, and is not copying
+	MirrorCold                     // it is not copying, or not all that it should
 )
 
 // Memory is what the proxy is told of its last run.

@@ -45,6 +45,8 @@ type PoolStatus struct {
 	Masters            []MasterStatus `json:"masters"`           // most preferred first
 	Names              []NameStatus   `json:"names"`
 	Certificates       []Certificate  `json:"certificates,omitempty"`
+	// LinkGroup is the link's key file if the pool is a lane. The masters of all lanes that share it mirror each other.
+	LinkGroup string `json:"-"`
 }
 
 // MasterStatus is the state of one master, as one pool sees it.

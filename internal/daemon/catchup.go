@@ -34,8 +34,8 @@ func afterSwitch(pool report.PoolStatus, named report.MasterStatus) (masters []s
 	return []string{named.Address}, true
 }
 
-// awaitCatchUp puts off an order that would move minions to a master that has not caught up.
-// Where the proxy has a choice, it takes one that has, unless that is unfit.
+// awaitCatchUp puts off an order that would move minions to a master that is not warm.
+// Where the proxy has a choice, it takes one that is, unless that is unfit.
 func awaitCatchUp(r control.OrderRequest, next successors, status report.Status, survey mirror.Survey, standbys []readiness.Standby) error {
 	for _, pool := range status.Pools {
 		i := slices.IndexFunc(pool.Masters, func(m report.MasterStatus) bool { return m.Address == r.Master })
@@ -46,14 +46,14 @@ func awaitCatchUp(r control.OrderRequest, next successors, status report.Status,
 		var behind []mirror.Master
 		warm := false
 		for _, address := range masters {
-			if m, linked := survey.Master(pool.Name, address); linked && !m.CaughtUp {
+			if m, linked := survey.Master(pool.Name, address); linked && !m.Warm {
 				behind = append(behind, m)
 			} else if !slices.ContainsFunc(standbys, func(s readiness.Standby) bool { return s.Pool == pool.Name && s.Address == address && s.Unfit() }) {
 				warm = true
 			}
 		}
 		if len(behind) > 0 && (each || !warm) {
-			reason := fmt.Sprintf("%s has not caught up%s", behind[0].Address, howFar(behind[0]))
+			reason := behind[0].Address + whyNotWarm(behind[0])
 			return control.Later{Reason: reason, Message: fmt.Sprintf(
 				"%s, so pool %q was not moved; `saltweir status` says why, and --force moves it anyway", reason, pool.Name)}
 		}
@@ -61,13 +61,15 @@ func awaitCatchUp(r control.OrderRequest, next successors, status report.Status,
 	return nil
 }
 
-func howFar(m mirror.Master) string {
+func whyNotWarm(m mirror.Master) string {
 	switch {
+	case m.CaughtUp:
+		return " does not mirror all that the serving master has"
 	case m.Link != report.LinkUp:
-		return " (its link is down)"
+		return " has not caught up (its link is down)"
 	case m.BehindSeconds != nil:
-		return fmt.Sprintf(" (it is %.0f s behind)", *m.BehindSeconds)
+		return fmt.Sprintf(" has not caught up (it is %.0f s behind)", *m.BehindSeconds)
 	default:
-		return ""
+		return " has not caught up"
 	}
 }

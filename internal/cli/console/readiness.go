@@ -112,6 +112,8 @@ func obstacles(s readiness.Standby) (notes []cell) {
 	}
 	if s.Behind() {
 		notes = append(notes, text("is %s. If that lasts, `saltweir status` says why.", lag(s.BehindSeconds)))
+	} else if s.Cold() {
+		notes = append(notes, word("does not mirror all that the serving master has. `saltweir status` says why."))
 	}
 	if len(s.Rejected) > 0 {
 		notes = append(notes, text("rejects %s, which a failover would make exit. Give it the active master's copy of each key.", some(s.Rejected)))

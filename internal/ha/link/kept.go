@@ -21,13 +21,20 @@ const (
 	failedRest                     = time.Second
 )
 
-// Repeats reports whether a master's engine says that a kept request is a return which the master has already.
-func (l *Links) Repeats(ctx context.Context, pool, master string, envelope []byte) bool {
+// Repeats gives the word of a master's engine on a kept request, as engine.Kept has it. An engine whose link is down is not asked.
+func (l *Links) Repeats(ctx context.Context, pool, master string, envelope []byte) (repeat, later bool) {
 	settings, linked := (*l.settings.Load())[pool]
-	if !linked || len(envelope) > maxKept {
-		return false
+	if !linked || !l.Up(master) || len(envelope) > maxKept {
+		return false, false
 	}
-	return l.kept.ask(ctx, targetOf(master, settings, keptTimeout), envelope)
+	answer := l.kept.ask(ctx, route{pool, targetOf(master, settings, keptTimeout)}, envelope)
+	return answer.Repeat, answer.Later
+}
+
+// route names a keptLine. Pools ask side by side, so each has its own line to a master that they share.
+type route struct {
+	pool   string
+	target engine.Target
 }
 
 // budget decides whether asking an engine still costs the backlog little enough.
@@ -75,50 +82,51 @@ func (k *keptLine) ask(ctx context.Context, target engine.Target, envelope []byt
 // keptAsker holds the lines that are not in use. A line is taken out for a question, so that no lock is held across it.
 type keptAsker struct {
 	mu    sync.Mutex
-	lines map[engine.Target]keptLine // nil once stopped
+	lines map[route]keptLine // nil once stopped
 }
 
-func (a *keptAsker) ask(ctx context.Context, target engine.Target, envelope []byte) bool {
-	line, start := a.take(target), time.Now()
-	defer func() { a.put(target, line) }()
+func (a *keptAsker) ask(ctx context.Context, to route, envelope []byte) engine.Kept {
+	line, start := a.take(to), time.Now()
+	defer func() { a.put(to, line) }()
 	if start.Before(line.rest) {
-		return false
+		return engine.Kept{}
 	}
 	ctx, cancel := context.WithTimeout(ctx, keptTimeout)
 	defer cancel()
-	answer, err := line.ask(ctx, target, envelope)
+	answer, err := line.ask(ctx, to.target, envelope)
 	line.used = time.Now()
 	if line.spend(line.used.Sub(start), err != nil, line.used); err != nil {
 		line.close()
+		return engine.Kept{}
 	}
-	return err == nil && answer.Repeat
+	return answer
 }
 
-func (a *keptAsker) take(target engine.Target) keptLine {
+func (a *keptAsker) take(to route) keptLine {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	line := a.lines[target]
-	delete(a.lines, target)
+	line := a.lines[to]
+	delete(a.lines, to)
 	return line
 }
 
-func (a *keptAsker) put(target engine.Target, line keptLine) {
+func (a *keptAsker) put(to route, line keptLine) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if _, taken := a.lines[target]; taken || a.lines == nil {
+	if _, taken := a.lines[to]; taken || a.lines == nil {
 		line.close()
 	} else {
-		a.lines[target] = line
+		a.lines[to] = line
 	}
 }
 
 func (a *keptAsker) closeIdle(now time.Time) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for target, line := range a.lines {
+	for to, line := range a.lines {
 		if now.Sub(line.used) > keptIdle && now.After(line.rest) {
 			line.close()
-			delete(a.lines, target)
+			delete(a.lines, to)
 		}
 	}
 }

@@ -37,11 +37,12 @@ type Links struct {
 	masters  atomic.Pointer[map[string]*master]     // Run swaps it whole
 	changed  signal
 	kept     keptAsker
+	claims   claims
 }
 
 // New returns the Links of some pools.
 func New(pools []config.Pool) *Links {
-	l := &Links{silence: silence, changed: newSignal(), kept: keptAsker{lines: map[engine.Target]keptLine{}}}
+	l := &Links{silence: silence, changed: newSignal(), kept: keptAsker{lines: map[route]keptLine{}}, claims: claims{holders: map[string]string{}}}
 	l.masters.Store(&map[string]*master{})
 	l.Configure(pools)
 	return l
@@ -124,7 +125,7 @@ func (l *Links) followMasters(ctx context.Context, p plan, opts Options, running
 	for name, want := range p.masters {
 		m := old[name]
 		if m == nil {
-			m = newMaster(name, want, opts, l.changed)
+			m = newMaster(name, want, opts, l.changed, &l.claims)
 			ctx, cancel := context.WithCancel(ctx)
 			done := make(chan struct{})
 			m.stop = func() { cancel(); <-done }

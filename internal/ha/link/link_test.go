@@ -254,7 +254,7 @@ func TestTunnelsRunEachWayWhileBothLinksAreUp(t *testing.T) {
 }
 
 func TestPlan(t *testing.T) {
-	// A master is a digit, followed by * if it is active or ? if it has no verdict.
+	// A master is a digit, followed by * if it is active or ? if it has no verdict. A pool that begins with L is a lane.
 	for pools, want := range map[string]string{
 		"1 2* 3":        "1 2* 3; 12 13 21 23 31 32",
 		"1* 2*":         "1* 2; 12 21",
@@ -263,10 +263,16 @@ func TestPlan(t *testing.T) {
 		"1? 2":          "1? 2?; 12 21",
 		"1 2":           "1 2; 12 21",
 		"1* | 2* | 3 4": "1* 2*; ",
+		"L1* | L2*":     "1* 2; 12 21",
+		"L1 | L2*":      "1 2*; 12 21",
+		"L1? | L2*":     "1? 2?; 12 21",
+		"L1* | 2* | L3": "1* 2*; ",
 	} {
 		var status report.Status
 		for i, masters := range strings.Split(pools, "|") {
 			pool := report.PoolStatus{Name: fmt.Sprint(i)}
+			masters, lane := strings.CutPrefix(strings.TrimSpace(masters), "L")
+			pool.LinkGroup = map[bool]string{true: "key"}[lane]
 			for m := range strings.FieldsSeq(masters) {
 				pool.Masters = append(pool.Masters, report.MasterStatus{Address: m[:1], Active: m[1:] == "*", State: map[string]report.State{"?": report.Unknown}[m[1:]]})
 			}
@@ -291,27 +297,45 @@ func TestKeptRequestsAreAskedAbout(t *testing.T) {
 	r := newRig(t)
 	script := enginetest.Script{Answer: func(_ context.Context, q engine.Question) any {
 		if q.Type == engine.AskKept {
-			return engine.Kept{Repeat: string(q.Envelope) != "new"}
+			return engine.Kept{Repeat: string(q.Envelope) == "old", Later: string(q.Envelope) == "fired"}
 		}
 		return nil
 	}}
 	e := r.engine(a, script)
-	r.start()
-	repeats := func(pool string, body []byte) bool { return r.Repeats(t.Context(), pool, a, body) }
+	repeats := func(pool string, body []byte) bool { repeat, _ := r.Repeats(t.Context(), pool, a, body); return repeat }
+	if r.configure(); repeats("p", []byte("old")) {
+		t.Error("an engine whose link is down is asked")
+	}
+	r.start(a)
+	r.await("polled")
+	if _, later := r.Repeats(t.Context(), "p", a, []byte("fired")); !later {
+		t.Error("later is not passed on")
+	}
 	if !repeats("p", []byte("old")) || repeats("p", []byte("new")) || repeats("unlinked", nil) || repeats("p", make([]byte, maxKept+1)) {
 		t.Error("only the first is a repeat")
 	}
-	if hellos, asked := len(e.Asked(engine.AskHello)), len(e.Asked(engine.AskKept)); hellos != 1 || asked != 2 {
+	if hellos, asked := len(e.Asked(engine.AskHello)), len(e.Asked(engine.AskKept)); hellos != 2 || asked != 3 {
 		t.Errorf("%d questions on %d connections", asked, hellos)
 	}
 	e.Stop()
 	e = r.engine(a, script)
-	if !repeats("p", []byte("old")) {
-		t.Error("an engine that has restarted is not asked")
-	}
+	r.until("an engine that has restarted to be asked", func() bool { return repeats("p", []byte("old")) })
 	if e.Stop(); repeats("p", []byte("old")) {
 		t.Error("a dead engine has an opinion")
 	}
+}
+
+func TestAnEngineSpeaksForOneMaster(t *testing.T) {
+	const neighbour = "127.0.0.1:5506"
+	r := newRig(t)
+	r.engine(a, enginetest.Script{Hello: engine.Hello{Run: "one", RetPort: 5506}})
+	r.start(a)
+	r.await("polled") // its port may be forwarded
+	r.list(a, neighbour)
+	r.await("already linked as that of " + neighbour)
+	r.until("the engine's own master to have it", func() bool { return r.Up(neighbour) && !r.Up(a) })
+	r.list(a)
+	r.await("polled")
 }
 
 func TestBudget(t *testing.T) {

@@ -28,6 +28,7 @@ var errReconfigured = errors.New("a reload has changed the link's port or key fi
 type master struct {
 	name    string
 	opts    Options
+	claims  *claims
 	stop    func()
 	alive   signal                  // its probes are answered again
 	news    signal                  // there is something to tell the engine
@@ -48,8 +49,8 @@ type session struct {
 	target engine.Target
 }
 
-func newMaster(name string, want assignment, opts Options, changed signal) *master {
-	return &master{name: name, want: want, opts: opts, changed: changed, alive: newSignal(), news: newSignal(), touched: map[string]struct{}{}}
+func newMaster(name string, want assignment, opts Options, changed signal, c *claims) *master {
+	return &master{name: name, want: want, opts: opts, claims: c, changed: changed, alive: newSignal(), news: newSignal(), touched: map[string]struct{}{}}
 }
 
 func (m *master) follow(want assignment) {
@@ -116,10 +117,17 @@ func (m *master) converse(ctx context.Context, target engine.Target) error {
 		return err
 	}
 	defer conn.Close()
+	if err := m.claims.take(m.name, conn.Hello); err != nil {
+		return err
+	}
+	defer m.claims.release(m.name, conn.Hello)
 	for _, o := range m.opts.Observers {
 		o.Linked(m.name, conn.Hello, time.Now())
 	}
 	for want := m.assignment(); want.target == target; want = m.assignment() {
+		if err := m.claims.take(m.name, conn.Hello); err != nil {
+			return err
+		}
 		start := time.Now()
 		poll, err := m.poll(ctx, conn, want)
 		if err != nil {

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -34,18 +35,46 @@ func makePlan(settings map[string]config.Link, status report.Status, timeout tim
 		if !linked {
 			continue
 		}
-		active := slices.IndexFunc(pool.Masters, func(m report.MasterStatus) bool { return m.Active })
-		decided := active >= 0 || !slices.ContainsFunc(pool.Masters, func(m report.MasterStatus) bool { return m.State == report.Unknown })
-		for i, m := range pool.Masters {
+		group := groupOf(status, pool)
+		active, decided := activeOf(group)
+		var peers []report.MasterStatus
+		minions := 0
+		for _, member := range group {
+			peers, minions = append(peers, member.Masters...), minions+member.Subscribers
+		}
+		for _, m := range pool.Masters {
 			if _, earlier := p.masters[m.Address]; !earlier {
-				p.masters[m.Address] = assignment{targetOf(m.Address, link, timeout), engine.Role{Active: i == active, Minions: pool.Subscribers}, decided}
+				p.masters[m.Address] = assignment{targetOf(m.Address, link, timeout), engine.Role{Active: m.Address == active, Minions: minions}, decided}
 			}
-			for _, other := range pool.Masters {
+			for _, other := range peers {
 				if other.Address != m.Address {
 					p.pairs[pair{m.Address, other.Address}] = true
 				}
 			}
 		}
 	}
+	// A reload reaches the status before the settings, so a lane of a group may have no link yet.
+	maps.DeleteFunc(p.pairs, func(two pair, _ bool) bool { _, linked := p.masters[two.server]; return !linked })
 	return p
+}
+
+// groupOf returns, in order, the pools whose masters mirror those of pool.
+func groupOf(status report.Status, pool report.PoolStatus) []report.PoolStatus {
+	if pool.LinkGroup == "" {
+		return []report.PoolStatus{pool}
+	}
+	return slices.DeleteFunc(slices.Clone(status.Pools), func(other report.PoolStatus) bool { return other.LinkGroup != pool.LinkGroup })
+}
+
+// activeOf returns the master that serves the first pool which has one.
+func activeOf(group []report.PoolStatus) (master string, decided bool) {
+	for _, pool := range group {
+		if i := slices.IndexFunc(pool.Masters, func(m report.MasterStatus) bool { return m.Active }); i >= 0 {
+			return pool.Masters[i].Address, true
+		}
+		if slices.ContainsFunc(pool.Masters, func(m report.MasterStatus) bool { return m.State == report.Unknown }) {
+			return "", false
+		}
+	}
+	return "", true
 }

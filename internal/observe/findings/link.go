@@ -42,8 +42,9 @@ func ofLink(pool report.PoolStatus, facts Facts, now time.Time) []Finding {
 		return nil
 	}
 	// One that is down has a finding that says so, and someone is at work on one that is drained.
+	pool = mirror.Group(facts.Status, pool)
 	watched := slices.DeleteFunc(slices.Clone(link.Masters), func(m mirror.Master) bool { return !isWatched(pool, m.Address) })
-	heard := slices.DeleteFunc(slices.Clone(watched), func(m mirror.Master) bool { return m.Link != report.LinkUp })
+	heard := slices.DeleteFunc(slices.Clone(link.Group), func(m mirror.Master) bool { return m.Link != report.LinkUp || !isWatched(pool, m.Address) })
 	found := slices.Concat(ofKinds(heard), ofDisputes(link))
 	for _, m := range watched {
 		found = append(found, ofMirror(m, heard)...)
@@ -171,13 +172,14 @@ func ofDrift(pair mirror.Pair, before time.Time) []Finding {
 // unheardOf says that a finding of the link may hold although the engines that would show it are not heard.
 func unheardOf(f Finding, pool report.PoolStatus, facts Facts) bool {
 	link, linked := facts.Link.Pool(pool.Name)
+	pool = mirror.Group(facts.Status, pool)
 	unheard := func(m mirror.Master) bool { return m.Link != report.LinkUp || !isWatched(pool, m.Address) }
 	m, listed := facts.Link.Master(pool.Name, f.Master)
 	switch f.Code {
 	case LinkDown:
 		return listed && !isWatched(pool, f.Master)
 	case MirrorFailing:
-		return listed && (unheard(m) || !m.Warm && slices.ContainsFunc(link.Masters, unheard))
+		return listed && (unheard(m) || !m.Warm && slices.ContainsFunc(link.Group, unheard))
 	case StandbyBehind:
 		return listed && !m.CaughtUp
 	case StandbyRejects, StandbyNotReady:
@@ -185,7 +187,7 @@ func unheardOf(f Finding, pool report.PoolStatus, facts Facts) bool {
 			return s.Pool == f.Pool && s.Address == f.Master && !s.Exact && s.Unchecked > 0 && s.Accepted == 0
 		})
 	case MirrorKindsDiffer:
-		return slices.ContainsFunc(link.Masters, unheard)
+		return slices.ContainsFunc(link.Group, unheard)
 	case KeyConflict, MassDeletion:
 		return linked && !slices.ContainsFunc(link.Masters, func(m mirror.Master) bool { return m.CaughtUp })
 	case MastersDrifted:

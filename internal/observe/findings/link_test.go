@@ -107,3 +107,15 @@ func TestARestartRaisesNothingOfTheLink(t *testing.T) {
 		t.Errorf("got %q, and %d were raised", got, s.raised)
 	}
 }
+
+func TestALaneWithNoFallbackIsFoundBehindAnother(t *testing.T) {
+	s := newLinkScene()
+	one, two := s.Status.Pools[0], s.Status.Pools[0]
+	s.b.Active = true
+	one.Masters, one.LinkGroup = one.Masters[:1], "key"
+	two.Masters, two.LinkGroup, two.Name = two.Masters[1:], "key", "q"
+	s.Status.Pools, s.polls["b"].Sources[0].Behind = []report.PoolStatus{one, two}, new(90.0)
+	if got := s.after(t, 60); !strings.Contains(got, "standby_behind") {
+		t.Errorf("got %q", got)
+	}
+}

@@ -13,7 +13,7 @@ import (
 // Drift is how masters differ in what they serve. Its JSON form is served at
 // /api/v1/drift, so its field names are a promise.
 type Drift struct {
-	Pairs []Pair `json:"pairs"` // every two masters that share a pool
+	Pairs []Pair `json:"pairs"` // every two masters that share a pool, or a Group of lanes
 }
 
 // Pair is two masters of a pool.
@@ -77,8 +77,9 @@ func (t *Tracker) Drift(status report.Status) Drift {
 	defer t.mu.Unlock()
 	all := Drift{Pairs: []Pair{}}
 	for _, pool := range status.Pools {
+		group := Group(status, pool)
 		for i, a := range pool.Masters {
-			for _, b := range pool.Masters[i+1:] {
+			for _, b := range group.Masters[i+1:] {
 				pair := Pair{Pool: pool.Name, Masters: [2]string{a.Address, b.Address}, Differences: []Difference{}}
 				if HasLink(pool) {
 					t.compare(&pair)

@@ -43,6 +43,18 @@ func (t *Tracker) Deleted(id, fingerprint string) bool {
 	return false
 }
 
+// DeletedAny is Deleted for whatever key the id had.
+func (t *Tracker) DeletedAny(id string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, m := range t.masters {
+		if _, ok := m.keys.deleted[id]; ok {
+			return true
+		}
+	}
+	return false
+}
+
 func (k *keys) relist() {
 	k.listing, k.overflowed = map[string]Key{}, false
 	if k.deleted == nil {

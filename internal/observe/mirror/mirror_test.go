@@ -74,7 +74,7 @@ func (s *site) kill(i int) {
 func (s *site) grades() string {
 	var all []string
 	for _, m := range s.Survey(s.status(), s.now).Pools[0].Masters {
-		word := map[report.Mirror]string{report.MirrorOff: "off", report.MirrorCurrent: "current", report.MirrorCatchingUp: "copying", report.MirrorCold: "cold"}[m.Grade]
+		word := map[report.Mirror]string{report.MirrorOff: "off", report.MirrorCurrent: "current", report.MirrorWasCurrent: "was", report.MirrorCatchingUp: "copying", report.MirrorCold: "cold"}[m.Grade]
 		plus := map[bool]string{true: "+"}
 		all = append(all, word+plus[m.CaughtUp]+plus[m.Warm])
 	}
@@ -97,7 +97,7 @@ func TestGrades(t *testing.T) {
 			s.unlink("a")
 			s.poll("b", 31, "a")
 			s.poll("c", 40, "a")
-		}, "cold current copying"},
+		}, "cold was copying"},
 		"it dies, and none serves yet":    {func(s *site) { s.warm(); s.pass(time.Hour); s.kill(0) }, "cold current++ copying"},
 		"it serves on without its engine": {func(s *site) { s.warm(); s.unlink("a"); s.pass(time.Hour) }, "cold cold cold"},
 		"the next is the measure": {func(s *site) {
@@ -114,12 +114,25 @@ func TestGrades(t *testing.T) {
 			s.warm()
 			s.Polled("b", engine.Poll{Sources: []engine.Source{{Peer: "a", Problem: "another key"}}}, s.now)
 		}, "current++ cold copying"},
-		"the active master cannot be read": {func(s *site) { s.warm(); s.Polled("a", engine.Poll{Problems: []string{"no"}}, s.now) }, "current+ current+ copying"},
+		"the active master cannot be read": {func(s *site) { s.warm(); s.Polled("a", engine.Poll{Problems: []string{"no"}}, s.now) }, "cold+ was+ copying"},
 		"a standby mirrors less": {func(s *site) {
 			s.warm()
 			s.Linked("b", engine.Hello{Mirrors: []string{"keys"}}, s.now)
 			s.poll("b", 1, "a")
-		}, "current++ current+ copying"},
+		}, "current++ cold+ copying"},
+		"the active master's engine dies": {func(s *site) { s.warm(); s.unlink("a"); s.pass(time.Minute); s.poll("b", 61, "a") }, "cold was copying"},
+		"a cluster mirrors nothing": {func(s *site) {
+			for _, address := range []string{"a", "b", "c"} {
+				s.Linked(address, engine.Hello{}, s.now)
+				s.poll(address, 0)
+			}
+		}, "current++ current++ current++"},
+		"all have a kind off": {func(s *site) {
+			for _, address := range []string{"a", "b", "c"} {
+				s.Linked(address, engine.Hello{Mirrors: []string{"keys"}}, s.now)
+				s.poll(address, 1, "a")
+			}
+		}, "current++ current++ current++"},
 		"all links break for a moment":   {func(s *site) { s.warm(); s.unlink("a", "b", "c") }, "cold cold cold"},
 		"and for good":                   {func(s *site) { s.warm(); s.unlink("a", "b", "c"); s.pass(time.Hour) }, "off off off"},
 		"spread needs all that are live": {func(s *site) { s.pool.Policy = config.Spread; s.warm(); s.poll("b", 1, "a") }, "current++ copying copying"},
@@ -129,6 +142,27 @@ func TestGrades(t *testing.T) {
 		if c.play(s); s.grades() != c.want {
 			t.Errorf("%s: got %q, want %q", name, s.grades(), c.want)
 		}
+	}
+}
+
+func TestLanesWithOneKeyFileAreGradedAgainstEachOther(t *testing.T) {
+	s := newSite()
+	var status report.Status
+	for i, m := range s.pool.Masters {
+		m.Active = true
+		status.Pools = append(status.Pools, report.PoolStatus{Name: m.Address, LinkGroup: []string{"k", "k", "other"}[i], Masters: []report.MasterStatus{m}})
+	}
+	s.link("a", "b", "c")
+	s.poll("a", 1, "b")
+	s.poll("b", 10, "a")
+	var got []string
+	for _, pool := range s.Survey(status, s.now).Pools {
+		for _, m := range pool.Masters {
+			got = append(got, fmt.Sprint(m.Address, m.Follows, m.CaughtUp))
+		}
+	}
+	if pairs := s.Drift(status).Pairs; strings.Join(got, ", ") != "a[b] true, b[a] false, c[] true" || len(pairs) != 2 {
+		t.Errorf("got %q and %+v", got, pairs)
 	}
 }
 

@@ -30,6 +30,8 @@ type Pool struct {
 	// Disputes lists, by id, the keys that wait for an operator on any master. DisputeCount counts the unlisted too.
 	Disputes     []Dispute `json:"disputes"`
 	DisputeCount int       `json:"dispute_count"`
+	// Group is Masters, followed by those of the other lanes that they mirror.
+	Group []Master `json:"-"`
 }
 
 // Master is one master, as one pool sees it.
@@ -40,7 +42,8 @@ type Master struct {
 	Error   string   `json:"error"` // why it is down; empty until the first dial has ended
 	Salt    string   `json:"salt"`
 	Mirrors []string `json:"mirrors"`
-	// CaughtUp says that it has all that the serving masters had a few seconds ago. Under spread, that is all other live masters.
+	// CaughtUp says that it has all that the serving masters had a few seconds ago. Under spread, that is all other
+	// live masters, and for a lane those that serve any lane of its Group.
 	CaughtUp bool `json:"caught_up"`
 	// BehindSeconds is nil if its link is down, or it has not caught up since its engine started.
 	BehindSeconds *float64  `json:"behind_seconds"`
@@ -95,6 +98,25 @@ func HasLink(pool report.PoolStatus) bool {
 	return len(pool.Masters) > 0 && (pool.Masters[0].Link == report.LinkUp || pool.Masters[0].Link == report.LinkDown)
 }
 
+// Group returns a pool with all the masters that its own mirror. For a lane, those of
+// the other lanes with its key file follow its own, and each that serves any lane is active.
+func Group(status report.Status, pool report.PoolStatus) report.PoolStatus {
+	pool.Masters = slices.Clone(pool.Masters)
+	for _, lane := range status.Pools {
+		if pool.LinkGroup == "" || lane.LinkGroup != pool.LinkGroup {
+			continue
+		}
+		for _, m := range lane.Masters {
+			if i := slices.IndexFunc(pool.Masters, func(have report.MasterStatus) bool { return have.Address == m.Address }); i < 0 {
+				pool.Masters = append(pool.Masters, m)
+			} else if m.Active {
+				pool.Masters[i].Active = true
+			}
+		}
+	}
+	return pool
+}
+
 // Survey measures each master against those that serve.
 func (t *Tracker) Survey(status report.Status, now time.Time) Survey {
 	t.mu.Lock()
@@ -102,20 +124,20 @@ func (t *Tracker) Survey(status report.Status, now time.Time) Survey {
 	survey := Survey{Pools: []Pool{}}
 	for _, pool := range status.Pools {
 		if HasLink(pool) {
-			survey.Pools = append(survey.Pools, t.surveyPool(pool, now))
+			survey.Pools = append(survey.Pools, t.surveyPool(Group(status, pool), pool.Masters, now))
 		}
 	}
 	return survey
 }
 
-func (t *Tracker) surveyPool(status report.PoolStatus, now time.Time) Pool {
+func (t *Tracker) surveyPool(status report.PoolStatus, own []report.MasterStatus, now time.Time) Pool {
 	pool := Pool{Name: status.Name, Disputes: []Dispute{}}
 	serving := t.servingOf(status)
 	anyEngine := slices.ContainsFunc(status.Masters, func(s report.MasterStatus) bool {
 		m := t.master(s.Address)
 		return m.Up || now.Sub(m.Heard) < engineMissedFor
 	})
-	for _, s := range status.Masters {
+	for i, s := range status.Masters {
 		m := t.master(s.Address)
 		row := m.describe(s, status.Masters, now)
 		t.measure(&row, m, serving, now)
@@ -123,6 +145,10 @@ func (t *Tracker) surveyPool(status report.PoolStatus, now time.Time) Pool {
 		if !anyEngine || len(t.serving[status.Name]) == 0 {
 			row.Grade = report.MirrorOff
 		}
+		if pool.Group = append(pool.Group, row); i >= len(own) {
+			continue
+		}
+		row.Active = own[i].Active
 		pool.Masters, pool.Disputes = append(pool.Masters, row), append(pool.Disputes, m.disputes...)
 		pool.DisputeCount = max(pool.DisputeCount, m.disputeCount)
 	}
@@ -172,13 +198,16 @@ func (t *Tracker) measure(row *Master, m *master, serving []report.MasterStatus,
 	if row.Grade = report.MirrorCold; !m.Up || len(serving) == 0 {
 		return
 	}
-	asOf, current, copying, whole := now, true, true, len(m.problems) == 0
+	asOf, current, copying, able, readable := now, true, true, len(m.problems) == 0, true
 	row.CaughtUp = true
 	for _, s := range serving {
 		if s.Address == row.Address {
 			continue
 		}
 		peer, from := t.master(s.Address), m.sources[s.Address]
+		if !peer.Heard.IsZero() && len(peer.mirrors)+len(m.mirrors) == 0 {
+			continue // as in a cluster, there is nothing to be behind with
+		}
 		row.Follows = append(row.Follows, s.Address)
 		if from.asOf.Before(asOf) {
 			asOf = from.asOf
@@ -191,12 +220,16 @@ func (t *Tracker) measure(row *Master, m *master, serving []report.MasterStatus,
 		row.CaughtUp = row.CaughtUp && heard && latest.Sub(from.asOf) < caughtUpWithin
 		current = current && heard && peer.Heard.Sub(from.asOf) < caughtUpWithin
 		copying = copying && heard && from.problem == ""
-		whole = whole && len(peer.problems) == 0 && slices.Equal(peer.mirrors, m.mirrors)
+		able, readable = able && slices.Equal(peer.mirrors, m.mirrors), readable && len(peer.problems) == 0
 	}
-	row.BehindSeconds, row.Warm = secondsSince(asOf, now), row.CaughtUp && copying && whole
-	if current {
+	row.BehindSeconds, row.Warm = secondsSince(asOf, now), row.CaughtUp && copying && able && readable
+	switch {
+	case !able:
+	case current && row.Warm:
 		row.Grade = report.MirrorCurrent
-	} else if copying {
+	case current:
+		row.Grade = report.MirrorWasCurrent
+	case copying:
 		row.Grade = report.MirrorCatchingUp
 	}
 }

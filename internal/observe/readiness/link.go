@@ -18,13 +18,24 @@ func (p *pool) readLink(m *master) {
 	if m.engine = (mirror.Engine{}); p.linked {
 		m.engine = p.link.Engine(m.address)
 	}
-	if !m.engine.Up || m.engine.Key.Fingerprint.Body == "" {
-		return
+}
+
+// judgeKey adds the engines' word to what has been seen on the wire. An engine may be
+// wrong, so the result only grades a master: nothing is pinned or barred by it.
+func (p *pool) judgeKey(of *master) (match, string) {
+	trusted, holder := p.keys.Pinned, p.masters[p.keys.Holder]
+	if holder == nil && len(p.serving) > 0 {
+		holder = p.serving[0]
 	}
-	m.showed(m.engine.Key)
-	if m.active {
-		p.guess(m)
+	if trusted.Fingerprint == "" && holder != nil {
+		trusted.Fingerprint, trusted.Signed = holder.engine.Key.Fingerprint.Body, holder.engine.Key.Signed
 	}
+	verdict, reason := compare(trusted, of.key)
+	told := key{Fingerprint: of.engine.Key.Fingerprint.Body, Signed: of.engine.Key.Signed}
+	if verdict == differs || of.key.Fingerprint != "" || !of.engine.Up || told.Fingerprint == "" || trusted.Fingerprint == "" {
+		return verdict, reason
+	}
+	return compare(trusted, told)
 }
 
 // replaysTo reports whether minions' sign-ins are the way to check a master. It
@@ -57,6 +68,11 @@ func (p *pool) servedKey(id string, m *minion) (fingerprint string, served bool)
 		fingerprint = m.fingerprint
 	}
 	return fingerprint, served
+}
+
+// unlisted reports whether the serving engines know nothing of a minion, not even that its key was deleted.
+func (p *pool) unlisted(id string) bool {
+	return !p.link.DeletedAny(id) && !slices.ContainsFunc(p.serving, func(s *master) bool { return p.link.Key(s.address, id).State != "" })
 }
 
 // foresee returns how a master whose keys are exact would answer a minion, or "" if that is not known.

@@ -25,7 +25,7 @@ func linkScenario(t *testing.T, name string, play func(f *fleet)) {
 }
 
 func (f *fleet) greet(address string, change func(*engine.Hello)) {
-	hello := engine.Hello{PublicKey: masterKey, PublishPort: 4505}
+	hello := engine.Hello{PublicKey: masterKey, PublishPort: 4505, Mirrors: mirror.Kinds()}
 	if change != nil {
 		change(&hello)
 	}
@@ -115,6 +115,36 @@ func TestTheLinkAndSignIns(t *testing.T) {
 		if s := f.checker.Survey().Standbys[0]; s.Ready || !s.Unfit() || !s.Exact || *s.BehindSeconds < 10 || f.fitness["b"] != report.Fit {
 			f.t.Errorf("got %+v", s)
 		}
+	})
+	linkScenario(t, "a standby that mirrors less is not ready", func(f *fleet) {
+		warm(f)
+		f.greet("b", func(h *engine.Hello) { h.Mirrors = nil })
+		f.tell("b", web("accepted"))
+		if s := f.checker.Survey().Standbys[0]; s.Ready || !s.Unfit() || !*s.CaughtUp {
+			f.t.Errorf("got %+v", s)
+		}
+	})
+	for _, wrong := range []string{"a", "b"} {
+		linkScenario(t, "a wrong key from the engine of "+wrong+" is not pinned, and bars nobody", func(f *fleet) {
+			warm(f)
+			f.greet(wrong, func(h *engine.Hello) { h.PublicKey = "-\nother\n-" })
+			f.tell(wrong, web("accepted"))
+			f.request("web", 3, 0)
+			f.tell(wrong)
+			f.expect("b", map[string]report.Fitness{"a": report.Fit, "b": report.Unfit}[wrong], "accepted=1")
+			f.checker.in("p", func(p *pool) {
+				if p.keys.Pinned.Fingerprint != f.a.key {
+					f.t.Errorf("pinned %+v", p.keys)
+				}
+			})
+		})
+	}
+	linkScenario(t, "a minion that the serving engine does not list is unchecked", func(f *fleet) {
+		f.greet("a", nil)
+		f.greet("b", nil)
+		f.settle("web")
+		f.tell("a")
+		f.expect("b", report.Unchecked, "accepted=0 unchecked=1")
 	})
 	linkScenario(t, "a deleted minion needs no standby, and is no fault of the active master", func(f *fleet) {
 		warm(f)

@@ -133,13 +133,14 @@ func (c *Checker) Run(ctx context.Context, proxy Proxy, members Members) error {
 	for {
 		began := time.Now()
 		survey := Survey{Enabled: true, Standbys: []Standby{}}
-		for _, status := range proxy.Status().Pools {
+		whole := proxy.Status()
+		for _, status := range whole.Pools {
 			if ordered.begun != nil && cmp.Or(ordered.pool, status.Name) == status.Name {
 				all := members(status.Name, began)
 				c.in(status.Name, func(p *pool) { p.sync(status, began); p.checkNow(status, all, began) })
 			}
 			c.in(status.Name, func(p *pool) { survey.Checking = survey.Checking || p.checking(began) })
-			for _, g := range c.gradePool(status, members) {
+			for _, g := range c.gradePool(whole, status, members) {
 				before, seen := graded[g.master]
 				if !seen {
 					askers.Go(func() { c.ask(ctx, proxy, status.Name, g.master) })
@@ -181,7 +182,7 @@ type grade struct {
 // chunk is how many minions are counted for one taking of the lock.
 const chunk = 256
 
-func (c *Checker) gradePool(status report.PoolStatus, members Members) []grade {
+func (c *Checker) gradePool(whole report.Status, status report.PoolStatus, members Members) []grade {
 	masters := slices.DeleteFunc(slices.Clone(status.Masters), func(s report.MasterStatus) bool { return s.Draining })
 	var grades []grade
 	var doubted bool
@@ -229,7 +230,7 @@ func (c *Checker) gradePool(status report.PoolStatus, members Members) []grade {
 	}
 	var link mirror.Survey
 	if mirror.HasLink(status) {
-		link = c.opts.Link.Survey(report.Status{Pools: []report.PoolStatus{status}}, time.Now())
+		link = c.opts.Link.Survey(whole, time.Now())
 	}
 	c.in(status.Name, func(p *pool) {
 		for _, g := range grades {
@@ -244,7 +245,7 @@ func (c *Checker) gradePool(status report.PoolStatus, members Members) []grade {
 			// The proxy is told of the lag apart from the fitness, since it weighs the two differently.
 			if m, linked := link.Master(status.Name, g.row.Address); linked {
 				g.row.Exact, g.row.CaughtUp, g.row.BehindSeconds = g.master.engine.Exact, &m.CaughtUp, m.BehindSeconds
-				g.row.Ready = g.row.Ready && m.CaughtUp
+				g.row.Ready, g.row.Warm = g.row.Ready && m.Warm, &m.Warm
 			}
 		}
 	})

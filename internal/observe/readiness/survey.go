@@ -44,8 +44,9 @@ type Standby struct {
 
 	// Exact says that the row comes from the master's engine, and not from sign-ins.
 	Exact bool `json:"exact"`
-	// CaughtUp and BehindSeconds are as in mirror.Master. Both are nil in a pool that has no link.
+	// CaughtUp, Warm and BehindSeconds are as in mirror.Master. They are nil in a pool that has no link.
 	CaughtUp      *bool    `json:"caught_up"`
+	Warm          *bool    `json:"warm"`
 	BehindSeconds *float64 `json:"behind_seconds"`
 
 	// Refusing holds the ids that are seen to refuse its key, if they are most of the pool's.
@@ -61,9 +62,12 @@ func (s Standby) WrongPort() bool { return s.PublishPortMatches != nil && !*s.Pu
 // Behind reports whether its pool has a link, and it has not caught up.
 func (s Standby) Behind() bool { return s.CaughtUp != nil && !*s.CaughtUp }
 
+// Cold reports whether its pool has a link, and it is behind or in another way not warm.
+func (s Standby) Cold() bool { return s.Behind() || s.Warm != nil && !*s.Warm }
+
 // Unfit reports whether it is known to leave minions out, or to lack what they need.
 func (s Standby) Unfit() bool {
-	return s.Barred || s.Drained || s.WrongKey() || s.WrongPort() || s.Behind() || len(s.NotAccepted) > 0
+	return s.Barred || s.Drained || s.WrongKey() || s.WrongPort() || s.Cold() || len(s.NotAccepted) > 0
 }
 
 // Each survey finds the pending minions that are due, so few need wait between two.
@@ -120,6 +124,9 @@ func (p *pool) count(row *Standby, of *master, member roster.Member, now time.Ti
 		_, lacked := slices.BinarySearch(of.lacked, member.ID)
 		alone := of.active && !p.spread
 		if !served && (!alone || !lacked) {
+			if !alone && member.Present && p.unlisted(member.ID) {
+				row.Unchecked++
+			}
 			return
 		}
 		if of.engine.Exact {
@@ -151,14 +158,15 @@ func (p *pool) count(row *Standby, of *master, member roster.Member, now time.Ti
 // grade completes a row whose minions have been counted.
 func (p *pool) grade(row *Standby, of *master, wrongPort bool, now time.Time) report.Fitness {
 	var verdict match
-	verdict, row.KeyReason = compare(p.keys.Pinned, of.key)
+	verdict, row.KeyReason = p.judgeKey(of)
 	if of.refused {
 		verdict, row.KeyReason = differs, "most of them sign in to it again and again, and make no request"
 	}
 	if verdict != unknown {
 		row.KeyMatches = new(verdict == matches)
 	}
-	if wrongPort || of.accepted {
+	portKnown := of.accepted || of.engine.Up && of.engine.PublishPort != 0
+	if wrongPort || portKnown {
 		row.PublishPortMatches = new(!wrongPort)
 	}
 	// Only what minions do can bar the master that they are on.
@@ -170,7 +178,7 @@ func (p *pool) grade(row *Standby, of *master, wrongPort bool, now time.Time) re
 		return report.WrongKey
 	case verdict == differs, wrongPort, len(row.NotAccepted) > 0:
 		return report.Unfit
-	case verdict == unknown, !of.accepted, row.Unchecked > 0:
+	case verdict == unknown, !portKnown, row.Unchecked > 0:
 		return report.Unchecked
 	default:
 		row.Ready = row.State.Live() && !row.Drained

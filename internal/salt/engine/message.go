@@ -50,7 +50,8 @@ type Question struct {
 // Role is what a master is to the saltweir that asks.
 type Role struct {
 	// Active is true for one master only: the one that serves the first pool which lists this
-	// master, or under spread the first of those that serve.
+	// master, or under spread the first of those that serve. Lanes that share a key file count as
+	// one pool, whose master is the one that serves the first of them that has any.
 	Active bool `json:"active"`
 	// Minions counts that pool's subscribers. Of a pair, the engine believes the host that has more.
 	Minions int `json:"minions"`
@@ -68,6 +69,7 @@ type Hello struct {
 	Run         string `json:"run"`
 	Salt        string `json:"salt"` // its release, such as "3008.6"
 	PublishPort int    `json:"publish_port"`
+	RetPort     int    `json:"ret_port"`   // its master's own, which saltweir may reach through another
 	PublicKey   string `json:"public_key"` // in PEM, as a reply to a sign-in has it
 	// Mirrors lists which of keys, mine, grains, pillar and jobs this master mirrors.
 	Mirrors []string `json:"mirrors"`
@@ -191,4 +193,7 @@ type Kept struct {
 	// Repeat says that it is a return which the master has already, so it need not be delivered.
 	// It is false for any other request, and for one that the engine cannot open.
 	Repeat bool `json:"repeat"`
+	// Later says that the master has fired that return's event but has not stored it yet, so it is neither
+	// safe to drop nor right to deliver. An engine says so for at most a minute after the event.
+	Later bool `json:"later"`
 }

@@ -30,7 +30,7 @@ type Candidate struct {
 }
 
 // lag orders the grades of Mirror, best first.
-var lag = map[report.Mirror]int{report.MirrorCurrent: -1, report.MirrorCatchingUp: 1, report.MirrorCold: 2}
+var lag = map[report.Mirror]int{report.MirrorCurrent: -1, report.MirrorWasCurrent: -1, report.MirrorCatchingUp: 1, report.MirrorCold: 2}
 
 // catchingUp reports whether waiting would make c a warmer master. One that has only just
 // come up has the benefit of the doubt, since its probes are answered before its engine is heard.
@@ -163,7 +163,7 @@ func (p *Policy) reconsider(best []Candidate, current Candidate, now time.Time) 
 	}
 	for _, c := range best {
 		if p.failbackAfter > 0 && c.Entry < current.Entry && now.Sub(c.LiveSince) >= p.failbackAfter &&
-			c.State == report.Up && !c.Draining && c.Fitness < report.Unfit && c.Mirror != report.MirrorCold && !c.catchingUp(now) {
+			c.State == report.Up && !c.Draining && c.Fitness < report.Unfit && (c.Mirror == report.MirrorOff || c.Mirror == report.MirrorCurrent) && !c.catchingUp(now) {
 			return Plan{[]string{c.Master}, failbackPatience, fmt.Sprintf(
 				"the preferred master %s has been healthy for %s (failback_after)", c.Master, p.failbackAfter)}
 		}

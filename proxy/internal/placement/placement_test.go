@@ -24,7 +24,7 @@ func parse(masters string) (candidates []Candidate) {
 		age := time.Minute
 		for _, flag := range flags {
 			c.Fitness += map[string]report.Fitness{"fit": report.Fit, "unfit": report.Unfit, "wrongkey": report.WrongKey}[flag]
-			c.Mirror += map[string]report.Mirror{"current": report.MirrorCurrent, "catching": report.MirrorCatchingUp, "cold": report.MirrorCold}[flag]
+			c.Mirror += map[string]report.Mirror{"current": report.MirrorCurrent, "was": report.MirrorWasCurrent, "catching": report.MirrorCatchingUp, "cold": report.MirrorCold}[flag]
 			age = cmp.Or(map[string]time.Duration{"new": time.Second, "old": time.Hour}[flag], age)
 		}
 		if c.LiveSince, c.Draining = now.Add(-age), slices.Contains(flags, "draining"); c.Draining {
@@ -75,6 +75,8 @@ func TestPlan(t *testing.T) {
 		{name: "and beats none", serving: "a", masters: "a:down b:up,cold,linked,new", want: "b"},
 		{name: "a master that serves is not left for being cold", serving: "a", masters: "a:up,cold b:up,current", want: "a"},
 		{name: "no failback to a cold master", serving: "b", failback: 1, masters: "a:up,cold,old b:up", want: "b"},
+		{name: "nor to one that only was current", serving: "b", failback: 1, masters: "a:up,was,old b:up", want: "b"},
+		{name: "which is as good in a failover", serving: "a", masters: "a:down b:up c:up,was d:up,current", want: "c"},
 		{name: "nor to one that is catching up", serving: "b", failback: 1, masters: "a:up,catching,old b:up", want: "b"},
 		{name: "nor before its engine is heard", serving: "b", failback: 1, masters: "a:up,linked,new b:up", want: "b"},
 		{name: "but once it has caught up", serving: "b", failback: 1, masters: "a:up,linked,new,current b:up", want: "a", patient: true},

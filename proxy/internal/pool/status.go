@@ -1,8 +1,10 @@
 package pool
 
 import (
+	"path/filepath"
 	"time"
 
+	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -20,6 +22,9 @@ func (p *Pool) Status(linkUp func(master string) bool) report.PoolStatus {
 		RequestConnections: p.requests.Connections(), Subscribers: load.Subscribers,
 		PacedSubscribers: load.Paced, HeldRequests: p.hold.Load().Waiting,
 		Masters: []report.MasterStatus{}, Names: []report.NameStatus{},
+	}
+	if p.settings.Policy == config.Lane && p.settings.Link != nil {
+		s.LinkGroup = filepath.Clean(p.settings.Link.KeyFile)
 	}
 	for _, mb := range p.members {
 		link := report.LinkDown

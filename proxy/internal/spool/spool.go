@@ -6,7 +6,6 @@ package spool
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -21,8 +20,6 @@ import (
 const (
 	offerEvery = 100 * time.Millisecond
 	sweepEvery = time.Second
-	// maxRound keeps one master's backlog from holding up another's while its engine is asked about each request.
-	maxRound = 32
 )
 
 // Limits bound a Spool.
@@ -130,37 +127,47 @@ func (s *Spool) report(e *Entry, outcome report.KeptOutcome) {
 	})
 }
 
-// Repeats reports whether a request is a return which a master of a pool has already.
-type Repeats func(ctx context.Context, pool, master string, body []byte) bool
+// Repeats reports whether a request is a return which a master of a pool has already, or whether to ask again later.
+type Repeats func(ctx context.Context, pool, master string, body []byte) (repeat, later bool)
 
 // Deliver sends kept requests until ctx ends, but for repeats. masters returns those that a pool has now.
+// Each destination has a goroutine, so that a slow engine holds up no other's requests.
 func (s *Spool) Deliver(ctx context.Context, repeats Repeats, masters func(pool string) []*master.Master) {
+	var running sync.WaitGroup
+	workers := map[destination]task.Signal{}
+	defer func() {
+		for _, wake := range workers {
+			close(wake)
+		}
+		running.Wait()
+	}()
 	for swept := time.Now(); ; {
 		s.mu.Lock()
 		if now := time.Now(); now.Sub(swept) >= sweepEvery {
 			s.store.sweep(now)
 			swept = now
 		}
-		destinations := slices.Collect(maps.Keys(s.store.backlogs))
-		s.mu.Unlock()
+		for to, wake := range workers {
+			if s.store.backlogs[to] == nil {
+				close(wake)
+				delete(workers, to)
+			}
+		}
 		wait := sweepEvery
-		for _, to := range destinations {
-			// A master that has left the pool may be one of the others, at a new address.
-			all := masters(to.pool)
-			if i := slices.IndexFunc(all, func(m *master.Master) bool { return m.Name == to.master }); i >= 0 {
-				all = all[i : i+1]
-			}
-			for _, m := range all {
-				// It asks first, since a minion whose request is turned back twice loses its turn.
-				for n := 1; m.State().Live() && m.Queue.HasSpare() && s.offer(ctx, repeats, m, to); n++ {
-					if n == maxRound {
-						s.room.Raise()
-						break
+		for to := range s.store.backlogs {
+			if workers[to] == nil {
+				wake := task.NewSignal()
+				workers[to] = wake
+				running.Go(func() {
+					for range wake {
+						s.serve(ctx, repeats, masters(to.pool), to)
 					}
-				}
+				})
 			}
+			workers[to].Raise()
 			wait = offerEvery
 		}
+		s.mu.Unlock()
 		select {
 		case <-ctx.Done():
 			return
@@ -170,27 +177,44 @@ func (s *Spool) Deliver(ctx context.Context, repeats Repeats, masters func(pool 
 	}
 }
 
-// offer reports whether it has sent m another request, or dropped one as a repeat. A minion's next
+// serve sends as much of one backlog as there is room for.
+func (s *Spool) serve(ctx context.Context, repeats Repeats, all []*master.Master, to destination) {
+	// A master that has left the pool may be one of the others, at a new address.
+	if i := slices.IndexFunc(all, func(m *master.Master) bool { return m.Name == to.master }); i >= 0 {
+		all = all[i : i+1]
+	}
+	for _, m := range all {
+		// It asks first, since a minion whose request is turned back twice loses its turn.
+		for more := true; more; {
+			more = ctx.Err() == nil && m.State().Live() && m.Queue.HasSpare() && s.offer(ctx, repeats, m, to)
+		}
+	}
+}
+
+// offer reports whether it has sent m another request, postponed one, or dropped one as a repeat. A minion's next
 // request is not looked at until m has answered this one, so of two copies of a return the second is seen to be a repeat.
 func (s *Spool) offer(ctx context.Context, repeats Repeats, m *master.Master, to destination) bool {
 	s.mu.Lock()
-	e := s.store.next(to, m.Name)
+	e := s.store.next(to, m.Name, time.Now())
 	s.mu.Unlock()
 	if e == nil {
 		return false
 	}
-	repeat := repeats(ctx, to.pool, m.Name, e.Body)
-	if !repeat && ctx.Err() == nil && m.Offer(e.MinionID, e.Body, delivery{s, e}) {
+	repeat, later := repeats(ctx, to.pool, m.Name, e.Body)
+	s.mu.Lock()
+	settled := later && s.store.postpone(e, time.Now())
+	if repeat && !later {
+		s.store.remove(e, report.KeptRepeat)
+		settled = true
+	}
+	s.mu.Unlock()
+	if settled || ctx.Err() == nil && m.Offer(e.MinionID, e.Body, delivery{s, e}) {
 		return true
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if repeat {
-		s.store.remove(e, report.KeptRepeat)
-	} else {
-		s.store.turnBack(e)
-	}
-	return repeat
+	s.store.turnBack(e)
+	return false
 }
 
 // delivery is the Caller of a kept request.

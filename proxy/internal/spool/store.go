@@ -30,6 +30,8 @@ type Entry struct {
 	failed bool // to be written, and that has been reported
 
 	turnedBack bool
+	postponed  int
+	notBefore  time.Time
 }
 
 type state uint8
@@ -171,8 +173,8 @@ func (s *store) remove(e *Entry, outcome report.KeptOutcome) {
 	e.Body = nil // others may point to e for much longer
 }
 
-// next returns the Entry of a destination to send to a master, or nil. A call of turnBack, retry or remove must follow.
-func (s *store) next(to destination, master string) *Entry {
+// next returns the Entry of a destination to send to a master, or nil. A call of turnBack, postpone, retry or remove must follow.
+func (s *store) next(to destination, master string, now time.Time) *Entry {
 	b := s.backlogs[to]
 	if b == nil {
 		return nil
@@ -181,7 +183,7 @@ func (s *store) next(to destination, master string) *Entry {
 		from := b.turns[0]
 		switch b.turns = b.turns[1:]; {
 		case len(b.lines[from]) == 0 || b.lines[from][0].state != kept:
-		case slices.Contains(b.lines[from][0].unable, master):
+		case slices.Contains(b.lines[from][0].unable, master), now.Before(b.lines[from][0].notBefore):
 			b.turns = append(b.turns, from)
 		default:
 			b.lines[from][0].state = sending
@@ -206,6 +208,19 @@ func (s *store) turnBack(e *Entry) {
 	}
 	b := s.backlogs[destination{e.Pool, e.Master}]
 	e.state, e.turnedBack, b.turns = kept, true, slices.Insert(b.turns, 0, e.sender())
+}
+
+// An engine may ask for a minute. One that goes on asking must not make a request grow too old to deliver.
+const postponeBy, maxPostponed = time.Second, 70
+
+// postpone is unsent for an Entry that its minion's others must wait behind. It does nothing, and says so, once that has gone on too long.
+func (s *store) postpone(e *Entry, now time.Time) bool {
+	if e.postponed == maxPostponed {
+		return false
+	}
+	e.postponed, e.notBefore = e.postponed+1, now.Add(postponeBy)
+	s.unsent(e)
+	return true
 }
 
 // maxSends stops a request that takes its master down each time.

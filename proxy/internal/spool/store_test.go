@@ -52,7 +52,7 @@ func (b *bench) deliverAll() string {
 	for {
 		var round []*Entry
 		var names []string
-		for e := b.next(toA, "a"); e != nil; e = b.next(toA, "a") {
+		for e := b.next(toA, "a", start); e != nil; e = b.next(toA, "a", start) {
 			round, names = append(round, e), append(names, name(e))
 		}
 		if round == nil {
@@ -85,7 +85,7 @@ func TestAMinionThatIsTurnedBackKeepsItsTurnOnce(t *testing.T) {
 		b := newBench(4)
 		b.keepAll("w1 d2")
 		for range times {
-			b.turnBack(b.next(toA, "a"))
+			b.turnBack(b.next(toA, "a", start))
 		}
 		if got := b.deliverAll(); got != want {
 			t.Errorf("turned back %d times: delivered %q, want %q", times, got, want)
@@ -115,16 +115,16 @@ func TestWhatEndsAKeptRequest(t *testing.T) {
 		"w1 no_room": func(b *bench, _ *Entry) { b.Size = 0; b.sweep(start) },
 		"w1 refused": func(b *bench, e *Entry) {
 			e.Other = "b"
-			b.retry(b.next(toA, "a"), "a", false)
-			b.retry(b.next(destination{"pool", "b"}, "b"), "b", false)
+			b.retry(b.next(toA, "a", start), "a", false)
+			b.retry(b.next(destination{"pool", "b"}, "b", start), "b", false)
 		},
 		"w1 refused ": func(b *bench, _ *Entry) {
 			for range maxSends {
-				b.retry(b.next(toA, "a"), "a", true)
+				b.retry(b.next(toA, "a", start), "a", true)
 			}
 		},
 		"": func(b *bench, _ *Entry) {
-			if b.retry(b.next(toA, "stranger"), "stranger", false); b.next(toA, "stranger") != nil || b.deliverAll() != "w1" {
+			if b.retry(b.next(toA, "stranger", start), "stranger", false); b.next(toA, "stranger", start) != nil || b.deliverAll() != "w1" {
 				t.Error("a master that could not read it is asked again, or its own is not")
 			}
 		},
@@ -147,7 +147,7 @@ func TestEveryRequestLeavesOnceAndTheBoundHolds(t *testing.T) {
 				b.keep(entry(rapid.StringMatching(`[a-c][0-9]`).Draw(t, "request")))
 				kept++
 			case step == 3:
-				if e := b.next(toA, "a"); e != nil {
+				if e := b.next(toA, "a", start); e != nil {
 					sent = append(sent, e)
 				}
 			case len(sent) > 0:
@@ -170,4 +170,19 @@ func TestEveryRequestLeavesOnceAndTheBoundHolds(t *testing.T) {
 			t.Fatalf("of %d, %d were delivered at the end and %d before; left: %+v", kept, delivered, len(b.left), b.store)
 		}
 	})
+}
+
+func TestAPostponedRequestKeepsItsPlaceButNotForEver(t *testing.T) {
+	b := newBench(4)
+	b.keepAll("w1 w2 d3")
+	b.postpone(b.next(toA, "a", start), start)
+	if got := b.deliverAll(); got != "d3" {
+		t.Errorf("meanwhile, delivered %q", got)
+	}
+	for i := 1; i <= maxPostponed; i++ {
+		now := start.Add(time.Duration(i) * postponeBy)
+		if e := b.next(toA, "a", now); name(e) != "w1" || b.postpone(e, now) != (i < maxPostponed) {
+			t.Fatalf("question %d is about %+v", i, e)
+		}
+	}
 }

@@ -73,6 +73,7 @@ function readiness(standby) {
   if (standby.publish_port_matches === false) return 'Not ready: it names the wrong publish port';
   if (standby.not_accepted.length > 0) return `Not ready: it has not accepted ${count(standby.not_accepted.length, 'minion')}`;
   if (standby.caught_up === false) return 'Not ready: it has not caught up';
+  if (standby.warm === false) return 'Not ready: it does not mirror all that the serving master has';
   if (standby.ready) return `Ready: same key, and it accepts ${count(standby.accepted, 'minion')}${standby.oldest_check && !standby.exact ? ` (oldest check ${ago(standby.oldest_check)})` : ''}`;
   if (standby.accepted === 0) return 'Not checked yet';
   return `It accepts ${count(standby.accepted, 'minion')}; ${number(standby.unchecked)} not checked yet`;

@@ -36,7 +36,7 @@ func KeyFile(t testing.TB, keys ...engine.LinkKey) string {
 
 // Script says how an Engine answers. Any field may be left out.
 type Script struct {
-	Hello engine.Hello // its Version is engine.Version unless given
+	Hello engine.Hello // its Version is engine.Version, and it mirrors every kind, unless given
 	// Answer may return the answer to any question, or nil for the usual one. ctx ends when the Engine stops.
 	Answer func(ctx context.Context, q engine.Question) any
 	// Tunnel is one end of a tunnel, which closes when it returns. By default it stays open and silent.
@@ -73,6 +73,9 @@ func Start(t testing.TB, address, keyFile string, script Script) *Engine {
 	}
 	if script.Hello.Version == 0 {
 		script.Hello.Version = engine.Version
+	}
+	if script.Hello.Mirrors == nil {
+		script.Hello.Mirrors = []string{"keys", "mine", "grains", "pillar", "jobs"}
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup

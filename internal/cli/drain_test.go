@@ -20,6 +20,8 @@ type account struct {
 	mu        sync.Mutex
 	summaries []engine.Summary
 	sources   []engine.Source
+	more      bool
+	missed    int
 }
 
 func (a *account) add(s engine.Summary) {
@@ -35,6 +37,12 @@ func (a *account) catchUpWith(peer string) {
 	a.sources = []engine.Source{{Peer: peer, Connected: true, Behind: new(0.0)}}
 }
 
+func (a *account) lag(more bool, missed int) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.more, a.missed = more, missed
+}
+
 func (a *account) answer(_ context.Context, q engine.Question) any {
 	if q.Type != engine.AskPoll {
 		return nil
@@ -42,7 +50,7 @@ func (a *account) answer(_ context.Context, q engine.Question) any {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return engine.Poll{
-		Now: float64(time.Now().UnixMilli()) / 1000, Sources: a.sources,
+		Now: float64(time.Now().UnixMilli()) / 1000, Sources: a.sources, More: a.more, Missed: a.missed,
 		Summaries: a.summaries[q.After.Seq:], Cursor: engine.Cursor{Run: "1", Seq: uint64(len(a.summaries))},
 	}
 }
@@ -84,4 +92,23 @@ func TestDrainWaitsForTheStandbyAndThenForJobs(t *testing.T) {
 	s.expect(0, "is enabled", "enable", a.name)
 	s.expect(1, "has not caught up", "switch", a.name, "--timeout", "0")
 	s.expect(0, "is active", "switch", a.name, "--force")
+
+	ofA.add(engine.Summary{Type: engine.RunSummary, JID: "18", Function: "runner.state.orch", User: "ann"})
+	s.awaitVerb("ann ran runner.state.orch", "events", "--type", "audit.*")
+	s.expect(3, "waiting to move, since job 18 (runner.state.orch, by ann) is still running on the master", "drain", a.name, "--timeout", "2s")
+	if !s.overview().Pools[0].Masters[0].Drained {
+		t.Error("a runner has kept the master from being drained")
+	}
+	ofA.add(engine.Summary{Type: engine.RunEndSummary, JID: "18"})
+	s.expect(0, "it may be stopped", "drain", a.name)
+
+	ofA.lag(true, 0)
+	s.awaitVerb("Not done yet: that master's engine has yet to tell", "drain", a.name, "--timeout", "0")
+	ofA.lag(false, 1)
+	s.expect(3, "cannot see all its jobs, since it has lost track", "drain", a.name)
+	s.expect(3, `"done": false`, "drain", a.name, "--json")
+	s.expect(0, "in that pool. saltweir cannot see all its jobs", "drain", a.name, "--pool", "default", "--force")
+	a.stop()
+	s.awaitVerb("master "+a.name+" is down", "events")
+	s.expect(0, "cannot see all its jobs", "drain", a.name)
 }

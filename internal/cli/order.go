@@ -100,6 +100,12 @@ func (o *order) move(cmd *cobra.Command, c *console.Client, places []console.Pla
 	ctx, stop := untilInterrupted(cmd)
 	defer stop()
 	deadline, tell := time.Now().Add(o.timeout), console.NewPrinter(cmd.ErrOrStderr()).Teller()
+	if move.Jobs && !o.force {
+		// A salt command hears only the returns that reach its own master.
+		if err := c.AwaitJobs(ctx, move, deadline.Add(-o.timeout/2), tell); err != nil {
+			return err
+		}
+	}
 	result, err := o.give(cmd, places, func(why string) bool { return time.Now().Before(deadline) && tell.Wait(ctx, "waiting, since "+why) })
 	if err != nil {
 		return err
@@ -109,13 +115,18 @@ func (o *order) move(cmd *cobra.Command, c *console.Client, places []console.Pla
 		return err
 	}
 	result.Status, result.Waiting, result.Jobs, result.Unseen = progress.Status, progress.Waiting, progress.Jobs, progress.Unseen
+	next := "Run this again to wait further."
+	if result.Waiting == "" && progress.Doubt && !o.force {
+		result.Waiting = result.Master + " is drained and idle, but saltweir cannot see all its jobs, since " + result.Unseen
+		next = "Make sure that they have ended before you stop it; with --force this exits with 0."
+	}
 	result.Done = result.Waiting == ""
 	return cmp.Or(show(cmd, o.asJSON, result, func(p *console.Printer, result outcome) {
 		if result.Done {
 			p.Say("%s %s", result.Master, finished(result))
 		} else {
 			p.Say("Not done yet: %s.", result.Waiting)
-			p.Say("The order stands. Run this again to wait further.")
+			p.Say("The order stands. %s", next)
 		}
 		p.Serving(result.Status, result.places)
 	}), exitIf(!result.Done, exitUnfinished))

@@ -80,3 +80,29 @@ func TestAJobIsShownWithItsMinions(t *testing.T) {
 		t.Errorf("failed=yes: got %v", err)
 	}
 }
+
+func TestAMoveWaitsOnlyForTheJobsThatRanWhenItBegan(t *testing.T) {
+	began := time.Now()
+	for _, c := range []struct {
+		running jobs.Running
+		link    string
+		waits   int
+	}{
+		{jobs.Running{Total: 2, Jobs: []jobs.RunningJob{{Time: began.Add(-time.Second)}, {Time: began.Add(time.Second)}}}, report.LinkUp, 1},
+		{jobs.Running{Unseen: jobs.Untold}, report.LinkUp, 1},
+		{jobs.Running{Unseen: jobs.NoLink}, report.LinkDown, 1},
+		{jobs.Running{Unseen: jobs.NoLink}, report.LinkOff, 0},
+	} {
+		status := calm().Status
+		status.Pools[0].Masters[0].Link = c.link
+		server := serve(t, func(r *http.Request) any {
+			if strings.HasSuffix(r.URL.Path, "/running") {
+				return c.running
+			}
+			return status
+		})
+		if waits, err := clientOf(t, server.URL).jobsBefore(t.Context(), DrainOf([]Place{{"default", a}}), began); err != nil || len(waits) != c.waits {
+			t.Errorf("%+v: %q, %v", c, waits, err)
+		}
+	}
+}

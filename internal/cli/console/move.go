@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -85,6 +86,7 @@ type Progress struct {
 	Waiting string // what for; empty once the move is done
 	Jobs    []jobs.RunningJob
 	Unseen  string // why there may be jobs besides
+	Doubt   bool   // Unseen is of a master that is not down, and whose jobs saltweir should see
 }
 
 // Await follows a move until it is done or the deadline has passed.
@@ -113,23 +115,78 @@ func (c *Client) look(ctx context.Context, move Move, waited time.Duration) (p P
 			continue
 		}
 		asked[place.Master] = true
-		running, err := get[jobs.Running](ctx, c, "running", url.Values{"master": {place.Master}})
-		if errors.As(err, new(notFound)) { // a saltweir of an earlier release
-			running.Unseen = jobs.NoLink
-		} else if err != nil {
+		_, m, _ := lookUp(p.Status, place)
+		m.Address = place.Master // It may have left the pool.
+		running, err := c.running(ctx, m)
+		if err != nil {
 			return p, fmt.Errorf(unknown, err)
 		}
 		p.Jobs, p.Unseen = append(p.Jobs, running.Jobs...), cmp.Or(p.Unseen, running.Unseen)
+		if running.Unseen != "" && running.Unseen != jobs.NoLink && m.State != report.Down {
+			p.Unseen, p.Doubt = running.Unseen, true
+		}
 		waits = append(waits, describeRunning(running)...)
 	}
 	p.Waiting = strings.Join(waits, "; ")
 	return p, nil
 }
 
+// AwaitJobs waits, until the deadline, for the jobs that are running now on the masters that a move would take minions from.
+func (c *Client) AwaitJobs(ctx context.Context, move Move, deadline time.Time, tell *Teller) error {
+	defer func() { tell.toldAt = time.Time{} }()
+	for began := time.Now(); time.Now().Before(deadline); {
+		waits, err := c.jobsBefore(context.WithoutCancel(ctx), move, began)
+		if err != nil || len(waits) == 0 {
+			return err
+		}
+		if !tell.Wait(ctx, "waiting to move, since "+strings.Join(waits, "; ")) {
+			return errors.New("interrupted while jobs ran, so nothing was moved; --force moves at once")
+		}
+	}
+	return nil
+}
+
+func (c *Client) jobsBefore(ctx context.Context, move Move, began time.Time) (waits []string, err error) {
+	status, err := c.Status(ctx)
+	if err != nil {
+		return nil, err
+	}
+	asked := map[string]bool{}
+	for _, place := range move.From {
+		_, m, _ := lookUp(status, place)
+		if asked[m.Address] || !m.State.Live() || !m.Active && m.Subscribers == 0 {
+			continue
+		}
+		asked[m.Address] = true
+		running, err := c.running(ctx, m)
+		if err != nil {
+			return nil, err
+		}
+		running.Jobs = slices.DeleteFunc(running.Jobs, func(j jobs.RunningJob) bool { return j.Time.After(began) })
+		running.Total = len(running.Jobs)
+		waits = append(waits, describeRunning(running)...)
+	}
+	return waits, nil
+}
+
+func (c *Client) running(ctx context.Context, m report.MasterStatus) (jobs.Running, error) {
+	running, err := get[jobs.Running](ctx, c, "running", url.Values{"master": {m.Address}})
+	switch {
+	case errors.As(err, new(notFound)): // a saltweir of an earlier release
+		return jobs.Running{Unseen: jobs.NoLink}, nil
+	case running.Unseen == jobs.NoLink && m.Link == report.LinkDown: // The first dial has not ended.
+		running.Unseen = jobs.Untold
+	}
+	return running, err
+}
+
 func describeRunning(running jobs.Running) (waits []string) {
 	const most = 5
+	if running.Unseen == jobs.Untold {
+		waits = append(waits, jobs.Untold)
+	}
 	for _, j := range running.Jobs[:min(len(running.Jobs), most)] {
-		what, where := j.Function, strings.Join(j.Awaited, ", ")
+		what, where := j.Function, cmp.Or(strings.Join(j.Awaited, ", "), "the master")
 		if j.User != "" {
 			what += ", by " + j.User
 		}

@@ -91,10 +91,7 @@ func call(t journal.Type, s *engine.Summary) journal.Entry {
 func functions(list string) string {
 	names := strings.Split(jobs.Cut(list, jobs.MaxTarget), ",")
 	for i, name := range names {
-		client, rest, _ := strings.Cut(name, ".")
-		if (client != "runner" && client != "wheel") || jobs.CheckedFunction(rest) != rest {
-			names[i] = jobs.CheckedFunction(name)
-		}
+		names[i] = jobs.CheckedCall(name)
 	}
 	return strings.Join(names, ",")
 }

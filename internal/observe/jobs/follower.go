@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -22,7 +23,10 @@ const (
 	// A master gives a jid to a return that has none, such as salt-call's, just before it announces that return.
 	freshJID = time.Second
 	// maxRecent bounds the candidates for a publish. So many at once cannot be told apart anyway.
-	maxRecent = 1000
+	maxRecent  = 1000
+	maxRunners = 10_000
+	// watch is the runner that only shows events, and runs until it is interrupted.
+	watch = "runner.state.event"
 )
 
 // FollowerOptions are what a Follower works with.
@@ -52,10 +56,13 @@ type Follower struct {
 // link is what is known of one master's engine.
 type link struct {
 	up        bool
-	polled    time.Time // when it last had no more to tell; zero until then on each connection
-	missed    time.Time // when a summary was last lost
-	begun     bool      // it has answered a poll
-	elsewhere bool      // its last return came while this saltweir had no minion
+	polled    time.Time             // when it last had no more to tell; zero until then on each connection
+	missed    time.Time             // when a summary was last lost
+	run       string                // Hello.Run, as of the last poll
+	greeted   string                // Hello.Run, as of this connection
+	gap       gap                   // as it was when this connection began
+	runners   map[string]RunningJob // by jid
+	elsewhere bool                  // its last return came while this saltweir had no minion
 	recent    []announced
 
 	epoch    time.Time // when the master's clock read 0, by saltweir's
@@ -71,7 +78,7 @@ type announced struct {
 func NewFollower(table *Table, opts FollowerOptions) *Follower {
 	table.setLink(opts.Link, false)
 	return &Follower{
-		table: table, opts: opts, hold: hold{hearings: map[string]hearing{}}, links: map[string]*link{},
+		table: table, opts: opts, hold: hold{hearings: map[string]hearing{}, gaps: map[string]gap{}}, links: map[string]*link{},
 		runs: runs{began: opts.Now(), byJID: map[string]*run{}, byMinion: map[string][]*task{}, lapsed: map[string]*lapse{}},
 	}
 }
@@ -84,10 +91,12 @@ func (f *Follower) Report(e report.Event) {
 }
 
 // Linked implements engine.Observer.
-func (f *Follower) Linked(master string, _ engine.Hello, _ time.Time) { f.setUp(master, true) }
+func (f *Follower) Linked(master string, hello engine.Hello, _ time.Time) {
+	f.setUp(master, true, hello.Run)
+}
 
 // Unlinked implements engine.Observer.
-func (f *Follower) Unlinked(master string, _ error, _ time.Time) { f.setUp(master, false) }
+func (f *Follower) Unlinked(master string, _ error, _ time.Time) { f.setUp(master, false, "") }
 
 // Removed implements engine.Observer.
 func (f *Follower) Removed(master string) {
@@ -97,14 +106,15 @@ func (f *Follower) Removed(master string) {
 	f.linksChanged()
 }
 
-func (f *Follower) setUp(master string, up bool) {
+func (f *Follower) setUp(master string, up bool, run string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.links[master] == nil {
-		f.links[master] = &link{}
+		f.links[master] = &link{runners: map[string]RunningJob{}}
 	}
 	l := f.links[master]
 	l.up, l.polled, l.epochSet = up, time.Time{}, time.Time{}
+	l.greeted, l.gap = run, f.hold.gapOf(master)
 	f.linksChanged()
 }
 
@@ -130,18 +140,21 @@ func (f *Follower) Polled(master string, poll engine.Poll, at time.Time) {
 	if epoch := at.Add(-seconds(poll.Now)); epoch.Before(l.epoch) || at.Sub(l.epochSet) > clockLife {
 		l.epoch, l.epochSet = epoch, at
 	}
-	if poll.Missed > 0 && l.begun {
+	if l.run != l.greeted {
+		l.begin(poll)
+	} else if poll.Missed > 0 {
 		l.missed = at
 	}
-	if l.begun = true; !poll.More {
+	if !poll.More {
 		l.polled = at
+		f.hold.closeGap(master, at)
 	}
 	if len(pools) == 0 {
 		return
 	}
 	for i := range poll.Summaries {
 		s := &poll.Summaries[i]
-		when := l.epoch.Add(seconds(min(s.Time, poll.Now)))
+		when := l.date(min(s.Time, poll.Now))
 		// What happened before the start was for the last run to count, and
 		// what happens in a deserted pool is for the saltweir that has its minions.
 		replayed := when.Before(f.runs.began)
@@ -151,9 +164,50 @@ func (f *Follower) Polled(master string, poll engine.Poll, at time.Time) {
 		case engine.ReturnSummary:
 			l.elsewhere = deserted && !replayed
 			f.heardOf(s, &report.Request{Pool: pools[0], Master: master, MinionID: Cut(s.ID, report.MaxText), Received: when}, replayed || deserted)
+		case engine.RunSummary:
+			l.started(s, when)
+		case engine.RunEndSummary:
+			delete(l.runners, s.JID)
 		}
 	}
 }
+
+// begin takes the first poll of an engine's run, and notes what may have happened before the oldest event that it tells of.
+func (l *link) begin(poll engine.Poll) {
+	l.run = l.greeted
+	oldest := l.date(poll.Now)
+	if i := slices.IndexFunc(poll.Summaries, func(s engine.Summary) bool { return s.Type != engine.KeySummary }); i >= 0 {
+		oldest = l.date(min(poll.Summaries[i].Time, poll.Now))
+	}
+	if poll.Missed > 0 {
+		l.lose(oldest)
+	} else if !l.gap.first.IsZero() && l.gap.first.Before(oldest.Add(-slack)) {
+		l.lose(slices.MinFunc([]time.Time{l.gap.last, oldest}, time.Time.Compare))
+	}
+	// A master that was down and has the same engine was only out of reach, and its runners went on.
+	if l.gap.fell {
+		clear(l.runners)
+	}
+}
+
+func (l *link) lose(at time.Time) {
+	if at.After(l.missed) {
+		l.missed = at
+	}
+}
+
+func (l *link) started(s *engine.Summary, at time.Time) {
+	switch {
+	case CheckedJID(s.JID) == "" || s.Function == watch:
+	case len(l.runners) >= maxRunners:
+		l.lose(at)
+	default:
+		l.runners[s.JID] = runningJob(report.Job{JID: s.JID, Function: CheckedCall(s.Function)}, report.Text(Cut(s.User, report.MaxText)), at, nil)
+	}
+}
+
+// date puts a time of the master's on saltweir's clock.
+func (l *link) date(t float64) time.Time { return l.epoch.Add(seconds(t)) }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
 
@@ -209,7 +263,7 @@ func (f *Follower) announce(l *link, a *announcement, quiet bool) {
 	if a.Function == Poll {
 		f.runs.polled(a)
 	} else if !f.runs.add(a, awaited) {
-		l.missed = a.at
+		l.lose(a.at)
 	}
 	l.recent = append(l.recent[max(len(l.recent)-maxRecent, 0):], announced{a.JID, a.at})
 }
@@ -295,6 +349,9 @@ func (f *Follower) candidates(p *report.Publish) (found []announced) {
 }
 
 func (f *Follower) sweep(now time.Time) {
+	for _, l := range f.links {
+		maps.DeleteFunc(l.runners, func(_ string, r RunningJob) bool { return now.Sub(r.Time) >= giveUp+doubt })
+	}
 	for _, r := range f.runs.byJID {
 		f.table.eachReturned(r, func(id string, at time.Time) { f.runs.returned(r.JID, id, at) })
 	}

@@ -56,9 +56,11 @@ func newLinkRig(keys Keys) *linkRig {
 		},
 	})
 	for _, master := range []string{"m1", "m2"} {
-		r.f.Linked(master, engine.Hello{}, r.now)
+		r.f.Linked(master, engine.Hello{Run: "1"}, r.now)
 	}
 	r.now = start
+	r.f.Polled("m1", engine.Poll{Now: mastersTime(start)}, start)
+	r.f.links["m1"].epochSet = time.Time{}
 	return r
 }
 
@@ -259,6 +261,9 @@ func TestWhatIsAnothersToCountIsOnlyListed(t *testing.T) {
 		if running := r.f.Running("m1"); running.Total != 1 || (running.Unseen != "") != passive {
 			t.Errorf("passive %v: %+v", passive, running)
 		}
+		if r.passive = false; r.f.Running("m1").Unseen != "" {
+			t.Error("a host that has taken over is still in doubt")
+		}
 	}
 }
 
@@ -372,4 +377,84 @@ func TestAnEnginesTextIsCheckedAndBounded(t *testing.T) {
 	if shown := fmt.Sprint(d, r.f.Running("m1")); len(shown) > 4000 || strings.ContainsAny(shown, "\x1b") || d.Function != Other || r.List(Query{}).Total != 1 {
 		t.Errorf("%.4000q", shown)
 	}
+}
+
+// reconnect cuts the link to m1 for a minute, in which meanwhile happens. It then reaches that run of the engine.
+func (r *linkRig) reconnect(run string, meanwhile func()) Running {
+	r.f.Unlinked("m1", errors.New("cut"), r.now)
+	r.pass(30 * time.Second)
+	meanwhile()
+	r.pass(30 * time.Second)
+	r.f.Linked("m1", engine.Hello{Run: run}, r.now)
+	r.pass(time.Second)
+	return r.f.Running("m1")
+}
+
+func TestOnlyAPublishThatNoEngineHeardRaisesDoubt(t *testing.T) {
+	for _, c := range []struct {
+		name          string
+		unheard       report.PublishOutcome
+		heard, doubts bool
+	}{
+		{name: "a quiet restart"},
+		{name: "a publish to nobody", unheard: report.NoMinions},
+		{name: "one that the new engine tells of", heard: true},
+		{name: "one in the gap", unheard: report.Delivered, doubts: true},
+		{name: "and another after it", unheard: report.Delivered, heard: true, doubts: true},
+	} {
+		r := newLinkRig(Keys{})
+		r.run(jobSummary("1", ping, "web1"), report.Delivered)
+		r.pass(time.Second)
+		running := r.reconnect("2", func() {
+			if c.unheard != "" {
+				r.f.Report(&report.Publish{Pool: "a", Master: "m1", Received: r.now, Outcome: c.unheard})
+			}
+			if r.pass(time.Second); c.heard {
+				r.run(jobSummary("2", ping, "web1"), report.Delivered)
+			}
+		})
+		if (running.Unseen != "") != c.doubts {
+			t.Errorf("%s: %+v", c.name, running)
+		}
+	}
+}
+
+func TestWhatAnEngineDroppedBeforeTheFirstPollMattersIfItIsRecent(t *testing.T) {
+	for age, doubts := range map[time.Duration]bool{time.Minute: true, giveUp + time.Minute: false} {
+		r := newLinkRig(Keys{})
+		oldest := engine.Summary{Type: engine.ReturnSummary, JID: jid, ID: "web1", Time: mastersTime(r.now.Add(-age))}
+		r.f.Polled("m2", engine.Poll{Now: mastersTime(r.now), Missed: 9, Summaries: []engine.Summary{oldest}}, r.now)
+		if running := r.f.Running("m2"); (running.Unseen != "") != doubts {
+			t.Errorf("%v: %+v", age, running)
+		}
+	}
+}
+
+func TestARunnerRunsUntilItReturnsOrItsMasterGoesDown(t *testing.T) {
+	r := newLinkRig(Keys{})
+	expect := func(when string, total int, doubts bool) {
+		t.Helper()
+		r.pass(time.Second)
+		if running := r.f.Running("m1"); running.Total != total || (running.Unseen != "") != doubts || total > 0 && running.Jobs[0].Function != "runner.state.orch" {
+			t.Errorf("%s: %+v", when, running)
+		}
+	}
+	become := func(state report.State) { r.f.Report(&report.Health{Master: "m1", State: state}) }
+	bounce := func() { become(report.Down); become(report.Up) }
+	for id, function := range map[string]string{"1": "runner.state.orch", "2": "runner.state.orch", "3": watch} {
+		r.tell("m1", engine.Summary{Type: engine.RunSummary, JID: id, Function: function})
+	}
+	expect("at first", 2, false)
+	r.tell("m1", engine.Summary{Type: engine.RunEndSummary, JID: "1"})
+	expect("once one has returned", 1, false)
+	become(report.Down)
+	expect("while the master is down", 0, false)
+	r.reconnect("1", bounce)
+	expect("if it was only out of reach", 1, false)
+	r.reconnect("2", func() {})
+	expect("if only the engine has restarted", 1, false)
+	r.pass(giveUp)
+	expect("after an hour", 0, true)
+	r.reconnect("3", bounce)
+	expect("after the master's restart", 0, false)
 }

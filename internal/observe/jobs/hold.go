@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -22,6 +23,14 @@ type hold struct {
 	on       bool
 	queue    []held
 	hearings map[string]hearing // by master
+	gaps     map[string]gap     // likewise
+}
+
+// gap is what saltweir has seen of a master since its engine last told all.
+type gap struct {
+	since       time.Time
+	first, last time.Time // of its publishes to some minion
+	down, fell  bool      // it is down; it has been
 }
 
 type held struct {
@@ -31,6 +40,15 @@ type held struct {
 
 // offer reports whether it has taken the event.
 func (h *hold) offer(event report.Event, now func() time.Time) bool {
+	if health, ok := event.(*report.Health); ok {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		g := h.gaps[health.Master]
+		g.down = health.State == report.Down
+		g.fell = g.fell || g.down
+		h.gaps[health.Master] = g
+		return false
+	}
 	publish, _ := event.(*report.Publish)
 	request, _ := event.(*report.Request)
 	// A request in which a key has found a traceparent is in Salt's trace already.
@@ -56,11 +74,27 @@ func (h *hold) hear(p *report.Publish) {
 	last := &heard.some
 	if p.Outcome == report.NoMinions && !p.Deserted {
 		last = &heard.none
+	} else if g := h.gaps[p.Master]; p.Received.After(g.since) {
+		g.first, g.last = cmp.Or(g.first, p.Received), p.Received
+		h.gaps[p.Master] = g
 	}
 	if p.Received.After(*last) {
 		*last = p.Received
 	}
 	h.hearings[p.Master] = heard
+}
+
+func (h *hold) gapOf(master string) gap {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.gaps[master]
+}
+
+func (h *hold) closeGap(master string, at time.Time) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	down := h.gaps[master].down
+	h.gaps[master] = gap{since: at, down: down, fell: down}
 }
 
 // heard forgets the masters that have long been silent, and returns the rest.

@@ -30,6 +30,14 @@ func CheckedFunction(name string) string {
 	return name
 }
 
+// CheckedCall is CheckedFunction for a name that may be a runner's or a wheel function's.
+func CheckedCall(name string) string {
+	if client, rest, _ := strings.Cut(name, "."); (client == "runner" || client == "wheel") && CheckedFunction(rest) == rest {
+		return name
+	}
+	return CheckedFunction(name)
+}
+
 // CheckedTargetType lets only a word through.
 func CheckedTargetType(name string) string {
 	if !isName(name, "_") {

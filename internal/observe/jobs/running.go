@@ -24,7 +24,7 @@ type Running struct {
 	Unseen string `json:"unseen"`
 }
 
-// RunningJob is a job that some minion is taken to be running.
+// RunningJob is a job that some minion is taken to be running, or a runner, which awaits none.
 type RunningJob struct {
 	JID          string    `json:"jid"`
 	Function     string    `json:"function"`
@@ -36,6 +36,9 @@ type RunningJob struct {
 
 // NoLink is Running.Unseen where nothing shows a master's jobs.
 const NoLink = "it has neither a link to that master nor the keys to read them"
+
+// Untold is Running.Unseen for the moment that an engine takes to catch up.
+const Untold = "that master's engine has yet to tell all it knows"
 
 // Running returns the jobs that a master has published, and that have not ended.
 func (f *Follower) Running(master string) Running {
@@ -49,19 +52,30 @@ func (f *Follower) Running(master string) Running {
 }
 
 func (f *Follower) followed(master string, now time.Time) (jobs []RunningJob, linked bool, unseen string) {
+	_, deserted := poolsOf(master, f.opts.Status())
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	l, lapsed := f.links[master], f.runs.inDoubt(master, now)
-	switch {
-	case l == nil:
+	if l == nil {
 		return nil, false, ""
+	}
+	if !f.hold.gapOf(master).down {
+		for jid, r := range l.runners {
+			if now.Sub(r.Time) < giveUp {
+				jobs = append(jobs, r)
+			} else {
+				lapsed = max(lapsed, jid)
+			}
+		}
+	}
+	switch {
 	case !l.up:
 		unseen = "the link to that master is down"
 	case now.Sub(l.polled) > maxHold:
-		unseen = "that master's engine has yet to tell all it knows"
+		unseen = Untold
 	case now.Sub(l.missed) < giveUp:
 		unseen = "it has lost track of some in the last hour"
-	case l.elsewhere:
+	case l.elsewhere && deserted:
 		unseen = "that master's minions do not pass through this saltweir"
 	case lapsed != "":
 		unseen = "job " + lapsed + " has gone unreturned for over an hour, and was either killed or still runs"
@@ -76,7 +90,7 @@ func (f *Follower) followed(master string, now time.Time) (jobs []RunningJob, li
 
 func runningJob(job report.Job, user string, start time.Time, awaited []string) RunningJob {
 	slices.Sort(awaited)
-	r := RunningJob{JID: job.JID, Function: job.Function, User: user, Time: start.UTC(), AwaitedTotal: len(awaited)}
+	r := RunningJob{JID: job.JID, Function: job.Function, User: user, Time: start.UTC(), Awaited: []string{}, AwaitedTotal: len(awaited)}
 	for _, id := range awaited[:min(len(awaited), maxAwaited)] {
 		r.Awaited = append(r.Awaited, report.Text(id))
 	}

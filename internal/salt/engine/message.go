@@ -158,10 +158,11 @@ type Difference struct {
 
 // The types of Summary.
 const (
-	JobSummary    = "job"    // this master has published a job
-	ReturnSummary = "return" // it has been sent a return
-	RunSummary    = "run"    // it has started a runner or a wheel function
-	KeySummary    = "key"    // a key has changed on it
+	JobSummary    = "job"     // this master has published a job
+	ReturnSummary = "return"  // it has been sent a return
+	RunSummary    = "run"     // it has started a runner or a wheel function
+	RunEndSummary = "run_end" // that has returned; only JID is set
+	KeySummary    = "key"     // a key has changed on it
 )
 
 // Summary is something that happened on a master. It holds no argument and no

@@ -27,7 +27,7 @@ func TestDocsListTheMetricsOfPresenceAndAlerts(t *testing.T) {
 	}
 	page := string(data)
 	parser := expfmt.NewTextParser(model.LegacyValidation)
-	families, err := parser.TextToMetricFamilies(strings.NewReader(s.metrics()))
+	families, err := parser.TextToMetricFamilies(strings.NewReader(s.metricsWith("saltweir_master_fault{")))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -204,3 +204,19 @@ func TestReloadKnowsEverySetting(t *testing.T) {
 		}
 	}
 }
+
+// metricsWith waits for a series that only a round of findings makes.
+func (s *stage) metricsWith(series string) string {
+	s.t.Helper()
+	deadline := time.After(time.Minute)
+	for poll := time.Tick(100 * time.Millisecond); ; {
+		if text := s.metrics(); strings.Contains(text, series) {
+			return text
+		}
+		select {
+		case <-poll:
+		case <-deadline:
+			s.t.Fatalf("the metrics never had %s", series)
+		}
+	}
+}

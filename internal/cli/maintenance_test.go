@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/api/control"

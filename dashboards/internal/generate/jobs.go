@@ -32,7 +32,7 @@ func jobs() board {
 		returns   = `saltweir_job_returns_total{` + ofJobs + `}`
 		failures  = `saltweir_job_returns_total{` + ofJobs + `, result="failure"}`
 		took      = `saltweir_job_return_duration_seconds_bucket{` + ofJobs + `}`
-		needsKeys = "needs session_keys"
+		needsLink = "needs the link"
 	)
 	// Every saltweir of a pool reads each publish, but only one carries each return.
 	once := func(counts string) string { return `max by (pool, function) (` + counts + `)` }
@@ -40,7 +40,7 @@ func jobs() board {
 		return `histogram_quantile(` + share + `, sum by (` + by + `) (` + counts + `))`
 	}
 	return board{
-		name: "jobs", title: "Jobs", description: "Jobs and their returns. Jobs need `identity` in saltweir's config, and the rest `session_keys`.",
+		name: "jobs", title: "Jobs", description: "Jobs and their returns. They need the link. Without it, jobs need `identity` in saltweir's config, and the rest `session_keys`.",
 		variables: []cog.Builder[dashboard.VariableModel]{
 			dashboard.NewDatasourceVariableBuilder("traces").Label("Traces").Type("jaeger"),
 			dashboard.NewTextBoxVariableBuilder("service").Label("Service").
@@ -50,13 +50,13 @@ func jobs() board {
 		lines: []line{
 			stats(
 				optionalCount("Jobs", "Jobs published in this time range, less the polling of the salt command.",
-					"needs identity", plain(), `sum(`+once(sinceRangeStart(published))+`)`),
+					needsLink, plain(), `sum(`+once(sinceRangeStart(published))+`)`),
 				optionalCount("Returns", "Returns that a master took in this time range.",
-					needsKeys, plain(), `sum(`+sinceRangeStart(returns)+`)`),
+					needsLink, plain(), `sum(`+sinceRangeStart(returns)+`)`),
 				optionalCount("Failed returns", "Those of them that report a failure.",
-					needsKeys, unlessZero("red"), `sum(`+sinceRangeStart(failures)+`)`),
+					needsLink, unlessZero("red"), `sum(`+sinceRangeStart(failures)+`)`),
 				optionalCount("Repeated returns", "A minion returned the same job again, as it may when its master is lost or slow.",
-					needsKeys, plain(), `sum(`+counted(`saltweir_job_repeated_returns_total{POOL}`)+`)`),
+					needsLink, plain(), `sum(`+counted(`saltweir_job_repeated_returns_total{POOL}`)+`)`),
 			),
 			graphs(
 				bars("Jobs by function", "Jobs published during each bar. Beyond about 200 functions, further ones are `other`.",

@@ -243,7 +243,7 @@ func ofKeys(refusals []refusal) []Finding {
 	var found []Finding
 	for _, f := range []Finding{
 		{Code: KeysPending, Message: "waiting for a master to accept its key: ",
-			Remedy: "Compare `salt-key -f ID` with the fingerprint in the journal's auth.pending event, then run `salt-key -a ID` on every master."},
+			Remedy: "Compare `salt-key -f ID` with the fingerprint in the journal's auth.pending event, then run `salt-key -a ID`; without the link, on every master."},
 		{Code: KeysRejected, Message: "rejected by a master, which makes a minion exit: ",
 			Remedy: "If the host is yours, delete the key that the masters hold with `salt-key -d ID`, and start the minion again."},
 		{Code: IDWithTwoKeys, Message: "signed in with a second key under one id: ",

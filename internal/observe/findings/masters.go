@@ -219,7 +219,7 @@ func ofStandby(s readiness.Standby) []Finding {
 			Code: StandbyRejects,
 			Message: fmt.Sprintf("standby %s rejects %s, which a failover would make exit: %s",
 				s.Address, plural(len(s.Rejected), "minion"), some(s.Rejected)),
-			Remedy: "On the standby, replace each rejected or differing key with the active master's copy; then " + recheck + ".",
+			Remedy: "With the link, run `salt-run saltweir.disputes` on a master, and settle these keys. Without it, replace each on the standby with the active master's copy; then " + recheck + ".",
 		}.about(s.Rejected))
 	}
 	// Both lists are in the order of ids.

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/salt/envelope"
@@ -71,6 +72,31 @@ func TestAbandonedRequestsFollowLiveOnesInTheirMinionsOrder(t *testing.T) {
 		want(r, "delivered", len(reported(r, func(e *report.KeptRequest) bool { return e.Outcome == report.KeptDelivered })), 3)
 		r.requester(origin{}).roundTrip(m)
 	})
+}
+
+func TestADrainedMasterIsNotIdleWhileRequestsAreKeptForIt(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	a, b := r.master(), r.master()
+	r.pool(a, b).MaxInFlight = 1
+	r.start()
+	r.signInAt(a, "web")
+	a.mute.Store(true)
+	r.ask(encrypted("db", "stalls"))
+	stalled := a.next()
+	r.giveUp(encrypted("web", "return"))
+	if err := r.proxy.Drain(r.config.Pools[0].Name, r.statusOf(a).Address, true); err != nil {
+		t.Fatal(err)
+	}
+	stalled.reply(ciphertext(""))
+	kept := a.expect(encrypted("web", "return"))
+	r.until("the pool to move", func() bool { return r.statusOf(b).Active })
+	for began := time.Now(); time.Since(began) < 3*time.Second; time.Sleep(100 * time.Millisecond) {
+		if r.statusOf(a).Idle {
+			t.Fatal("it is idle before it has answered a kept request")
+		}
+	}
+	kept.reply(ciphertext(""))
+	r.until("it to be idle", func() bool { return r.statusOf(a).Idle })
 }
 
 // jobCache is a Link whose engine finds that every request is a repeat, once it has a return.

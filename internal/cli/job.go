@@ -21,7 +21,7 @@ func newJobCommand() *cobra.Command {
 		Long: `Show one job: the minions that have not returned it, where its target lets that be
 known, then those on which it failed, then the rest, slowest first.
 
-Jobs are encrypted, so this needs identity or session_keys in the config file.`,
+Jobs are encrypted, so this needs the link, or identity or session_keys in the config file.`,
 		Example:           "  saltweir job 20260105031207123456",
 		ValidArgsFunction: cobra.NoFileCompletions,
 		Args: func(cmd *cobra.Command, args []string) error {

@@ -97,9 +97,12 @@ func (c *Conn) Abort(cause error) {
 	}
 }
 
-// Reset is Abort, and has the system drop unsent bytes, where it would go on sending them to a peer that comes back.
+// DiscardOnClose has the system drop unsent bytes, where it would go on sending them to a peer that comes back.
+func (c *Conn) DiscardOnClose() { c.discard.Store(true) }
+
+// Reset is Abort, with DiscardOnClose.
 func (c *Conn) Reset(cause error) {
-	c.discard.Store(true)
+	c.DiscardOnClose()
 	c.Abort(cause)
 }
 

@@ -56,6 +56,8 @@ func (move Move) pending(status report.Status, waited time.Duration) (waits []st
 		case m.Active:
 			waits = append(waits, fmt.Sprintf("pool %q waits for a quiet moment to leave %s", pool.Name, m.Address))
 		case m.Idle:
+		case m.Kept > 0:
+			waits = append(waits, fmt.Sprintf("%s has yet to take %s", m.Address, plural(m.Kept, "kept request")))
 		case m.Subscribers == 0:
 			waits = append(waits, m.Address+" has no minions left, but still serves their requests"+hurry(pool, waited))
 		default:

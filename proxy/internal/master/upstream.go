@@ -48,20 +48,36 @@ func (m *Master) serveLink(ctx context.Context) {
 	var b netio.Batch
 	defer b.Flush()
 	began, l := time.Now(), &link{}
+	shared, giveUp := m.Queue.links.shared, unacknowledged
+	if shared {
+		giveUp = probeUnacknowledged // a dead one swallows a share of every minion's requests
+	}
 	dialCtx, cancel := context.WithTimeout(ctx, dialTime)
 	conn, err := transport.Dialer{
-		Role: transport.RequestClient, GiveUp: unacknowledged,
+		Role: transport.RequestClient, GiveUp: giveUp,
 		Receive: func(b *netio.Batch, f transport.Frame) { m.receive(b, l, f) },
 	}.Dial(dialCtx, m.target)
 	if cancel(); err != nil {
 		task.Sleep(ctx, redialTime)
+	} else if shared {
+		conn.DiscardOnClose() // its requests are then sent again or kept, and must not arrive as well
 	}
 	m.Queue.endDial(&b, l, conn, began)
-	if b.Flush(); err == nil {
-		err = conn.Wait(ctx)
-		m.Blame(report.RequestPort, err)
-		m.Queue.lose(&b, l, err)
+	if b.Flush(); err != nil {
+		return
 	}
+	err = conn.Wait(ctx)
+	m.Blame(report.RequestPort, err)
+	if !shared {
+		m.Queue.lose(&b, l, err)
+		return
+	}
+	// A request that ends each connection that it is sent over takes others with it, so the next must wait.
+	m.Queue.putOffDial()
+	m.Queue.lose(&b, l, err)
+	b.Flush()
+	task.Sleep(ctx, redialTime)
+	m.Queue.endDial(&b, nil, nil, began)
 }
 
 // receive hands a reply to its Caller.
@@ -99,6 +115,13 @@ func (q *Queue) beginDial() bool {
 		q.links.dialling++
 	}
 	return wanted
+}
+
+// putOffDial counts a dial as under way, so that none is begun in its place before endDial.
+func (q *Queue) putOffDial() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.links.dialling++
 }
 
 // endDial takes the connection of a dial, which is nil if that failed.

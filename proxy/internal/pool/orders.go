@@ -140,5 +140,6 @@ func (p *Pool) reportOrders(e report.Maintenance, now time.Time) {
 // idle reports whether a master can be stopped without any minion of this pool noticing.
 func (p *Pool) idle(mb *member, now time.Time) bool {
 	subscribed := p.subscribers.Load(mb.Master).Placed > 0 && len(p.serving) > 0
-	return !p.serves(mb) && !subscribed && now.Sub(mb.Queue.LastSent(p.Name)) >= idleTime && len(mb.Queue.Calls(p.Name)) == 0
+	owed := mb.state.Live() && p.services.Spool.Count(p.Name, mb.Name) > 0 // no other master can read these
+	return !p.serves(mb) && !subscribed && !owed && now.Sub(mb.Queue.LastSent(p.Name)) >= idleTime && len(mb.Queue.Calls(p.Name)) == 0
 }

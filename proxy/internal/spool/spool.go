@@ -234,6 +234,6 @@ func (d delivery) Advance(_ *netio.Batch, r master.Result) {
 	case r.Step == master.Replied && r.Reply.Outcome != report.BadLoad:
 		d.store.remove(d.entry, report.KeptRefused)
 	default:
-		d.store.retry(d.entry, r.Master, r.Step != master.Replied)
+		d.store.retry(d.entry, r.Master, r.Step != master.Replied, time.Now())
 	}
 }

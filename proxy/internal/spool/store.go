@@ -226,10 +226,13 @@ func (s *store) postpone(e *Entry, now time.Time) bool {
 // maxSends stops a request that takes its master down each time.
 const maxSends = 5
 
+// A dying master loses a request on each connection that is not yet seen to be closed. That must count once.
+const afterLoss = time.Second
+
 // retry follows a sending that has failed: the master was lost, or else could not read it.
-func (s *store) retry(e *Entry, master string, lost bool) {
+func (s *store) retry(e *Entry, master string, lost bool, now time.Time) {
 	if lost {
-		e.sends++
+		e.sends, e.notBefore = e.sends+1, now.Add(afterLoss)
 	}
 	switch {
 	case lost && e.sends < maxSends:

@@ -115,16 +115,19 @@ func TestWhatEndsAKeptRequest(t *testing.T) {
 		"w1 no_room": func(b *bench, _ *Entry) { b.Size = 0; b.sweep(start) },
 		"w1 refused": func(b *bench, e *Entry) {
 			e.Other = "b"
-			b.retry(b.next(toA, "a", start), "a", false)
-			b.retry(b.next(destination{"pool", "b"}, "b", start), "b", false)
+			b.retry(b.next(toA, "a", start), "a", false, start)
+			b.retry(b.next(destination{"pool", "b"}, "b", start), "b", false, start)
 		},
 		"w1 refused ": func(b *bench, _ *Entry) {
-			for range maxSends {
-				b.retry(b.next(toA, "a", start), "a", true)
+			for i := range maxSends {
+				now := start.Add(time.Duration(i) * afterLoss)
+				if b.retry(b.next(toA, "a", now), "a", true, now); b.next(toA, "a", now) != nil {
+					t.Error("a request that was just lost is sent again at once")
+				}
 			}
 		},
 		"": func(b *bench, _ *Entry) {
-			if b.retry(b.next(toA, "stranger", start), "stranger", false); b.next(toA, "stranger", start) != nil || b.deliverAll() != "w1" {
+			if b.retry(b.next(toA, "stranger", start), "stranger", false, start); b.next(toA, "stranger", start) != nil || b.deliverAll() != "w1" {
 				t.Error("a master that could not read it is asked again, or its own is not")
 			}
 		},
@@ -152,7 +155,7 @@ func TestEveryRequestLeavesOnceAndTheBoundHolds(t *testing.T) {
 				}
 			case len(sent) > 0:
 				if step == 4 {
-					b.retry(sent[0], "a", true)
+					b.retry(sent[0], "a", true, start.Add(-afterLoss))
 				} else {
 					b.remove(sent[0], report.KeptDelivered)
 				}

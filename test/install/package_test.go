@@ -104,6 +104,8 @@ func TestPackage(t *testing.T) {
 	})
 
 	l.Step("an upgrade keeps config and state, and the next job", func(t *testing.T) {
+		// Only a minion that was present is given the jobs that it missed, and a new one is not for two seconds.
+		l.Eventually("the minion to be present", func() bool { return strings.Contains(h.run(t, "saltweir events"), "minion.new") })
 		h.run(t, "saltweir drain "+dead)
 		equal(t, "the running version", h.runningVersion(t), oldVersion)
 		h.run(t, "dpkg --install "+newDeb)

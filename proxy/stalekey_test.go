@@ -33,6 +33,25 @@ func TestTCPMinionsOfOneAddressThatSignedInJustBeforeAMoveAreAllSentBack(t *test
 	db.expectClose()
 }
 
+func TestTCPSignInThatAPlannedMoveOvertakesIsAnsweredByTheNewMaster(t *testing.T) {
+	r := newRig(t, config.TCP)
+	a, b := r.master(), r.master()
+	pool := r.pool(a, b)
+	r.start()
+	p := r.ask(signIn("web"))
+	slow := a.next()
+	if err := r.proxy.Drain(pool.Name, a.name(), true); err != nil {
+		t.Fatal(err)
+	}
+	r.awaitActive(b)
+	slow.reply(accepted("old key", publishPort))
+	b.expect(signIn("web")).reply(accepted("new key", publishPort))
+	p.expect(accepted("new key", publishPort))
+	r.subscriber("web", origin{})
+	r.until("the relay", func() bool { return b.named() == 1 })
+	r.expectAllToStay(1)
+}
+
 // If each shut the port for the next, the last would come after its sign-in was forgotten.
 func TestTCPStaleKeysOfManyAddressesAreAllSentBack(t *testing.T) {
 	r := newRig(t, config.TCP)

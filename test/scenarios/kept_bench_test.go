@@ -8,6 +8,9 @@ import (
 	"github.com/saltweir/saltweir/test/lab"
 )
 
+// floodTime outlasts a minion's three tries at a return.
+const floodTime = 35 * time.Second
+
 // BenchmarkSlowReturns runs a job whose 5,000 returns keep three workers busy for
 // minutes, long after the minions have given up. It fails unless all arrive.
 func BenchmarkSlowReturns(b *testing.B) {
@@ -23,6 +26,7 @@ func BenchmarkSlowReturns(b *testing.B) {
 		job, began := master.Publish("*", "test.ping"), time.Now()
 		operator := master.Operator(c.Minions()[0].ID())
 		var counted time.Time
+		var inFlood time.Duration
 		returned := map[string]bool{}
 		c.await("returns to arrive", c.size, func() int {
 			if operator.Work(); time.Since(counted) > time.Second {
@@ -30,6 +34,10 @@ func BenchmarkSlowReturns(b *testing.B) {
 					returned[event.Tag] = true
 				}
 				counted = time.Now()
+				// By then every minion has had its reply or given up, and only kept requests are left.
+				if inFlood == 0 && time.Since(began) > floodTime {
+					inFlood, operator.Slowest = operator.Slowest, 0
+				}
 			}
 			return len(returned)
 		})
@@ -43,7 +51,8 @@ func BenchmarkSlowReturns(b *testing.B) {
 		b.ReportMetric(took.Seconds(), "all-in-s")
 		b.ReportMetric(float64(c.Count(fleet.ReturnLost)), "given-up")
 		b.ReportMetric(float64(len(master.Returns(job))), "copies")
-		b.ReportMetric(operator.Slowest.Seconds(), "slowest-publish-s")
+		b.ReportMetric(inFlood.Seconds(), "slowest-publish-in-flood-s")
+		b.ReportMetric(operator.Slowest.Seconds(), "slowest-publish-in-backlog-s")
 		c.stop()
 		s.kill()
 	}

@@ -41,10 +41,13 @@ type request struct {
 // each time that a master's Queue hands it back.
 func (r *request) Advance(b *netio.Batch, res master.Result) {
 	s := r.client.server
-	if res.Step == master.Replied {
+	overtaken := r.overtaken(&res)
+	if res.Step == master.Replied && !overtaken {
 		r.tellWatcher(&res)
 	}
 	switch lost := res.Step == master.Lost; {
+	case overtaken:
+		r.submit(b, time.Now())
 	case res.Step == master.Unplaced && r.Kind == report.KindClear && !slices.Contains(*s.commands.Load(), r.Command):
 		r.forbid(b, &res)
 	case res.Step == master.Unplaced:
@@ -82,6 +85,18 @@ func (r *request) Advance(b *netio.Batch, res master.Result) {
 	default:
 		r.fail(b, &res, res.Err.Error())
 	}
+}
+
+// overtaken reports whether a master has accepted a sign-in after its minion was moved to another. Given that
+// reply, the minion would name itself under the wrong key, and to send it back costs all at its address their jobs.
+func (r *request) overtaken(res *master.Result) bool {
+	s := r.client.server
+	if r.Kind != report.KindSignIn || res.Step != master.Replied || !s.traits.PerMinion {
+		return false
+	}
+	now, _ := r.choose(s.Routes())
+	return now != nil && now != res.From && res.Reply.Outcome == report.Accepted &&
+		!res.Late && !r.Abandoned() && res.Sends < maxSends && !s.holding.Load() && !s.stopped.Load()
 }
 
 // choose returns r's master and its Queue, or with no master the pool's own Queue.

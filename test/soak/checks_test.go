@@ -120,6 +120,17 @@ func TestVerdicts(t *testing.T) {
 			s.publish("b", 1.1)
 			s.good("b", 2)
 		}},
+		{name: "a job of a stall in which its master is unlisted", excuse: masterLost, tell: func(s *story) {
+			s.trouble(masterMute, "a", 0, 1.5)
+			s.trouble(masterUnlisted, "a", 1.2, 1.3)
+			s.publish("a", 1)
+			s.good("a", 2)
+		}},
+		{name: "a job of a master that is unlisted and answers", violation: "never got", tell: func(s *story) {
+			s.trouble(masterUnlisted, "a", 0, 1.5)
+			s.publish("a", 1)
+			s.good("a", 2)
+		}},
 		{name: "a job of a stall with no failover", violation: "never got", tell: func(s *story) {
 			s.trouble(masterMute, "a", 0, 1.5)
 			s.publish("a", 1)

@@ -50,6 +50,12 @@ var (
 		if t := l.gapAt(l.find(l.job.master, masterGone), resubscribing); t != nil {
 			return t
 		}
+		// A silent master that is taken off the list is let go, with the jobs that it had not yet got through.
+		for _, mute := range l.find(l.job.master, masterMute) {
+			if l.gapAt([]*trouble{mute}, 0) != nil && anyOverlaps(l.find(l.job.master, masterUnlisted), mute.from, cmp.Or(mute.to, time.Now())) {
+				return mute
+			}
+		}
 		return l.leftBehind(failover)
 	}}
 	saltweirRestart = &exception{"published while saltweir restarted", func(l loss) *trouble {

@@ -143,6 +143,7 @@ func (r *rig) dropFromDNS(f fault) {
 	defer hold(&r.listing)()
 	s := r.aim(f)
 	r.begin(f, s.name)
+	defer r.ledger.open(masterUnlisted, s.name)()
 	r.list(s)
 	r.sleep(movePatience + f.lasts)
 	r.list(nil)
@@ -176,6 +177,7 @@ func (r *rig) reload(f fault) {
 	switch pool := changed["pools"].([]settings)[0]; f.pick % 3 {
 	case 0:
 		r.begin(f, "without "+s.name)
+		defer r.ledger.open(masterUnlisted, s.name)()
 		pool["masters"] = r.addresses(s)
 	case 1:
 		r.begin(f, "with masters reversed, and two requests in flight")

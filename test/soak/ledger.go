@@ -66,6 +66,7 @@ const (
 	masterGone cause = iota // it died, or its publish connections were closed
 	masterMute              // frozen or stalled: its connections stay open
 	masterDrained
+	masterUnlisted   // it was out of DNS or the config
 	masterRenumbered // to saltweir, one master has gone for good and another has come
 	masterStarved    // it did not answer the witness
 	failover         // from that master, by saltweir's log

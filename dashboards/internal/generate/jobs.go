@@ -32,7 +32,6 @@ func jobs() board {
 		returns   = `saltweir_job_returns_total{` + ofJobs + `}`
 		failures  = `saltweir_job_returns_total{` + ofJobs + `, result="failure"}`
 		took      = `saltweir_job_return_duration_seconds_bucket{` + ofJobs + `}`
-		needsLink = "needs the link"
 	)
 	// Every saltweir of a pool reads each publish, but only one carries each return.
 	once := func(counts string) string { return `max by (pool, function) (` + counts + `)` }
@@ -49,14 +48,14 @@ func jobs() board {
 		},
 		lines: []line{
 			stats(
-				optionalCount("Jobs", "Jobs published in this time range, less the polling of the salt command.",
-					needsLink, plain(), `sum(`+once(sinceRangeStart(published))+`)`),
-				optionalCount("Returns", "Returns that a master took in this time range.",
-					needsLink, plain(), `sum(`+sinceRangeStart(returns)+`)`),
-				optionalCount("Failed returns", "Those of them that report a failure.",
-					needsLink, unlessZero("red"), `sum(`+sinceRangeStart(failures)+`)`),
-				optionalCount("Repeated returns", "A minion returned the same job again, as it may when its master is lost or slow.",
-					needsLink, plain(), `sum(`+counted(`saltweir_job_repeated_returns_total{POOL}`)+`)`),
+				jobCount("Jobs", "Jobs published in this time range, less the polling of the salt command.",
+					plain(), `sum(`+once(sinceRangeStart(published))+`)`),
+				jobCount("Returns", "Returns that a master took in this time range.",
+					plain(), `sum(`+sinceRangeStart(returns)+`)`),
+				jobCount("Failed returns", "Those of them that report a failure.",
+					unlessZero("red"), `sum(`+sinceRangeStart(failures)+`)`),
+				jobCount("Repeated returns", "A minion returned the same job again, as it may when its master is lost or slow.",
+					plain(), `sum(`+counted(`saltweir_job_repeated_returns_total{POOL}`)+`)`),
 			),
 			graphs(
 				bars("Jobs by function", "Jobs published during each bar. Beyond about 200 functions, further ones are `other`.",

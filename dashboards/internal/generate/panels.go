@@ -92,10 +92,10 @@ func count(title, description string, c colours, expr string) panel {
 	}
 }
 
-// optionalCount is a count of something that needs a setting. none says which.
-func optionalCount(title, description, none string, c colours, expr string) panel {
+// jobCount is a count of jobs or returns, which saltweir sees only with the link or with keys.
+func jobCount(title, description string, c colours, expr string) panel {
 	return func(at place) cog.Builder[dashboard.Panel] {
-		return newStat(at, title, description, "locale", c, expr).Decimals(0).NoValue(noData + none)
+		return newStat(at, title, description, "locale", c, expr).Decimals(0).NoValue(noData + "needs the link")
 	}
 }
 

@@ -213,8 +213,7 @@ class Keys:
         return kind.bucket_digests((name, (version, self._row(name).writing)) for name, version in self._headers())
 
     def headers(self, buckets: list[str]) -> list[kind.Header]:
-        asked = set(buckets)
-        return [header for header in self._headers() if kind.bucket(header[0]) in asked]
+        return kind.in_buckets(self._headers(), buckets)
 
     def _headers(self) -> list[kind.Header]:
         with self._lock:

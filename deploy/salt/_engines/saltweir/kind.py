@@ -47,3 +47,8 @@ def bucket_digests(headers: Iterable[Header]) -> dict[str, bytes]:
     for name, version in headers:
         lines[bucket(name)].append(f"{name}/{version}")
     return {name: digest("\0".join(sorted(texts)).encode()) for name, texts in lines.items()}
+
+
+def in_buckets(headers: Iterable[Header], buckets: list[str]) -> list[Header]:
+    asked = set(buckets)
+    return [header for header in headers if bucket(header[0]) in asked]

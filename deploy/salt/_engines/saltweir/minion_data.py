@@ -123,8 +123,7 @@ class MinionData:
         return kind.bucket_digests(self._headers())
 
     def headers(self, buckets: list[str]) -> list[kind.Header]:
-        asked = set(buckets)
-        return [header for header in self._headers() if kind.bucket(header[0]) in asked]
+        return kind.in_buckets(self._headers(), buckets)
 
     def _headers(self) -> list[kind.Header]:
         with self._lock:

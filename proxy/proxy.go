@@ -58,11 +58,15 @@ type Link interface {
 	// so need not be delivered, or whether to ask again later. That master's other kept requests wait
 	// for it, so it should soon give up and say no. Calls for several masters or pools may overlap.
 	Repeats(ctx context.Context, pool, master string, envelope []byte) (repeat, later bool)
+	// SharesKeys reports whether minions that hold the keys of master from are served by master to with no new
+	// auth: it reads their requests, and they accept its publishes. It must not wait. from may have just died.
+	SharesKeys(from, to string) bool
 }
 
 type noLink struct{}
 
-func (noLink) Up(string) bool { return false }
+func (noLink) Up(string) bool              { return false }
+func (noLink) SharesKeys(_, _ string) bool { return false }
 func (noLink) Repeats(context.Context, string, string, []byte) (repeat, later bool) {
 	return false, false
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/saltweir/saltweir/internal/observe/view"
 )
 
 // Finding is one problem. Its JSON form is served in /api/v1/status, so its
@@ -21,6 +23,8 @@ type Finding struct {
 	Subject  string    `json:"subject,omitempty"` // the name, file, address or id that it is about
 	Minions  []string  `json:"minions,omitempty"` // the first maxMinions of those concerned
 	Count    int       `json:"count,omitempty"`   // of minions concerned
+	// View is the part of the page that explains it.
+	View view.Address `json:"view,omitempty"`
 	// Planned says that it comes only of an operator's draining a master, and so should page nobody.
 	Planned bool `json:"planned,omitempty"`
 

@@ -190,7 +190,7 @@ func (w *Watcher) update(facts Facts, now time.Time) (raised, cleared []Finding)
 		f := &found[i]
 		before, lasting := old[f.identity()]
 		delete(old, f.identity())
-		f.Severity, f.Since = f.Code.Severity(), cmp.Or(before.Since, f.Since, now).UTC()
+		f.Severity, f.Since, f.View = f.Code.Severity(), cmp.Or(before.Since, f.Since, now).UTC(), f.Explanation()
 		if f.Master != "" {
 			pool, _ := poolOf(*f, facts.Status)
 			f.Planned = f.Code != MasterDrained && isDrained(pool, f.Master)

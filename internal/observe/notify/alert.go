@@ -35,6 +35,7 @@ type alert struct {
 	Labels     map[string]string `json:"labels,omitempty"`
 	RunbookURL string            `json:"runbook_url,omitempty"`
 	StatusURL  string            `json:"status_url,omitempty"`
+	ViewURL    string            `json:"view_url,omitempty"` // the view of that page that explains it
 }
 
 // settings are those of one route, with Instance filled in.
@@ -46,7 +47,7 @@ type settings struct {
 func (s settings) alert(f findings.Finding) alert {
 	a := alert{
 		Status: firing, ID: digest(s.Instance, key(f)), Name: alertName(f.Code), Instance: s.Instance, Finding: f,
-		Labels: map[string]string{}, StatusURL: s.StatusURL,
+		Labels: map[string]string{}, StatusURL: s.StatusURL, ViewURL: f.Explanation().On(s.StatusURL),
 	}
 	maps.Copy(a.Labels, s.Labels)
 	maps.Copy(a.Labels, s.route.Labels)

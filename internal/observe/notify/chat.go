@@ -56,8 +56,8 @@ func chatBody(alerts []alert, _ time.Time) any {
 			}
 		}
 		body, links := strings.Join(lines, "\n"), "Runbook: "+a.RunbookURL
-		if a.StatusURL != "" {
-			links += " Status: " + a.StatusURL
+		if a.ViewURL != "" {
+			links += " Status: " + a.ViewURL
 		}
 		parts = append(parts, fmt.Sprintf("%s\n```\n%s\n```\n%s", title, body, links))
 		message.Blocks = append(message.Blocks,

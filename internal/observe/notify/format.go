@@ -53,7 +53,7 @@ func alertmanagerBody(alerts []alert, now time.Time) any {
 			a = a.resolve(now.Add(lapseAfter), "")
 		}
 		body[i] = postableAlert{
-			Labels: labels, StartsAt: a.Since, EndsAt: a.Ended, GeneratorURL: a.StatusURL,
+			Labels: labels, StartsAt: a.Since, EndsAt: a.Ended, GeneratorURL: a.ViewURL,
 			Annotations: withoutEmpty(map[string]string{"summary": a.Message, "description": a.Remedy, "runbook_url": a.RunbookURL, "note": a.Note}),
 		}
 	}

@@ -139,7 +139,7 @@ func (m *machine) judge(now time.Time, needed bool) Verdict {
 		if m.good < want || !m.request.connected || !m.publish.connected {
 			if m.verdict.State == report.Down {
 				m.verdict.PublisherOnly, m.verdict.Fault = false, ""
-				m.verdict.Reason = fmt.Sprintf("%d of %d good probes since this: %s", min(m.good, want), want, m.fault)
+				m.verdict.Reason = recovering(m.fault, min(m.good, want), want)
 			}
 			return m.verdict
 		}
@@ -156,6 +156,14 @@ func (m *machine) judge(now time.Time, needed bool) Verdict {
 			"%d of its last %d echoes are unanswered while later ones came back: some workers are stuck", lost, of)}
 	}
 	return m.verdict
+}
+
+// recovering is the reason of a master whose fault has ended, and which is not up again yet.
+func recovering(fault string, good, want int) string {
+	if good == 0 {
+		return fault + "; it has answered no probe since"
+	}
+	return fmt.Sprintf("%s; it is coming back, and has answered %d of %d probes", fault, good, want)
 }
 
 func (m *machine) probesToRise(now time.Time, needed bool) int {

@@ -160,6 +160,22 @@ var sites = []struct {
 	}, map[string]result{
 		"overview/Fleet": just(atRisk), "overview/Masters down": just(0), "overview/Masters": {of("p", "a"): 2, of("p", "b"): 5},
 	}},
+	{"a linked pair, with one master cut off and another drained", func(s series) {
+		for _, name := range []string{"one", "two"} {
+			w := s.saltweir(name, 0).pool("p", 0, "a", "b", "c")
+			for master, up := range map[string]int{"a": 1, "b": 0, "c": 0} {
+				w.is("link_up", of("p", master), up)
+				w.is("mirror_caught_up", of("p", master), up)
+			}
+			w.is("master_drained", of("p", "c"), 1)
+			w.is("kept_requests", "", 2)
+			w.is("drift_differences", of("p", "a")+`, peer="b"`, 3)
+			w.has("master_commands_total", of("p", "a")+`, command="_pillar", outcome="ok"`, "0+60x30")
+		}
+	}, map[string]result{
+		"overview/Kept requests": just(4), "overview/Links down": just(1), "overview/Masters behind": just(1), "overview/Drift": just(3),
+		"masters/Requests by master and command": {`command="_pillar", master="a"`: 2},
+	}},
 	{"a pair whose minions have vanished", func(s series) {
 		s.saltweir("one", 0).pool("p", 0, "a", "b").is("pool_verdict", `pool="p"`, down)
 		s.saltweir("two", 0).pool("p", 0, "a", "b")

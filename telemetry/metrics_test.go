@@ -82,6 +82,29 @@ func TestHistogramsSplitTheTime(t *testing.T) {
 	})
 }
 
+func TestRequestsAreSplitByMasterAndAFixedSetOfCommands(t *testing.T) {
+	events := []report.Event{signIn(report.Accepted)}
+	add := func(kind report.Kind, command string) {
+		r := request()
+		r.Kind, r.Command = kind, command
+		events = append(events, r)
+	}
+	add(report.KindEncrypted, "")
+	add(report.KindEncrypted, "_return")
+	add(report.KindPillar, "")
+	for i := range 50 {
+		add(report.KindClear, fmt.Sprint("made_up_", i))
+		add(report.KindEncrypted, fmt.Sprint("made_up_", i))
+	}
+	count := func(command, outcome string) string {
+		return fmt.Sprintf(`saltweir_master_commands_total{command=%q,master=%q,outcome=%q,pool="default"}`, command, master, outcome)
+	}
+	newRig(t).play(events...).wantMetrics(map[string]float64{
+		count("_auth", "accepted"): 1, count("encrypted", "ok"): 1, count("_return", "ok"): 1, count("_pillar", "ok"): 1, count("other", "ok"): 100,
+		`saltweir_master_command_duration_seconds_sum{command="_return",` + ofMaster + `}`: 2,
+	})
+}
+
 func TestSlowRequestAmongFastOnesGetsAnExemplar(t *testing.T) {
 	receiver := collect(t, "http/protobuf")
 	slow := request()

@@ -48,13 +48,13 @@ func jobs() board {
 		},
 		lines: []line{
 			stats(
-				jobCount("Jobs", "Jobs published in this time range, less the polling of the salt command.",
+				linkCount("Jobs", "Jobs published in this time range, less the polling of the salt command.",
 					plain(), `sum(`+once(sinceRangeStart(published))+`)`),
-				jobCount("Returns", "Returns that a master took in this time range.",
+				linkCount("Returns", "Returns that a master took in this time range.",
 					plain(), `sum(`+sinceRangeStart(returns)+`)`),
-				jobCount("Failed returns", "Those of them that report a failure.",
+				linkCount("Failed returns", "Those of them that report a failure.",
 					unlessZero("red"), `sum(`+sinceRangeStart(failures)+`)`),
-				jobCount("Repeated returns", "A minion returned the same job again, as it may when its master is lost or slow.",
+				linkCount("Repeated returns", "A minion returned the same job again, as it may when its master is lost or slow.",
 					plain(), `sum(`+counted(`saltweir_job_repeated_returns_total{POOL}`)+`)`),
 			),
 			graphs(

@@ -60,6 +60,12 @@ func masters() board {
 					units.Seconds, percentiles("kind", `saltweir_master_duration_seconds_bucket{POOL}`)...),
 			),
 			graphs(
+				graph("Requests by master and command", "Without `session_keys`, returns, files, events and the mine are all `encrypted`.",
+					units.RequestsPerSecond, q("{{master}} {{command}}", `sum by (master, command) (rate(saltweir_master_commands_total{POOL}[RATE]))`)),
+				graph("Time by master and command", "The 99th percentile, from a request's sending until its end.", units.Seconds,
+					q("{{master}} {{command}}", `histogram_quantile(0.99, sum by (le, master, command) (rate(saltweir_master_command_duration_seconds_bucket{POOL}[RATE])))`)),
+			),
+			graphs(
 				graph("In flight, and the limit", "Requests that hold one of a master's slots, and how many it has. Each saltweir keeps its own limit, which under `auto` follows the master's speed.",
 					units.Short,
 					q("{{master}} from {{instance}}", `max by (instance, master) (saltweir_master_in_flight_requests{POOL})`),

@@ -19,6 +19,8 @@ const findingRows = `max by (severity, code) (saltweir_findings{INSTANCE, code!=
 	or label_replace(count(` + saltweirsGone + `), "code", "No data from a saltweir that does not answer", "", "")
 	or on () label_replace(0 * group(saltweir_findings{INSTANCE}), "code", "No findings", "", "")`
 
+const notDrained = `unless max by (master) (saltweir_master_drained{POOL}) == 1`
+
 func verdicts() []state {
 	return []state{{0, "SAFE", "green"}, {1, "AT RISK", "orange"}, {2, "DOWN", "red"}, {3, "NO SALTWEIR", "dark-red"}}
 }
@@ -50,6 +52,16 @@ func overview() board {
 					unlessZero("orange"), `sum(max by (pool) (`+counted(`saltweir_failovers_total{POOL, planned="false"}`)+`))`),
 				count("Saltweirs up", "Saltweirs that answer Prometheus.",
 					always("red").from(1, "green"), `count(saltweir_build_info{INSTANCE}) or vector(0)`),
+			),
+			stats(
+				count("Kept requests", "Requests whose minion gave up, and which wait for their master to have room.",
+					unlessZero("orange"), `sum(saltweir_kept_requests{INSTANCE})`),
+				linkCount("Links down", "Masters whose engine some saltweir cannot reach, other than those that are drained.",
+					unlessZero("red"), `sum(min by (master) (saltweir_link_up{POOL}) == bool 0 `+notDrained+`)`),
+				linkCount("Masters behind", "Masters that have not caught up with those that serve, other than those that are drained.",
+					unlessZero("orange"), `sum(min by (master) (saltweir_mirror_caught_up{POOL}) == bool 0 `+notDrained+`)`),
+				linkCount("Drift", "The most things in which any two masters differ. `saltweir drift` lists them. Masters that have not been compared are left out.",
+					unlessZero("orange"), `max(saltweir_drift_differences{POOL})`),
 			),
 			graphs(
 				masterTimeline(),

@@ -92,8 +92,8 @@ func count(title, description string, c colours, expr string) panel {
 	}
 }
 
-// jobCount is a count of jobs or returns, which saltweir sees only with the link or with keys.
-func jobCount(title, description string, c colours, expr string) panel {
+// linkCount is a count that saltweir has only with the link or, of jobs and returns, with keys.
+func linkCount(title, description string, c colours, expr string) panel {
 	return func(at place) cog.Builder[dashboard.Panel] {
 		return newStat(at, title, description, "locale", c, expr).Decimals(0).NoValue(noData + "needs the link")
 	}

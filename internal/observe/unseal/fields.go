@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/saltweir/saltweir/internal/observe/jobs"
+	"github.com/saltweir/saltweir/internal/salt/envelope"
 	"github.com/saltweir/saltweir/internal/salt/pack"
 	"github.com/saltweir/saltweir/report"
 )
@@ -15,23 +16,6 @@ const (
 	// A longer target is not kept, and who has not returned is then not known.
 	maxGlob, maxListed = 1024, 4 << 20
 )
-
-// commands are the methods that a master offers to encrypted requests.
-var commands = setOf(
-	"_return", "_syndic_return", "_pillar", "_minion_event", "_master_tops", "_master_opts", "_ext_nodes",
-	"_mine", "_mine_get", "_mine_delete", "_mine_flush", "_register_resources",
-	"_serve_file", "_file_recv", "_file_find", "_file_hash", "_file_hash_and_stat", "_file_list", "_file_list_emptydirs",
-	"_file_envs", "_dir_list", "_symlink_list",
-	"verify_minion", "minion_runner", "minion_pub", "minion_publish", "pub_ret", "revoke_auth",
-)
-
-func setOf(names ...string) map[string]string {
-	set := map[string]string{}
-	for _, name := range names {
-		set[name] = name
-	}
-	return set
-}
 
 func readPublish(load []byte) (*jobs.Publish, bool) {
 	p := &jobs.Publish{Job: report.Job{TargetType: "glob"}}
@@ -167,7 +151,7 @@ func eachOf(v pack.Value, visit func(pack.Value)) {
 }
 
 func commandOf(v pack.Value) string {
-	if command, ok := commands[string(v.Content())]; ok {
+	if command, ok := envelope.KnownCommand(string(v.Content())); ok {
 		return command
 	}
 	return jobs.Other

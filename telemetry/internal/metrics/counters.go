@@ -25,8 +25,8 @@ type counters struct {
 	buckets                                     []float64
 
 	// These have a master label, and forgetMaster must know each of them.
-	masterRequests, publishes, transitions *prometheus.CounterVec
-	masterTime                             *prometheus.HistogramVec
+	masterRequests, masterCommands, publishes, transitions *prometheus.CounterVec
+	masterTime, commandTime                                *prometheus.HistogramVec
 
 	routes sync.Map // routeKey to *route
 
@@ -63,6 +63,8 @@ func newCounters(factory promauto.Factory) *counters {
 		publishes:      counter("saltweir_publishes_total", "Publishes received from a master.", "pool", "master", "outcome"),
 		transitions:    counter("saltweir_master_transitions_total", "Times that a master entered a state.", "pool", "master", "state"),
 		masterTime:     histogram("saltweir_master_duration_seconds", "Time that a request spent with a master.", "pool", "master", "kind"),
+		masterCommands: counter("saltweir_master_commands_total", "Requests that have ended, by their last master and their command.", "pool", "master", "command", "outcome"),
+		commandTime:    histogram("saltweir_master_command_duration_seconds", "Time that a request spent with a master, by its command.", "pool", "master", "command"),
 
 		masters: map[masterKey]bool{},
 	}
@@ -180,4 +182,6 @@ func (c *counters) forgetMaster(key masterKey) {
 	c.publishes.DeletePartialMatch(labels)
 	c.transitions.DeletePartialMatch(labels)
 	c.masterTime.DeletePartialMatch(labels)
+	c.masterCommands.DeletePartialMatch(labels)
+	c.commandTime.DeletePartialMatch(labels)
 }

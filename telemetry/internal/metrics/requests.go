@@ -8,13 +8,34 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/saltweir/saltweir/internal/salt/envelope"
 	"github.com/saltweir/saltweir/report"
 )
 
 type routeKey struct {
 	masterKey
 	kind    report.Kind
+	command string
 	outcome report.Outcome
+}
+
+// commandOf gives one of a fixed set of words, whatever a peer has sent.
+func commandOf(r *report.Request) string {
+	switch r.Kind {
+	case report.KindSignIn:
+		return "_auth"
+	case report.KindPing:
+		return "ping"
+	case report.KindPillar:
+		return "_pillar"
+	case report.KindEncrypted:
+		if r.Command == "" {
+			return "encrypted"
+		} else if command, ok := envelope.KnownCommand(r.Command); ok {
+			return command
+		}
+	}
+	return "other"
 }
 
 // route holds every series that one sort of request touches, so that a
@@ -23,11 +44,11 @@ type route struct {
 	counts                   []prometheus.Counter
 	requestBytes, replyBytes prometheus.Counter
 	total, queue             *timer
-	master                   *timer // nil if there was no master
+	master, command          *timer // nil if there was no master
 }
 
 func (c *counters) routeOf(r *report.Request) *route {
-	key := routeKey{masterKey{r.Pool, r.Master}, r.Kind, r.Outcome}
+	key := routeKey{masterKey{r.Pool, r.Master}, r.Kind, commandOf(r), r.Outcome}
 	if known, ok := c.routes.Load(key); ok {
 		return known.(*route)
 	}
@@ -47,7 +68,9 @@ func (c *counters) routeOf(r *report.Request) *route {
 	}
 	if r.Master != "" {
 		c.masters[key.masterKey] = true
-		made.counts = append(made.counts, c.masterRequests.WithLabelValues(r.Pool, r.Master, outcome))
+		made.counts = append(made.counts, c.masterRequests.WithLabelValues(r.Pool, r.Master, outcome),
+			c.masterCommands.WithLabelValues(r.Pool, r.Master, key.command, outcome))
+		made.command = newTimer(c.commandTime.WithLabelValues(r.Pool, r.Master, key.command), c.buckets)
 		made.master = newTimer(c.masterTime.WithLabelValues(r.Pool, r.Master, kind), c.buckets)
 	}
 	c.routes.Store(key, made)
@@ -65,6 +88,7 @@ func (ro *route) record(r *report.Request, id trace.TraceID) {
 	ro.queue.observe(r.QueueTime, id, second)
 	if ro.master != nil && r.Sends > 0 {
 		ro.master.observe(r.MasterTime, id, second)
+		ro.command.observe(r.MasterTime, id, second)
 	}
 }
 

@@ -60,6 +60,8 @@ type MasterStatus struct {
 	Draining bool      `json:"draining"` // it has left DNS or the config, and is dropped once idle
 	Drained  bool      `json:"drained"`  // an operator has taken it out of service
 	Switched bool      `json:"switched"` // an operator has switched the pool to it
+	// Fallback says that the pool is a lane, and this is not its own master: it may answer requests, but its jobs do not pass.
+	Fallback bool `json:"fallback,omitempty"`
 	// Idle says that it has no minions, and has been sent no request for a few seconds.
 	Idle        bool `json:"idle"`
 	Subscribers int  `json:"subscribers"`

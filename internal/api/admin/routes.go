@@ -44,6 +44,7 @@ func API(from Sources) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/metrics", from.Metrics)
 	addProbes(mux, from)
+	addActive(mux, from)
 	addStatus(mux, from)
 	addOffenders(mux, from)
 	addMinions(mux, from)
@@ -66,7 +67,7 @@ func readOnly(next http.Handler) http.Handler {
 		w.Header().Set("Content-Security-Policy", page.Policy)
 		w.Header().Set("Referrer-Policy", "no-referrer")
 		w.Header().Set("Cache-Control", "no-store")
-		if r.Method != http.MethodGet && r.Method != http.MethodHead {
+		if r.Method != http.MethodGet && r.Method != http.MethodHead && !isBalancersCheck(r) {
 			w.Header().Set("Allow", "GET, HEAD")
 			http.Error(w, "the admin port is read-only; use GET or HEAD", http.StatusMethodNotAllowed)
 			return

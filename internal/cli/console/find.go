@@ -2,12 +2,12 @@ package console
 
 import (
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
 
+	"github.com/saltweir/saltweir/internal/observe/masters"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -69,16 +69,6 @@ func InPool(status report.Status, name string) (report.Status, error) {
 	return status, nil
 }
 
-// aliases lists what a master may be called.
-func aliases(m report.MasterStatus) []string {
-	address, _ := netip.ParseAddrPort(m.Address)
-	names := []string{m.Address, address.Addr().String()}
-	if _, err := netip.ParseAddr(m.Name); err != nil {
-		names = append(names, m.Name, fmt.Sprintf("%s:%d", m.Name, address.Port()))
-	}
-	return names
-}
-
 // MasterNames lists each master's address, and its name if it has one.
 func MasterNames(status report.Status) (names []string) {
 	for _, pool := range status.Pools {
@@ -96,25 +86,7 @@ func MasterNames(status report.Status) (names []string) {
 // FindMaster returns the places of the one master that an operator means by
 // its address, with or without the port, or by its name in the config.
 func FindMaster(status report.Status, typed string) ([]Place, error) {
-	wanted := strings.TrimSuffix(typed, ".")
-	if address, err := netip.ParseAddrPort(typed); err == nil {
-		wanted = address.String()
-	} else if ip, err := netip.ParseAddr(strings.Trim(typed, "[]")); err == nil {
-		wanted = ip.String()
-	}
-	var known, addresses []string
-	for _, pool := range status.Pools {
-		for _, m := range pool.Masters {
-			for _, alias := range aliases(m) {
-				if !slices.Contains(known, alias) {
-					known = append(known, alias)
-				}
-				if strings.EqualFold(strings.TrimSuffix(alias, "."), wanted) && !slices.Contains(addresses, m.Address) {
-					addresses = append(addresses, m.Address)
-				}
-			}
-		}
-	}
+	addresses, known := masters.Find(status, typed)
 	if len(addresses) > 1 {
 		return nil, fmt.Errorf("%q is %d masters; give one of %s", typed, len(addresses), some(addresses))
 	}

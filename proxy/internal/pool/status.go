@@ -41,7 +41,7 @@ func (p *Pool) Status(linkUp func(master string) bool) report.PoolStatus {
 		s.Masters = append(s.Masters, report.MasterStatus{
 			Address: mb.Name, Name: mb.entry.Host,
 			State: mb.state.State, Reason: mb.state.Reason, Since: mb.state.Since,
-			Active: p.serves(mb), Draining: !mb.unlisted.IsZero(),
+			Active: p.serves(mb), Draining: !mb.unlisted.IsZero(), Fallback: p.settings.Policy == config.Lane && !mb.first,
 			Drained: p.drained(mb.Name), Switched: p.orders.Switched == mb.Name, Idle: p.idle(mb, now),
 			Subscribers: p.subscribers.Load(mb.Master).Placed,
 			InFlight:    queue.InFlight, Queued: queue.Waiting, Limit: queue.Limit,

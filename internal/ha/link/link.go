@@ -20,7 +20,8 @@ import (
 const (
 	followEvery = 500 * time.Millisecond
 	// silence leaves room for an engine that shares a starved host with its master's workers.
-	silence = 5 * time.Second
+	silence   = 5 * time.Second
+	maxTopics = 8
 )
 
 // Options are what Links needs while it runs.
@@ -148,8 +149,15 @@ func (l *Links) followMasters(ctx context.Context, p plan, opts Options, running
 func (l *Links) followTunnels(ctx context.Context, p plan, open map[tunnel]context.CancelFunc, log *slog.Logger, running *sync.WaitGroup) {
 	var wanted []tunnel
 	for pair := range p.pairs {
-		if t := (tunnel{l.master(pair.puller).session.Load(), l.master(pair.server).session.Load()}); t.puller != nil && t.server != nil {
-			wanted = append(wanted, t)
+		puller, server := l.master(pair.puller).session.Load(), l.master(pair.server).session.Load()
+		if puller == nil || server == nil {
+			continue
+		}
+		wanted = append(wanted, tunnel{puller, server, ""})
+		for _, topic := range puller.topics[:min(len(puller.topics), maxTopics)] {
+			if slices.Contains(server.topics, topic) {
+				wanted = append(wanted, tunnel{puller, server, topic})
+			}
 		}
 	}
 	for t, cancel := range open {

@@ -47,6 +47,7 @@ type master struct {
 type session struct {
 	master string
 	target engine.Target
+	topics []string
 }
 
 func newMaster(name string, want assignment, opts Options, changed signal, c *claims) *master {
@@ -133,7 +134,7 @@ func (m *master) converse(ctx context.Context, target engine.Target) error {
 		if err != nil {
 			return err
 		}
-		if m.session.CompareAndSwap(nil, &session{m.name, target}) {
+		if m.session.CompareAndSwap(nil, &session{m.name, target, conn.Hello.Topics}) {
 			m.changed.raise()
 			m.logged = ""
 			m.opts.Log.Info("link is up", "master", m.name, "salt", engine.Sentence(conn.Hello.Salt))

@@ -13,8 +13,12 @@ import (
 // Masters that refuse each other end every tunnel at once, and should not spend their time on handshakes.
 const firstReopen, lastReopen = 100 * time.Millisecond, 5 * time.Second
 
-// tunnel carries the bytes by which one master copies another's state. They are sealed under a key that saltweir lacks.
-type tunnel struct{ puller, server *session }
+// tunnel carries the bytes by which one master copies another's state, or hears from it on a topic.
+// They are sealed under a key that saltweir lacks.
+type tunnel struct {
+	puller, server *session
+	topic          string
+}
 
 // run keeps the tunnel open until ctx ends. Why an open one has ended is for the engines to say, in their Sources.
 func (t tunnel) run(ctx context.Context, log *slog.Logger) {
@@ -28,7 +32,7 @@ func (t tunnel) run(ctx context.Context, log *slog.Logger) {
 			if logged = ""; time.Since(start) > lastReopen {
 				wait = firstReopen
 			}
-		case err.Error() != logged:
+		case t.topic == "" && err.Error() != logged: // the others fail with it
 			logged = err.Error()
 			log.Warn("a master cannot copy from another", "master", t.puller.master, "from", t.server.master, "error", logged)
 		}
@@ -51,11 +55,11 @@ func (t tunnel) carry(ctx context.Context) error {
 		return err
 	}
 	defer server.Close()
-	serving, err := server.Tunnel(ctx, engine.AskServe, t.puller.master)
+	serving, err := server.Tunnel(ctx, engine.AskServe, t.puller.master, t.topic)
 	if err != nil {
 		return err
 	}
-	pulling, err := puller.Tunnel(ctx, engine.AskPull, t.server.master)
+	pulling, err := puller.Tunnel(ctx, engine.AskPull, t.server.master, t.topic)
 	if err != nil {
 		return err
 	}

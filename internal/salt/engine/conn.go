@@ -96,8 +96,8 @@ func (c *Conn) Kept(ctx context.Context, envelope []byte) (k Kept, err error) {
 }
 
 // Tunnel makes the connection one end of a tunnel to peer, and returns its bytes. The end is AskPull or AskServe.
-func (c *Conn) Tunnel(ctx context.Context, end, peer string) (io.ReadWriter, error) {
-	if err := c.ask(ctx, Question{Type: end, Peer: peer}, &struct{}{}); err != nil {
+func (c *Conn) Tunnel(ctx context.Context, end, peer, topic string) (io.ReadWriter, error) {
+	if err := c.ask(ctx, Question{Type: end, Peer: peer, Topic: topic}, &struct{}{}); err != nil {
 		return nil, err
 	}
 	_ = c.secure.SetDeadline(time.Time{})

@@ -45,6 +45,8 @@ type Question struct {
 	Envelope []byte `json:"envelope,omitempty"` // kept: the request's msgpack map, as the minion sent it
 
 	Peer string `json:"peer,omitempty"` // pull, serve: the master at the other end, as ADDRESS:RET_PORT
+	// Topic is, in a pull or a serve, one of both masters' Hello.Topics. Without one the tunnel is the mirror's.
+	Topic string `json:"topic,omitempty"`
 }
 
 // Role is what a master is to the saltweir that asks.
@@ -73,6 +75,8 @@ type Hello struct {
 	PublicKey   string `json:"public_key"` // in PEM, as a reply to a sign-in has it
 	// Mirrors lists which of keys, mine, grains, pillar and jobs this master mirrors.
 	Mirrors []string `json:"mirrors"`
+	// Topics lists what else it talks about with other masters. Each has tunnels of its own, and means nothing to saltweir.
+	Topics []string `json:"topics"`
 	// AcceptsAny says that it accepts a key that it does not know: auto_accept or open_mode is on.
 	AcceptsAny bool `json:"accepts_any"`
 	// SignsKey says that master_sign_pubkey is on, so minions may take a key other than the one they hold.

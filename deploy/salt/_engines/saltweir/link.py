@@ -31,7 +31,7 @@ from .role import Role
 from .sources import Sources
 from .summaries import Summaries
 from .table import Table
-from .tunnel import Tunnels
+from .tunnel import Topic, Tunnels
 
 log = logging.getLogger(__name__)
 
@@ -121,7 +121,8 @@ class _Link:
         opts, own, state = self._opts, self._own, self._state
         kept = Kept(opts, self._job_store.returned)
         tunnels = Tunnels(state.run, own.mirror, state.mirror, state.drift)
-        port = server.LinkPort(own.link_key_file, self._seal, self._hello(), state, tunnels, kept.judge)
+        topics: dict[str, Topic] = {}
+        port = server.LinkPort(own.link_key_file, self._seal, self._hello(), state, tunnels, kept.judge, topics)
         runners = server.RunnerSocket(state, list(own.mirror), self._keys.settle)
         bus = Bus(opts, state.mirror, self._summaries, self._keys, kept, state.role)
         listening = threading.Event()

@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 from . import shape, tls, wire
 from .control import Polls, State
-from .tunnel import Refusal, Tunnels
+from .tunnel import Peer, Refusal, Topic, Tunnels, meet
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +35,7 @@ class LinkPort:
     state: State
     tunnels: Tunnels
     judge_kept: Callable[[bytes], wire.Message]
+    topics: dict[str, Topic]  # each name ends in a version, since masters are upgraded at different times
     _handshaking: list[str] = dataclasses.field(default_factory=list)  # an address for each connection
 
     def handle(self, plain: socket.socket) -> None:
@@ -64,7 +65,7 @@ class LinkPort:
         shape.field(question, "type", ("hello",).__contains__)
         if VERSION not in shape.field(question, "versions", [int]):
             raise shape.Malformed(f"this engine speaks only version {VERSION}; upgrade saltext-saltweir or saltweir")
-        wire.send_json(connection, {"version": VERSION, **self.hello})
+        wire.send_json(connection, {"version": VERSION, "topics": list(self.topics), **self.hello})
         with contextlib.closing(Polls(self.state)) as polls:
             while True:
                 question = wire.receive_json(connection)
@@ -73,21 +74,21 @@ class LinkPort:
                         wire.send_json(connection, polls.answer(question))
                     case "kept":
                         wire.send_json(connection, self.judge_kept(_bytes(question, "envelope")))
+                    case "pull" | "serve" if "topic" in question:
+                        topic = shape.field(question, "topic", list(self.topics).__contains__)
+                        return self._talk(connection, topic, question["type"], shape.field(question, "peer", str)[:100])
                     case "pull" | "serve":
                         return self._tunnel(connection, question["type"], shape.field(question, "peer", str)[:100])
                     case _:
                         raise shape.Malformed("the question is unknown")
 
     def _tunnel(self, connection: socket.socket, end: str, peer: str) -> None:
-        wire.send_json(connection, {})
-        connection.settimeout(_TUNNEL_SILENCE)
         source = self.state.sources.get(peer)
         try:
-            secrets = self.seal()
+            channel = self._open(connection, end)
             if end == "serve":
-                self.tunnels.serve(self._sealed(lambda: wire.Sealed(connection, tls.server(secrets, tls.SEAL))))
-            context, name = tls.client(secrets[0], tls.SEAL), tls.server_name(secrets[0], tls.SEAL)
-            self.tunnels.pull(self._sealed(lambda: wire.Sealed(connection, context, name)), source)
+                self.tunnels.serve(channel)
+            self.tunnels.pull(channel, source)
         except (ConnectionError, TimeoutError, ssl.SSLError):
             raise  # The tunnel was cut, and saltweir opens another.
         except Exception as error:
@@ -97,6 +98,23 @@ class LinkPort:
                 if problem != source.problem:
                     log.warning("The saltweir engine cannot mirror %r: %s", peer, problem)
                 source.problem = problem
+
+    def _talk(self, connection: socket.socket, topic: str, end: str, address: str) -> None:
+        try:
+            channel = self._open(connection, end)
+        except (Refusal, ValueError):
+            return  # The mirror's tunnel fails in the same way, and reports it.
+        peer = Peer(address, meet(channel, topic, end, self.state.run))
+        (self.topics[topic].serve if end == "serve" else self.topics[topic].pull)(channel, peer)
+
+    def _open(self, connection: socket.socket, end: str) -> wire.Sealed:
+        wire.send_json(connection, {})
+        connection.settimeout(_TUNNEL_SILENCE)
+        secrets = self.seal()
+        if end == "serve":
+            return self._sealed(lambda: wire.Sealed(connection, tls.server(secrets, tls.SEAL)))
+        context, name = tls.client(secrets[0], tls.SEAL), tls.server_name(secrets[0], tls.SEAL)
+        return self._sealed(lambda: wire.Sealed(connection, context, name))
 
     @staticmethod
     def _sealed(handshake: Callable[[], wire.Sealed]) -> wire.Sealed:

@@ -4,6 +4,7 @@ the other answers, so neither queues anything. It first compares digests of
 buckets, then follows the other's changes, and compares again now and then.
 """
 
+import dataclasses
 import itertools
 import time
 from collections.abc import Iterator, Sequence
@@ -36,6 +37,31 @@ class Refusal(Exception):
 class Channel(Protocol):
     def send(self, message: wire.Message) -> None: ...
     def receive(self) -> wire.Message: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class Peer:
+    address: str  # by saltweir's word, so it is only for telling saltweir of it
+    run: str  # by its own word; it differs at each start of its engine
+
+
+class Topic(Protocol):
+    """
+    Something besides the mirror that masters talk about. For each ordered pair of masters that both have it, each
+    saltweir keeps a tunnel of its own open. Each end has a thread, and must hear something every two minutes.
+    """
+
+    def serve(self, channel: Channel, peer: Peer) -> None: ...
+    def pull(self, channel: Channel, peer: Peer) -> None: ...
+
+
+def meet(channel: Channel, topic: str, end: str, run: str) -> str:
+    """Return the peer's run, once it is known that saltweir has joined the right ends."""
+    channel.send({"topic": topic, "end": end, "run": run})
+    peer = channel.receive()
+    if peer.get("topic") != topic or peer.get("end") == end or shape.field(peer, "run", str) == run:
+        raise ConnectionAbortedError(f"the other end of a tunnel for {topic} does not match")
+    return str(peer["run"])
 
 
 class Tunnels:

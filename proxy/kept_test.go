@@ -297,6 +297,31 @@ func TestRequestThatWasToldBadLoadIsKeptUnlessItsMinionResendsIt(t *testing.T) {
 	r.awaitNothingKept()
 }
 
+// The minion has moved on twice by the time that it is told, and has long given its return up.
+func TestLateBadLoadOnTCPKeepsTheRequestForItsOwnMaster(t *testing.T) {
+	r := newRig(t, config.TCP)
+	a, b, c := r.master(), r.master(), r.master()
+	r.pool(a, b, c)
+	r.start()
+	r.signInAt(a, "web")
+	givenUp := encrypted("web", "return 1")
+	minion := r.ask(givenUp)
+	a.next()
+	a.kill()
+	r.awaitActive(b)
+	r.signInAt(b, "web")
+	b.kill()
+	r.awaitActive(c)
+	r.signInAt(c, "web")
+	minion.expect(envelope.BadLoad)
+	r.signInAt(c, "web")
+	minion.exchange(c, encrypted("web", "return 2"), ciphertext(""))
+
+	a.start(retPort, publishPort)
+	a.expect(givenUp).reply(ciphertext(""))
+	r.awaitKept(report.KeptDelivered)
+}
+
 func TestTransferFailsRatherThanGoOnWithAnotherMaster(t *testing.T) {
 	eachTransport(t, func(r *rig) {
 		a, b := r.master(), r.master()

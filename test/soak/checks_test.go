@@ -175,6 +175,16 @@ func TestVerdicts(t *testing.T) {
 		}},
 		{name: "its master never comes back", excuse: readerGone, tell: func(s *story) { s.giveUp(2); s.trouble(masterRenumbered, "a", 3, 3) }},
 		{name: "each try meets saltweir's end", excuse: neverReceived, tell: func(s *story) { s.giveUp(2); s.trouble(saltweirGone, "", 2.1, 3) }},
+		{name: "saltweir is frozen until its end", excuse: neverReceived, tell: func(s *story) {
+			s.giveUp(9)
+			s.trouble(newsDelayed, "", 8, 11)
+			s.trouble(saltweirGone, "", 11.1, 12)
+		}},
+		{name: "it thaws in time to read", violation: "saltweir received", tell: func(s *story) {
+			s.giveUp(9)
+			s.trouble(newsDelayed, "", 8, 11)
+			s.trouble(saltweirGone, "", 13, 14)
+		}},
 		{name: "one try came before it", violation: "saltweir received", tell: func(s *story) { s.giveUp(2, 6); s.trouble(saltweirGone, "", 6.1, 7) }},
 		{name: "and could not be written down", excuse: notStored, tell: func(s *story) {
 			s.giveUp(2, 6)

@@ -94,6 +94,12 @@ var (
 		if l.ran.IsZero() {
 			return nil
 		}
+		// A frozen saltweir may be killed after the minion has given up, and before it has read the try.
+		for _, sent := range l.minions[l.minion].sent[l.job.jid] {
+			if t := l.cutShort(sent); t != nil && t.cause == saltweirGone {
+				return t
+			}
+		}
 		return l.soonAfter(append(l.find("", saltweirGone), l.find(l.minion, minionCut)...), 0)
 	}}
 	readerGone = &exception{"the master that could read it never came back", func(l loss) *trouble {
@@ -149,16 +155,19 @@ func (l loss) received() bool {
 	if a.real {
 		return !l.ran.IsZero() && !l.dropped
 	}
-	breaks := append(l.find("", saltweirGone), l.find(l.minion, minionGone, minionCut)...)
-	return slices.ContainsFunc(a.sent[l.job.jid], func(sent time.Time) bool {
-		arrived := sent.Add(lag)
-		for _, t := range l.find("", newsDelayed) {
-			if t.overlaps(sent, arrived) {
-				arrived = cmp.Or(t.to, t.from.Add(patience)).Add(lag)
-			}
+	return slices.ContainsFunc(a.sent[l.job.jid], func(sent time.Time) bool { return l.cutShort(sent) == nil })
+}
+
+// cutShort finds a trouble that came before saltweir can have read and saved a try.
+func (l loss) cutShort(sent time.Time) *trouble {
+	arrived := sent.Add(lag)
+	for _, t := range l.find("", newsDelayed) {
+		if t.overlaps(sent, arrived) {
+			arrived = cmp.Or(t.to, t.from.Add(patience)).Add(lag)
 		}
-		return !anyOverlaps(breaks, sent, arrived)
-	})
+	}
+	breaks := append(l.find("", saltweirGone), l.find(l.minion, minionGone, minionCut)...)
+	return first(breaks, func(t *trouble) bool { return t.overlaps(sent, arrived) })
 }
 
 // cameAlone reports whether the publish port had not just been shut, by a move or a restart.

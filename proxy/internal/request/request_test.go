@@ -28,10 +28,14 @@ func TestWhichMastersMayReadARequest(t *testing.T) {
 			t.Errorf("%+v: got %q and %q", test, first, second)
 		}
 	}
-	if keys.get(minionOf("web", 2, netip.Addr{})).master != "" || keys.get(minionOf("web", 3, netip.IPv6Loopback())).master != "" {
+	keys.accepted(who, "c", true, moved.Add(2*time.Second))
+	if first, second := keys.get(who).readers(moved.Add(-time.Second), ""); first != "a" || second != "b" {
+		t.Errorf("after a further move, got %q and %q", first, second)
+	}
+	if keys.get(minionOf("web", 2, netip.Addr{})).tenures != nil || keys.get(minionOf("web", 3, netip.IPv6Loopback())).tenures != nil {
 		t.Error("an id counts before protocol 3, or from another address")
 	}
-	if keys.forget(moved.Add(forgetTime + 1)); len(keys.minions) != 0 {
+	if keys.forget(moved.Add(forgetTime + time.Minute)); len(keys.minions) != 0 {
 		t.Error("a minion is remembered for ever")
 	}
 }

@@ -22,6 +22,8 @@ type Traits struct {
 	Pings bool
 	// RoutesByCommand says that the command given to Request, whatever the envelope says, picks a master's pool of workers.
 	RoutesByCommand bool
+	// GivesUpSilently says that a minion which stops waiting for a reply leaves its connection open.
+	GivesUpSilently bool
 	// Knock is a message at which a worker hangs up without a word in its log; nil if there is none.
 	Knock []byte
 	// RefuseTime is how long the publish port must refuse connections after closing a subscriber's.

@@ -198,6 +198,25 @@ func TestABadDiskStopsNothing(t *testing.T) {
 	}
 }
 
+func TestAnEventIsSavedBeforeItIsShownOnceTheDiskHasRoomAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		opts := options(t.TempDir())
+		r := open(t, opts)
+		disk := &badDisk{folder: r.writer.folder}
+		disk.full.Store(true)
+		r.writer.folder = disk
+		stop := run(r)
+		signIn(r, "web")
+		subscribe(r, "web", 1, true)
+		wait(500 * time.Millisecond)
+		disk.full.Store(false)
+		wait(2500 * time.Millisecond)
+		expectStory(t, r, "saltweir.started, minion.new web")
+		stop()
+		expectStory(t, kill(t, r, opts), "saltweir.started, minion.new web, saltweir.started")
+	})
+}
+
 // kill lets go of the folder with no last write, and opens it again.
 func kill(t *testing.T, r *Recorder, opts Options) *Recorder {
 	_ = r.writer.folder.Close()

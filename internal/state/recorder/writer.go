@@ -44,6 +44,7 @@ type writer struct {
 	failed  bool       // the last write did, so the next must be whole
 	lost    bool       // it failed because the file was deleted, which needs no pause
 	began   time.Time  // the last write
+	lastSeq uint64     // the last event in it
 
 	mu      sync.Mutex // guards the rest
 	known   Trouble
@@ -58,7 +59,11 @@ func (w *writer) write(lastSeq uint64, collect func(*store.Batch)) {
 		collect(&store.Batch{})
 		return
 	}
-	if !w.idle(0) || w.failed && !w.lost && time.Since(w.began) < retryEvery {
+	pause := retryEvery
+	if lastSeq != w.lastSeq {
+		pause = patience // an event is about to be shown, and a kill would take it back
+	}
+	if !w.idle(0) || w.failed && !w.lost && time.Since(w.began) < pause {
 		return
 	}
 	if w.start(lastSeq, collect) && w.idle(patience) && w.lost {
@@ -74,7 +79,7 @@ func (w *writer) start(lastSeq uint64, collect func(*store.Batch)) bool {
 	if batch.Empty() && time.Since(w.began) < lookEvery {
 		return false
 	}
-	w.began = time.Now()
+	w.began, w.lastSeq = time.Now(), lastSeq
 	w.mu.Lock()
 	w.waiting = w.began
 	w.mu.Unlock()

@@ -76,6 +76,10 @@ with 2 if a receiver did not take it.`,
 	f.StringVar(&file, "config", "/etc/saltweir/saltweir.yaml", "take the routes from this YAML `FILE`")
 	f.StringVar(&route, "route", "", "try only the route of this `NAME`")
 	f.StringVar(&severity, "severity", "", "the alert's `SEVERITY`: critical, warning or info (default: the route's min_severity)")
+	completeFlag(cmd, "route", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+		cfg, _ := settings.Peek(file) // a bad file has no routes to offer
+		return routeNames(cfg.Alerts), cobra.ShellCompDirectiveNoFileComp
+	})
 	completeFlag(cmd, "severity", oneOf(severities...))
 	addJSONFlag(cmd, &asJSON)
 	return cmd

@@ -54,7 +54,7 @@ only to live masters, shields them from overload, and traces every request.`,
 		}
 	}
 	group("Start:", newRunCommand(), newCheckCommand(), newLinkKeyCommand(), newAlertCommand(), newPairCommand(), newDemoCommand())
-	group("Look:", newStatusCommand(), newTopCommand(), newMinionsCommand(), newEventsCommand(), newReadinessCommand(),
+	group("Look:", newStatusCommand(), newActiveCommand(), newTopCommand(), newMinionsCommand(), newEventsCommand(), newReadinessCommand(),
 		newDriftCommand(), newTracesCommand(), newJobsCommand(), newJobCommand(), newDoctorCommand(), newAdviseCommand())
 	group("Change:", newDrainCommand(), newEnableCommand(), newSwitchCommand(), newReloadCommand(), newForgetCommand())
 	root.AddCommand(newVersionCommand())

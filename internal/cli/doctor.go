@@ -27,9 +27,9 @@ type diagnosis struct {
 
 func newDoctorCommand() *cobra.Command {
 	var (
-		file   string
-		flags  settings.Flags
-		asJSON bool
+		file             string
+		flags            settings.Flags
+		problems, asJSON bool
 	)
 	opts := doctor.Options{Timeout: 3 * time.Second, Collector: telemetry.CheckCollector}
 	cmd := &cobra.Command{
@@ -54,7 +54,11 @@ saltweir. It changes nothing. Exits with 2 if a test fails.`,
 			}
 			d := diagnosis{Running: opts.Running != nil, Checks: append(unreached, doctor.Run(cmd.Context(), opts)...)}
 			d.OK = !slices.ContainsFunc(d.Checks, func(c doctor.Check) bool { return c.Result == doctor.Failed })
-			return cmp.Or(show(cmd, asJSON, d, func(p *console.Printer, d diagnosis) { p.Checks(d.Checks) }), exitIf(!d.OK, exitTrouble))
+			all := d.Checks
+			if problems {
+				d.Checks = slices.DeleteFunc(slices.Clone(all), func(c doctor.Check) bool { return c.Result == doctor.OK })
+			}
+			return cmp.Or(show(cmd, asJSON, d, func(p *console.Printer, _ diagnosis) { p.Checks(all, problems) }), exitIf(!d.OK, exitTrouble))
 		},
 	}
 	f := cmd.Flags()
@@ -62,6 +66,7 @@ saltweir. It changes nothing. Exits with 2 if a test fails.`,
 	f.StringVar(&file, "config", "", "test the settings of this YAML `FILE`")
 	f.StringArrayVar(&opts.MasterConfigs, "master-config", nil, "look in a master's config `FILE` for what a proxy breaks; may be repeated")
 	f.Var((*duration)(&opts.Timeout), "timeout", "wait this `DURATION` for each answer")
+	f.BoolVar(&problems, "problems", false, "only warnings and failures")
 	addJSONFlag(cmd, &asJSON)
 	addSiteFlags(cmd, &flags)
 	return cmd

@@ -3,16 +3,19 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 
 	"github.com/spf13/cobra"
 
 	"github.com/saltweir/saltweir/internal/cli/console"
 	"github.com/saltweir/saltweir/internal/observe/journal"
+	"github.com/saltweir/saltweir/internal/observe/view"
 )
 
 func newEventsCommand() *cobra.Command {
 	var (
 		running target
+		only    scope
 		q       console.EventQuery
 		after   uint64
 		asJSON  bool
@@ -38,10 +41,17 @@ new one, across saltweir's restarts. JSON is one event a line.`,
 			if cmd.Flags().Changed("after") {
 				q.After = &after
 			}
+			// The journal outlasts a master, so an address need not be a present one's.
+			if _, err := netip.ParseAddrPort(only.master); err != nil && only != (scope{}) {
+				if _, _, err := only.resolve(cmd.Context(), c); err != nil {
+					return err
+				}
+			}
+			q.Only = only.place()
 			ctx, stop := untilInterrupted(cmd)
 			defer stop()
 			p := console.NewPrinter(cmd.OutOrStdout())
-			return c.Events(ctx, q, func(e journal.Entry) error {
+			err := c.Events(ctx, q, func(e journal.Entry) error {
 				if asJSON {
 					return p.JSONLine(e)
 				}
@@ -50,11 +60,19 @@ new one, across saltweir's restarts. JSON is one event a line.`,
 			}, func(err error) {
 				console.NewPrinter(cmd.ErrOrStderr()).Say("saltweir: lost touch, and still trying: %v", err)
 			})
+			// In a pipe, each line is an event.
+			if err == nil && p.Terminal() && !asJSON && !q.Follow {
+				p.Page = running.page(ctx)
+				p.Link(view.Events(single(q.Types), q.Minion))
+			}
+			return err
 		}),
 	}
 	cmd.Flags().BoolVarP(&q.Follow, "follow", "f", false, "wait for further events")
 	cmd.Flags().StringArrayVar(&q.Types, "type", nil, "only the types that match this `GLOB`; may be repeated")
 	completeFlag(cmd, "type", oneOf(console.EventTypes()...))
+	running.addMinionFlag(cmd, &q.Minion, "only of the minions that match this `GLOB`")
+	only.addFlags(cmd, &running)
 	cmd.Flags().IntVarP(&q.Limit, "limit", "n", 50, "show the latest `N` events, at most 10000")
 	cmd.Flags().Uint64Var(&after, "after", 0, "show instead every event after this `SEQ`; 0 is the whole journal")
 	addJSONFlag(cmd, &asJSON)

@@ -25,6 +25,7 @@ func newForgetCommand() *cobra.Command {
 kept, and no key is touched. Without --absent-for, it is an error to forget nobody.`,
 		Example: `  saltweir forget db7 'old-web*'
   saltweir forget '*' --absent-for 7d`,
+		ValidArgsFunction: running.completeMinions(string(roster.Absent)),
 		RunE: func(cmd *cobra.Command, globs []string) (err error) {
 			if len(globs) == 0 {
 				return errors.New("name a minion or a glob; see `saltweir forget --help`")

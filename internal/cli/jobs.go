@@ -8,6 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/saltweir/saltweir/internal/cli/console"
+	"github.com/saltweir/saltweir/internal/observe/jobs"
+	"github.com/saltweir/saltweir/internal/observe/view"
 )
 
 func newJobsCommand() *cobra.Command {
@@ -27,7 +29,7 @@ Jobs are encrypted, so this needs a link, or else identity or session_keys, in t
 config file.`,
 		Example: `  saltweir jobs 'state.*' --failed
   saltweir jobs --minion db1`,
-		ValidArgsFunction: cobra.NoFileCompletions,
+		ValidArgsFunction: running.completeJobs(func(j jobs.Summary) string { return j.Function }),
 		RunE: running.reading(func(cmd *cobra.Command, functions []string, c *console.Client) error {
 			if q.Limit < 1 {
 				return errors.New("--limit: give a number from 1 up")
@@ -44,11 +46,11 @@ config file.`,
 			if err != nil {
 				return err
 			}
-			return show(cmd, asJSON, page, (*console.Printer).Jobs)
+			return show(cmd, asJSON, page, linked(cmd, &running, view.Jobs(single(functions)), (*console.Printer).Jobs))
 		}),
 	}
 	cmd.Flags().BoolVar(&q.Failed, "failed", false, "only those that failed on some minion")
-	cmd.Flags().StringVar(&q.Minion, "minion", "", "only those that the minion of this `ID` has returned")
+	running.addMinionFlag(cmd, &q.Minion, "only those that the minion of this `ID` has returned")
 	cmd.Flags().BoolVar(&q.Polls, "polls", false, "also the saltutil.find_job with which the salt command waits")
 	only.addPoolFlag(cmd, &running)
 	cmd.Flags().IntVarP(&q.Limit, "limit", "n", 20, "show `N` jobs")

@@ -8,6 +8,7 @@ import (
 
 	"github.com/saltweir/saltweir/internal/cli/console"
 	"github.com/saltweir/saltweir/internal/observe/roster"
+	"github.com/saltweir/saltweir/internal/observe/view"
 )
 
 func newMinionsCommand() *cobra.Command {
@@ -24,7 +25,7 @@ func newMinionsCommand() *cobra.Command {
 		Example: `  saltweir minions 'web*'
   saltweir minions --state absent --ids
   saltweir minions --master salt1.example.org`,
-		ValidArgsFunction: cobra.NoFileCompletions,
+		ValidArgsFunction: running.completeMinions(""),
 		RunE: running.reading(func(cmd *cobra.Command, globs []string, c *console.Client) error {
 			if cmd.Flags().Changed("state") && !slices.Contains(states, state) {
 				return fmt.Errorf("--state: there is no state %q; %s", state, console.Suggest(state, states))
@@ -42,7 +43,7 @@ func newMinionsCommand() *cobra.Command {
 			if idsOnly {
 				return show(cmd, asJSON, page, (*console.Printer).IDs)
 			}
-			return show(cmd, asJSON, page, (*console.Printer).Minions)
+			return show(cmd, asJSON, page, linked(cmd, &running, view.Minions(single(globs), only.pool, only.master, state), (*console.Printer).Minions))
 		}),
 	}
 	cmd.Flags().StringVar(&state, "state", "", "only those in this `STATE`: present, absent or unknown")

@@ -45,12 +45,7 @@ func (o *order) verb(cmd *cobra.Command, do func(cmd *cobra.Command, c *console.
 		}
 		return noArguments(cmd, args[1:])
 	}
-	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-		if len(args) > 0 {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		return o.running.complete(console.MasterNames)(cmd, args, typed)
-	}
+	cmd.ValidArgsFunction = once(o.running.complete(console.MasterNames))
 	cmd.RunE = o.running.reading(func(cmd *cobra.Command, args []string, c *console.Client) error {
 		o.only.master = args[0]
 		before, places, err := o.only.resolve(cmd.Context(), c)

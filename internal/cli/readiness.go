@@ -11,6 +11,7 @@ import (
 	"github.com/saltweir/saltweir/internal/api/control"
 	"github.com/saltweir/saltweir/internal/cli/console"
 	"github.com/saltweir/saltweir/internal/observe/readiness"
+	"github.com/saltweir/saltweir/internal/observe/view"
 )
 
 func newReadinessCommand() *cobra.Command {
@@ -52,7 +53,7 @@ A minion is checked as it makes requests; --check asks about all that are connec
 			survey.Standbys = slices.DeleteFunc(survey.Standbys, func(s readiness.Standby) bool {
 				return s.Pool != cmp.Or(only.pool, s.Pool) || s.Address != cmp.Or(only.master, s.Address)
 			})
-			forPeople := (*console.Printer).Readiness
+			forPeople := linked(cmd, &running, view.Masters(only.pool, only.master), (*console.Printer).Readiness)
 			if only.master != "" && survey.Enabled && len(survey.Standbys) == 0 {
 				forPeople = func(p *console.Printer, _ readiness.Survey) {
 					p.Say("%s is not a standby; `saltweir status` shows its role.", only.master)

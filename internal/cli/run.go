@@ -42,6 +42,8 @@ Spans are exported as the standard OTEL_* environment variables say.`,
 	f.StringVar(&flags.AdminWebConfig, "admin-web-config", "", "exporter-toolkit's web config `FILE`, for TLS and basic auth on the admin port")
 	f.StringVar(&flags.LogLevel, "log-level", "", "lowest `LEVEL` to log: debug, info, warn or error (default info)")
 	f.StringVar(&flags.LogFormat, "log-format", "", "the log's `FORMAT`: text or json (default "+config.Default().Log.Format+")")
+	completeFlag(cmd, "log-level", oneOf("debug", "info", "warn", "error"))
+	completeFlag(cmd, "log-format", oneOf("text", "json"))
 	return cmd
 }
 
@@ -53,6 +55,7 @@ func addSiteFlags(cmd *cobra.Command, flags *settings.Flags) {
 	f.StringVar(&flags.Listen, "listen", "", "IP address of the `HOST` on which minions are served (default "+pool.Listen.String()+")")
 	f.StringArrayVar(&flags.Masters, "master", nil, "a master's `ADDR`: IP address, name or SRV name; repeat, most preferred first")
 	f.StringVar(&flags.Transport, "transport", "", "Salt's transport, by `NAME`: zeromq or tcp (default "+pool.Transport+")")
+	completeFlag(cmd, "transport", oneOf(config.ZeroMQ, config.TCP))
 	f.StringVar(&flags.Admin, "admin", "", "`HOST:PORT` for metrics and status (default "+defaults.Admin+")")
 	f.StringVar(&flags.StateDir, "state-dir", "", "`DIR` for what outlives a restart (default "+defaults.StateDir+")")
 	f.StringArrayVar(&flags.DNSServers, "dns-server", nil, "`HOST:PORT` of a DNS server; may be repeated (default: those of resolv.conf)")

@@ -25,14 +25,13 @@ func (t *target) addFlags(cmd *cobra.Command) {
 	cmd.Flags().SortFlags = false
 	cmd.Flags().StringVar(&t.dir, "state-dir", "", "the running saltweir's state `DIR` (default "+config.Default().StateDir+")")
 	cmd.Flags().StringVar(&t.file, "config", "", "take the state folder from this YAML `FILE`")
-	_ = cmd.MarkFlagDirname("state-dir") // it fails only for a flag that does not exist
 	cmd.PreRunE = refuseEmptyFlags
 }
 
 // refuseEmptyFlags keeps a shell variable that is not set from meaning the
 // default saltweir, or every pool.
 func refuseEmptyFlags(cmd *cobra.Command, _ []string) error {
-	for _, name := range []string{"state-dir", "config", "admin", "pool", "master"} {
+	for _, name := range []string{"state-dir", "config", "admin", "pool", "master", "minion", "search"} {
 		if f := cmd.Flag(name); f != nil && f.Changed && f.Value.String() == "" {
 			return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
 		}
@@ -86,29 +85,10 @@ func send[Request, Reply any](ctx context.Context, t *target, command control.Co
 	return command.Send(ctx, dir, request)
 }
 
-// complete offers names from the running saltweir to a shell, which must not be kept waiting.
-func (t *target) complete(names func(report.Status) []string) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
-		ctx, cancel := context.WithTimeout(cmd.Context(), 2*time.Second)
-		defer cancel()
-		var status report.Status
-		if c, err := t.client(); err == nil {
-			status, _ = c.Status(ctx)
-		}
-		return names(status), cobra.ShellCompDirectiveNoFileComp
-	}
-}
-
-func completeFlag(cmd *cobra.Command, name string, with cobra.CompletionFunc) {
-	_ = cmd.RegisterFlagCompletionFunc(name, with) // it fails only for a flag that does not exist
-}
-
-func oneOf(words ...string) cobra.CompletionFunc {
-	return cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)
-}
-
 // scope narrows a verb to a pool or a master.
 type scope struct{ pool, master string }
+
+func (s *scope) place() console.Place { return console.Place{Pool: s.pool, Master: s.master} }
 
 func (s *scope) addPoolFlag(cmd *cobra.Command, t *target) {
 	cmd.Flags().StringVar(&s.pool, "pool", "", "only in the pool of this `NAME`")
@@ -119,6 +99,12 @@ func (s *scope) addFlags(cmd *cobra.Command, t *target) {
 	cmd.Flags().StringVar(&s.master, "master", "", "only on this `MASTER`: its address or its name")
 	completeFlag(cmd, "master", t.complete(console.MasterNames))
 	s.addPoolFlag(cmd, t)
+}
+
+// addMinionFlag adds a filter, whose help says whether it takes a GLOB or an ID.
+func (t *target) addMinionFlag(cmd *cobra.Command, minion *string, help string) {
+	cmd.Flags().StringVar(minion, "minion", "", help)
+	completeFlag(cmd, "minion", t.completeMinions(""))
 }
 
 // resolve checks the scope against the running saltweir, and leaves the master's

@@ -9,6 +9,7 @@ import (
 
 	"github.com/saltweir/saltweir/internal/cli/console"
 	"github.com/saltweir/saltweir/internal/observe/traces"
+	"github.com/saltweir/saltweir/internal/observe/view"
 )
 
 func newTracesCommand() *cobra.Command {
@@ -47,10 +48,10 @@ master: the recent ones, the slowest of the last hour, or the failed ones.`,
 			if err != nil {
 				return err
 			}
-			return show(cmd, asJSON, page, (*console.Printer).Traces)
+			return show(cmd, asJSON, page, linked(cmd, &running, view.Requests(q.Minion, q.Master, ""), (*console.Printer).Traces))
 		}),
 	}
-	cmd.Flags().StringVar(&q.Minion, "minion", "", "only of the minions that match this `GLOB`")
+	running.addMinionFlag(cmd, &q.Minion, "only of the minions that match this `GLOB`")
 	only.addFlags(cmd, &running)
 	cmd.Flags().IntVarP(&q.Limit, "limit", "n", 20, "show `N` requests")
 	addJSONFlag(cmd, &asJSON)

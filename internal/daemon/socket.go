@@ -24,7 +24,7 @@ func (s *service) listenControl(dir string, api http.Handler) func(context.Conte
 	})
 	control.Settings.Serve(server, func(context.Context, string, struct{}) (config.Config, error) {
 		cfg := reloader.current()
-		cfg.Alerts = config.Alerts{} // its URLs are secrets, and no verb needs them
+		cfg.Alerts = config.Alerts{StatusURL: cfg.Alerts.StatusURL} // the routes' URLs are secrets, and no verb needs them
 		return cfg, nil
 	})
 

@@ -3,11 +3,11 @@ package console
 import "github.com/saltweir/saltweir/internal/cli/doctor"
 
 // Checks shows doctor's results: those that are well first, so that the rest stay on the screen.
-func (p *Printer) Checks(checks []doctor.Check) {
+func (p *Printer) Checks(checks []doctor.Check, onlyProblems bool) {
 	var well [][]cell
 	counts := map[doctor.Result]int{}
 	for _, c := range checks {
-		if counts[c.Result]++; c.Result == doctor.OK {
+		if counts[c.Result]++; c.Result == doctor.OK && !onlyProblems {
 			well = append(well, []cell{word(c.Result).in(good), word(c.Subject), word(c.Test), word(c.Message)})
 		}
 	}

@@ -40,6 +40,13 @@ func OverAdminPort(address string) (*Client, error) {
 	return &Client{base: *base, transport: &http.Transport{DisableKeepAlives: true}, remote: true}, nil
 }
 
+// URL returns the admin port's, without its password.
+func (c *Client) URL() string {
+	base := c.base
+	base.User = nil
+	return base.String()
+}
+
 type notFound struct{ error }
 
 // get reads a route under /api/v1. It leaves out the parameters that are empty.

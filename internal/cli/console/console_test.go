@@ -17,6 +17,7 @@ import (
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/observe/findings"
 	"github.com/saltweir/saltweir/internal/observe/journal"
+	"github.com/saltweir/saltweir/internal/observe/mirror"
 	"github.com/saltweir/saltweir/internal/observe/readiness"
 	"github.com/saltweir/saltweir/internal/observe/roster"
 	"github.com/saltweir/saltweir/internal/observe/traces"
@@ -52,6 +53,28 @@ func TestReadinessSaysHowOldItIs(t *testing.T) {
 	NewPrinter(&out).Readiness(readiness.Survey{Enabled: true, Standbys: []readiness.Standby{{Address: b, Ready: true, OldestCheck: time.Now().Add(-3 * time.Hour)}}})
 	if !strings.Contains(out.String(), "was ready 3h00m ago") || !strings.Contains(out.String(), "--check") {
 		t.Error(out.String())
+	}
+}
+
+func TestAFindingsTimeIsInTheZoneOfTheTables(t *testing.T) {
+	var out strings.Builder
+	NewPrinter(&out).Status(Overview{Findings: []findings.Finding{{Message: "valid only until 2026-01-05T03:07:00Z, so"}}})
+	if want := "until " + clock(time.Date(2026, 1, 5, 3, 7, 0, 0, time.UTC)) + ", so"; !strings.Contains(out.String(), want) {
+		t.Errorf("%q is not in\n%s", want, &out)
+	}
+}
+
+func TestDriftIsNarrowedToAMasterOrALane(t *testing.T) {
+	const c = "192.0.2.3:4506"
+	drift := mirror.Drift{Pairs: []mirror.Pair{{Pool: "one", Masters: [2]string{a, b}}, {Pool: "one", Masters: [2]string{a, c}}}}
+	lane := report.PoolStatus{Name: "two", Policy: config.Lane, Masters: []report.MasterStatus{{Address: b}}}
+	for name, got := range map[string]mirror.Drift{
+		"master": DriftOf(drift, report.Status{Pools: []report.PoolStatus{{Name: "one"}}}, Place{Master: b}),
+		"lane":   DriftOf(drift, report.Status{Pools: []report.PoolStatus{lane}}, Place{Pool: "two"}),
+	} {
+		if len(got.Pairs) != 1 || got.Pairs[0].Masters[1] != b {
+			t.Errorf("by %s: %+v", name, got)
+		}
 	}
 }
 

@@ -14,7 +14,7 @@ func (c *Client) Drift(ctx context.Context) (mirror.Drift, error) {
 // Drift shows each pair of masters once, though several pools may list it.
 func (p *Printer) Drift(drift mirror.Drift) {
 	if len(drift.Pairs) == 0 {
-		p.Say("No pool has two masters, so none have been compared.")
+		p.Say("There are no two masters in one pool to compare.")
 	}
 	shown := map[[2]string]bool{}
 	for _, pair := range drift.Pairs {

@@ -22,9 +22,18 @@ const (
 // EventQuery selects events.
 type EventQuery struct {
 	Types  []string // globs; empty for all
-	Limit  int      // of the newest, if After is nil
+	Minion string   // a glob
+	Only   Place
+	Limit  int // of the newest, if After is nil
 	After  *uint64
 	Follow bool
+}
+
+func (q EventQuery) selector() func(journal.Entry) bool {
+	ofType, ofMinion := roster.Glob(q.Types...), anyCase(q.Minion)
+	return func(e journal.Entry) bool {
+		return (len(q.Types) == 0 || ofType(string(e.Type))) && (q.Minion == "" || e.ID != "" && ofMinion(e.ID)) && q.Only.hasEvent(e)
+	}
 }
 
 func (c *Client) latestEvents(ctx context.Context, types []string, limit int) (journal.Page, error) {
@@ -34,13 +43,11 @@ func (c *Client) latestEvents(ctx context.Context, types []string, limit int) (j
 // Events hands the selected events to show, oldest first. If it is to follow, it
 // goes on until ctx ends, across saltweir's restarts, and tells warn of each outage.
 func (c *Client) Events(ctx context.Context, q EventQuery, show func(journal.Entry) error, warn func(error)) error {
-	wanted := roster.Glob(q.Types...)
+	selects := q.selector()
 	showAll := func(events []journal.Entry) error {
-		for _, e := range events {
-			if len(q.Types) == 0 || wanted(string(e.Type)) {
-				if err := show(e); err != nil {
-					return err
-				}
+		for _, e := range keep(events, selects) {
+			if err := show(e); err != nil {
+				return err
 			}
 		}
 		return nil
@@ -50,6 +57,16 @@ func (c *Client) Events(ctx context.Context, q EventQuery, show func(journal.Ent
 		return err
 	}
 	id, after := page.Journal, page.LastSeq
+	if q.After == nil && (q.Minion != "" || q.Only != Place{}) { // the route selects by type alone
+		all := q
+		all.After, all.Follow, page.Events = new(uint64), false, nil
+		if err := c.Events(ctx, all, func(e journal.Entry) error {
+			page.Events, after = append(page.Events, e), max(after, e.Seq)
+			return nil
+		}, warn); err != nil {
+			return err
+		}
+	}
 	if q.After != nil {
 		after = min(after, *q.After)
 	} else if err := showAll(page.Events[max(len(page.Events)-q.Limit, 0):]); err != nil || !q.Follow {
@@ -111,6 +128,9 @@ func (p *Printer) Event(e journal.Entry) {
 	case e.Type == journal.AuditJob, e.Type == journal.AuditRun:
 	case e.Type == journal.MasterChanged, e.Type == journal.AuditKey, e.User != "":
 		kind.tone = strong
+	}
+	if e.Code != "" {
+		e.Message = inLocalTime(e.Message)
 	}
 	p.table([]cell{word(clock(e.Time)).in(faint), kind, word(e.Message)})
 }

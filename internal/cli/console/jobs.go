@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/url"
 	"strconv"
 	"strings"
@@ -40,10 +41,21 @@ func (c *Client) Jobs(ctx context.Context, q JobQuery) (jobs.Page, error) {
 	return page, err
 }
 
-// Job returns one job, with at most limit minions in each list.
-func (c *Client) Job(ctx context.Context, jid string, limit int) (jobs.Detail, error) {
+// JobFilter selects among a job's minions. Its totals stay whole.
+type JobFilter struct {
+	Minion string // a glob
+	Failed bool   // or not returned
+	Limit  int    // of each list
+}
+
+// Job returns one job.
+func (c *Client) Job(ctx context.Context, jid string, q JobFilter) (jobs.Detail, error) {
 	if jid == "" || strings.ContainsAny(jid, "/.") {
 		return jobs.Detail{}, fmt.Errorf("%q is not a job id; `saltweir jobs` lists them", jid)
+	}
+	limit, ofMinion := q.Limit, func(string) bool { return true }
+	if q.Minion != "" {
+		limit, ofMinion = math.MaxInt32, anyCase(q.Minion)
 	}
 	job, err := get[jobs.Detail](ctx, c, "jobs/"+jid, url.Values{"limit": {strconv.Itoa(limit)}})
 	if errors.As(err, new(notFound)) {
@@ -51,6 +63,9 @@ func (c *Client) Job(ctx context.Context, jid string, limit int) (jobs.Detail, e
 			err = fmt.Errorf("saltweir has no job %s; it keeps the latest since its start, and `saltweir jobs` lists them", jid)
 		}
 	}
+	job.Returns = keep(job.Returns, func(a jobs.Answer) bool { return ofMinion(a.Minion) && (!q.Failed || !a.Success) })
+	job.Missing = keep(job.Missing, func(a jobs.Awaited) bool { return ofMinion(a.Minion) })
+	job.Returns, job.Missing = job.Returns[:min(len(job.Returns), q.Limit)], job.Missing[:min(len(job.Missing), q.Limit)]
 	return job, err
 }
 
@@ -139,7 +154,7 @@ func (p *Printer) Job(j jobs.Detail) {
 	}
 	if hidden := j.Returned - len(j.Returns) + j.MissingTotal - len(j.Missing); hidden > 0 {
 		p.blank()
-		p.Say("%s not shown; --limit shows more.", plural(hidden, "minion"))
+		p.Say("%s not shown, because of --limit or a filter.", plural(hidden, "minion"))
 	}
 	p.missingKey(j.Keys)
 }
@@ -158,6 +173,8 @@ func tally(j jobs.Detail) cell {
 	}
 	if j.Failed > 0 {
 		c.tone = bad
+	} else if j.MissingTotal > 0 {
+		c.tone = caution
 	}
 	return c
 }

@@ -29,7 +29,7 @@ func serveJobs(t *testing.T, keys jobs.Keys) (*jobs.Table, *Client) {
 func TestWithoutKeysJobsSayWhatToConfigure(t *testing.T) {
 	_, c := serveJobs(t, jobs.Keys{})
 	_, listErr := c.Jobs(t.Context(), JobQuery{Limit: 1})
-	if _, err := c.Job(t.Context(), "1", 1); !errors.Is(err, ErrNoKeys) || !errors.Is(listErr, ErrNoKeys) {
+	if _, err := c.Job(t.Context(), "1", JobFilter{Limit: 1}); !errors.Is(err, ErrNoKeys) || !errors.Is(listErr, ErrNoKeys) {
 		t.Errorf("the errors are %v and %v", listErr, err)
 	}
 
@@ -55,7 +55,7 @@ func TestAJobIsShownWithItsMinions(t *testing.T) {
 	}
 
 	page, listErr := c.Jobs(t.Context(), JobQuery{Functions: []string{"cmd.*", "state.*"}, Failed: true, Limit: 5})
-	job, err := c.Job(t.Context(), "7", 2)
+	job, err := c.Job(t.Context(), "7", JobFilter{Limit: 2})
 	if err := errors.Join(listErr, err); err != nil {
 		t.Fatal(err)
 	}
@@ -71,8 +71,22 @@ func TestAJobIsShownWithItsMinions(t *testing.T) {
 		}
 	}
 
+	for q, want := range map[JobFilter]string{{Failed: true, Limit: 9}: `bad\x1b[2J silent`, {Minion: "QU*", Limit: 1}: "quick"} {
+		job, err := c.Job(t.Context(), "7", q)
+		var ids []string
+		for _, a := range job.Returns {
+			ids = append(ids, a.Minion)
+		}
+		for _, a := range job.Missing {
+			ids = append(ids, a.Minion)
+		}
+		if strings.Join(ids, " ") != want || job.Returned != 3 {
+			t.Errorf("%+v: %q, of %d; %v", q, ids, job.Returned, err)
+		}
+	}
+
 	for jid, want := range map[string]string{"8": "has no job 8", "7?x": "has no job", "../status": "is not a job id", "": "is not a job id"} {
-		if _, err := c.Job(t.Context(), jid, 1); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := c.Job(t.Context(), jid, JobFilter{Limit: 1}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("job %q: got %v, want %q", jid, err, want)
 		}
 	}

@@ -3,6 +3,7 @@ package console
 import (
 	"context"
 	"net/url"
+	"slices"
 	"strconv"
 
 	"github.com/saltweir/saltweir/internal/observe/roster"
@@ -43,6 +44,13 @@ func (p *Printer) Minions(page roster.Page) {
 			word(m.Key), {text: p.ago(m.LastRequest), right: true},
 		})
 	}
+	if slices.ContainsFunc(page.Minions, func(m roster.Minion) bool { return m.Pool != page.Minions[0].Pool }) {
+		const column = 4 // before the master
+		rows[0] = slices.Insert(rows[0], column, heading("POOL")...)
+		for i, m := range page.Minions {
+			rows[i+1] = slices.Insert(rows[i+1], column, word(m.Pool))
+		}
+	}
 	if len(page.Minions) > 0 {
 		p.table(rows...)
 		p.blank()
@@ -52,8 +60,9 @@ func (p *Printer) Minions(page roster.Page) {
 	if counts.Unverified > 0 {
 		p.Say("Not listed: %s that no master has been seen to accept. One `salt '*' test.ping` settles that.", plural(counts.Unverified, "subscriber"))
 	}
-	if counts.Unnamed > 0 {
-		p.Say("Presence is unknown for %s with no id: tcp hides it, and so does subscriber_ids: false.", plural(counts.Unnamed, "subscription"))
+	if counts.Unnamed > 0 || slices.ContainsFunc(page.Minions, func(m roster.Minion) bool { return m.Present == nil }) {
+		p.Say("Presence is unknown where saltweir cannot read a subscriber's id (%s now). On tcp the id is encrypted: give saltweir an `identity` "+
+			"that the masters accept. On zeromq, leave subscriber_ids on.", plural(counts.Unnamed, "subscription"))
 	}
 }
 

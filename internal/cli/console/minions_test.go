@@ -15,3 +15,13 @@ func TestOneLongIDWidensOnlyItsOwnRow(t *testing.T) {
 		t.Errorf("got\n%s", out.String())
 	}
 }
+
+func TestMinionsShowTheirPoolsAndWhyPresenceIsUnknown(t *testing.T) {
+	var out strings.Builder
+	NewPrinter(&out).Minions(roster.Page{Minions: []roster.Minion{{ID: "a", Pool: "eu"}, {ID: "b", Pool: "us"}}})
+	for _, want := range []string{"POOL", " eu ", " us ", "give saltweir an `identity`"} {
+		if !strings.Contains(out.String(), want) {
+			t.Errorf("%q is not in\n%s", want, &out)
+		}
+	}
+}

@@ -14,10 +14,14 @@ import (
 
 	"golang.org/x/term"
 	"golang.org/x/text/width"
+
+	"github.com/saltweir/saltweir/internal/observe/view"
 )
 
 // Printer writes for people. No text that it is given can act on the terminal.
 type Printer struct {
+	Page string // the URL of saltweir's page; without it there are no links
+
 	out     io.Writer
 	colour  bool
 	columns int // to wrap at; 0 if out is no terminal
@@ -56,6 +60,17 @@ func (p *Printer) JSONLine(value any) error { return json.NewEncoder(p.out).Enco
 func (p *Printer) Say(format string, args ...any) {
 	p.table([]cell{{text: fmt.Sprintf(format, args...)}})
 }
+
+// Link names the view of the page that shows what was just printed.
+func (p *Printer) Link(to view.Address) {
+	if link := to.On(p.Page); link != "" {
+		p.blank()
+		p.table([]cell{word("On the page: " + link).in(faint)})
+	}
+}
+
+// Terminal reports whether the output goes straight to a person.
+func (p *Printer) Terminal() bool { return p.columns > 0 }
 
 // tone is the parameter of an SGR escape.
 type tone string

@@ -7,8 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/observe/findings"
 	"github.com/saltweir/saltweir/internal/observe/journal"
+	"github.com/saltweir/saltweir/internal/observe/masters"
 	"github.com/saltweir/saltweir/internal/observe/mirror"
 	"github.com/saltweir/saltweir/internal/observe/readiness"
 	"github.com/saltweir/saltweir/report"
@@ -90,7 +92,7 @@ func (p *Printer) Status(o Overview) {
 func (p *Printer) verdict(o Overview) {
 	label := map[findings.Word]cell{findings.Safe: word("SAFE"), findings.AtRisk: word("AT RISK"), findings.Down: word("DOWN")}[o.Word].
 		in(cmp.Or(map[findings.Severity]tone{findings.Critical: bad, findings.Warning: "1;" + caution}[o.Tone], "1;"+good))
-	rows := [][]cell{{label, word(o.Summary + ".").in(strong)}}
+	rows := [][]cell{{label, word(inLocalTime(o.Summary) + ".").in(strong)}}
 	if move := o.LastMove; move != nil {
 		what := "Last failover"
 		if move.Planned {
@@ -108,9 +110,12 @@ func severityTone(s findings.Severity) tone {
 func (p *Printer) findings(found []findings.Finding, remedies bool) {
 	var rows [][]cell
 	for _, f := range found {
-		rows = append(rows, []cell{word(f.Severity).in(severityTone(f.Severity)), {text: p.age(f.Since), right: true}, word(f.Message)})
+		rows = append(rows, []cell{word(f.Severity).in(severityTone(f.Severity)), {text: p.age(f.Since), right: true}, word(inLocalTime(f.Message))})
 		if remedies {
 			rows = append(rows, []cell{{}, {}, word("-> " + f.Remedy).in(faint)})
+			if link := f.View.On(p.Page); link != "" && f.View != "" {
+				rows = append(rows, []cell{{}, {}, word(link).in(faint)})
+			}
 		}
 	}
 	p.table(rows...)
@@ -128,6 +133,9 @@ func (p *Printer) pools(o Overview) {
 		}
 		if pool.Moving {
 			about += "; about to move"
+		}
+		if active := masters.Active(pool); len(active) > 0 && pool.Policy != config.Spread {
+			about += "; run jobs on " + active[0]
 		}
 		rows := [][]cell{heading("MASTER", "STATE", ">FOR", "ROLE", ">MINIONS", ">SENT", ">QUEUED", ">KEPT", "REASON")}
 		for _, m := range pool.Masters {
@@ -164,6 +172,8 @@ func (o Overview) role(pool report.PoolStatus, m report.MasterStatus) cell {
 		return word("drained").in(caution)
 	case m.Drained:
 		return word("draining").in(caution)
+	case m.Active && m.Fallback:
+		return word("fallback").in(caution)
 	case m.Active && m.Switched:
 		return word("active, switched").in(strong)
 	case m.Active:

@@ -27,7 +27,7 @@ type Frame struct {
 	Events  []journal.Entry `json:"events"`
 }
 
-func (c *Client) frame(ctx context.Context) (f Frame, err error) {
+func (c *Client) frame(ctx context.Context, only Place) (f Frame, err error) {
 	if f.Overview, err = c.Overview(ctx); err != nil {
 		return f, err
 	}
@@ -39,6 +39,7 @@ func (c *Client) frame(ctx context.Context) (f Frame, err error) {
 	notable := slices.DeleteFunc(EventTypes(), func(t string) bool { return t == string(journal.MinionNew) })
 	events, err := c.latestEvents(ctx, notable, topEvents)
 	f.Time, f.Traffic, f.Events = time.Now().UTC(), history.Points, events.Events
+	f.Overview, f.Events = f.Only(only), slices.DeleteFunc(f.Events, func(e journal.Entry) bool { return !only.hasEvent(e) })
 	return f, err
 }
 
@@ -47,12 +48,13 @@ type TopOptions struct {
 	Interval time.Duration
 	Count    int // of frames; 0 is no end
 	JSON     bool
+	Only     Place
 }
 
 // Top shows frames until ctx ends. On a terminal each replaces the last, and
 // losing touch with saltweir is shown; elsewhere that is an error.
 func (c *Client) Top(ctx context.Context, out io.Writer, opts TopOptions) error {
-	f, err := c.frame(ctx)
+	f, err := c.frame(ctx, opts.Only)
 	if err != nil {
 		return err
 	}
@@ -91,7 +93,7 @@ func (c *Client) Top(ctx context.Context, out io.Writer, opts TopOptions) error 
 		}
 		// A frozen saltweir must not leave a calm picture up for long.
 		asking, cancel := context.WithTimeout(ctx, 3*time.Second)
-		next, err := c.frame(asking)
+		next, err := c.frame(asking, opts.Only)
 		cancel()
 		if ctx.Err() != nil {
 			return nil

@@ -2,6 +2,7 @@ package console
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -29,7 +30,19 @@ func (p *Printer) ago(then time.Time) string {
 	return p.age(then) + " ago"
 }
 
-func clock(t time.Time) string { return t.Local().Format(time.DateTime) }
+func clock(t time.Time) string { return t.Local().Format(time.DateTime + " MST") }
+
+var utcTime = regexp.MustCompile(`\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ`)
+
+// inLocalTime puts the times in a finding's sentence into the zone of the columns beside it.
+func inLocalTime(sentence string) string {
+	return utcTime.ReplaceAllStringFunc(sentence, func(stamp string) string {
+		if t, err := time.Parse(time.RFC3339, stamp); err == nil {
+			return clock(t)
+		}
+		return stamp
+	})
+}
 
 func duration(seconds float64) string {
 	switch {

@@ -180,6 +180,8 @@ func TestVerdicts(t *testing.T) {
 			s.trouble(newsDelayed, "", 8, 11)
 			s.trouble(saltweirGone, "", 11.1, 12)
 		}},
+		{name: "it is frozen, and no try is written", excuse: neverReceived, tell: func(s *story) { s.giveUp(); s.trouble(newsDelayed, "", 8, 11) }},
+		{name: "it is frozen, but one is", violation: "saltweir received", tell: func(s *story) { s.giveUp(9); s.trouble(newsDelayed, "", 8, 11) }},
 		{name: "it thaws in time to read", violation: "saltweir received", tell: func(s *story) {
 			s.giveUp(9)
 			s.trouble(newsDelayed, "", 8, 11)

@@ -94,8 +94,13 @@ var (
 		if l.ran.IsZero() {
 			return nil
 		}
+		tries := l.minions[l.minion].sent[l.job.jid]
+		// A zeromq minion writes nothing to a peer that does not greet it, be that saltweir or a master.
+		if t := first(l.find("", newsDelayed), func(t *trouble) bool { return t.overlaps(l.until, l.until) }); t != nil && !l.tcp() && len(tries) == 0 {
+			return t
+		}
 		// A frozen saltweir may be killed after the minion has given up, and before it has read the try.
-		for _, sent := range l.minions[l.minion].sent[l.job.jid] {
+		for _, sent := range tries {
 			if t := l.cutShort(sent); t != nil && t.cause == saltweirGone {
 				return t
 			}

@@ -143,8 +143,8 @@ func (s *service) sources() admin.Sources {
 		Traces: s.traces.List, History: s.traces.History, Jobs: s.keys.Jobs.List, Job: s.keys.Jobs.Get, Connections: s.connections.List,
 		Advice:  func(q advise.Question) advise.Report { return s.meter.Advise(q, s.status()) },
 		Link:    func() mirror.Survey { return s.mirror.Survey(s.status(), time.Now()) },
-		Running: s.jobs.Running,
-		Drift:   func() mirror.Drift { return s.mirror.Drift(s.status()) },
+		Running: s.jobs.Running, Prospects: s.state.Readiness.Prospects,
+		Drift: func() mirror.Drift { return s.mirror.Drift(s.status()) },
 	}
 }
 

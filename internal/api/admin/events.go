@@ -20,7 +20,7 @@ const (
 func addEvents(mux *http.ServeMux, from Sources) {
 	mux.HandleFunc("/api/v1/events", func(w http.ResponseWriter, r *http.Request) {
 		q := newQuery(r, "after", "limit")
-		if after, limit := q.seq(q.Get("after"), 0), q.limit(); !q.refused(w) {
+		if after, limit := q.seq("after", q.Get("after"), 0), q.limit(); !q.refused(w) {
 			page, _ := from.Events(after, limit)
 			writeJSON(w, page)
 		}
@@ -33,7 +33,7 @@ func addEvents(mux *http.ServeMux, from Sources) {
 		q := newQuery(r, "after")
 		end, _ := from.Events(math.MaxUint64, 1)
 		// A browser reconnects to the same URL, and puts its place in the header.
-		after := q.seq(cmp.Or(r.Header.Get("Last-Event-ID"), q.Get("after")), end.LastSeq)
+		after := q.seq("after", cmp.Or(r.Header.Get("Last-Event-ID"), q.Get("after")), end.LastSeq)
 		if q.refused(w) {
 			return
 		}
@@ -50,13 +50,13 @@ func addEvents(mux *http.ServeMux, from Sources) {
 	})
 }
 
-func (q *query) seq(text string, otherwise uint64) uint64 {
+func (q *query) seq(name, text string, otherwise uint64) uint64 {
 	if text == "" {
 		return otherwise
 	}
 	seq, err := strconv.ParseUint(text, 10, 64)
 	if err != nil {
-		q.fail("after is %q; give the seq of an event, or 0", text)
+		q.fail("%s is %q; give a seq from an earlier answer, or 0", name, text)
 	}
 	return seq
 }

@@ -1,8 +1,8 @@
 package admin
 
 import (
+	"math"
 	"net/http"
-	"slices"
 
 	"github.com/saltweir/saltweir/internal/observe/journal"
 	"github.com/saltweir/saltweir/internal/observe/roster"
@@ -12,12 +12,21 @@ const defaultLatest = 100
 
 func addLatestEvents(mux *http.ServeMux, from Sources) {
 	mux.HandleFunc("/api/v1/events/latest", func(w http.ResponseWriter, r *http.Request) {
-		q := newQuery(r, "type", "after", "limit")
-		after, limit, wanted := q.seq(q.Get("after"), 0), q.count("limit", defaultLatest, maxLimit), q.types()
+		q := newQuery(r, "type", "minion", "master", "pool", "q", "after", "before", "limit")
+		after, limit, wanted := q.seq("after", q.Get("after"), 0), q.count("limit", defaultLatest, maxLimit), q.events()
 		if !q.refused(w) {
 			writeJSON(w, latestEvents(from, after, limit, wanted))
 		}
 	})
+}
+
+func (q *query) events() func(*journal.Entry) bool {
+	types, search, before := q.types(), q.search(), q.seq("before", q.Get("before"), math.MaxUint64)
+	anyMinion, minions, master, pool := q.Get("minion") == "", roster.Glob(q.Values["minion"]...), q.Get("master"), q.Get("pool")
+	return func(e *journal.Entry) bool {
+		return e.Seq < before && types(e.Type) && (anyMinion || e.ID != "" && minions(e.ID)) && (pool == "" || pool == e.Pool) &&
+			(master == "" || master == e.Master || master == e.From || master == e.To) && search.Finds(e.Message, e.ID, e.Address, e.JID)
+	}
 }
 
 func (q *query) types() func(journal.Type) bool {
@@ -40,14 +49,18 @@ func (q *query) types() func(journal.Type) bool {
 }
 
 // latestEvents returns the last limit events above after. More says that older ones were left out.
-func latestEvents(from Sources, after uint64, limit int, wanted func(journal.Type) bool) journal.Page {
+func latestEvents(from Sources, after uint64, limit int, wanted func(*journal.Entry) bool) journal.Page {
 	latest := journal.Page{Events: []journal.Entry{}}
 	for {
 		page, _ := from.Events(after, maxLimit)
 		if len(page.Events) > 0 {
 			after = page.Events[len(page.Events)-1].Seq
 		}
-		latest.Events = append(latest.Events, slices.DeleteFunc(page.Events, func(e journal.Entry) bool { return !wanted(e.Type) })...)
+		for i := range page.Events {
+			if wanted(&page.Events[i]) {
+				latest.Events = append(latest.Events, page.Events[i])
+			}
+		}
 		if excess := len(latest.Events) - limit; excess > 0 {
 			latest.Events, latest.More = latest.Events[excess:], true
 		}

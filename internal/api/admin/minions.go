@@ -3,15 +3,19 @@ package admin
 import (
 	"net/http"
 	"net/netip"
+	"slices"
 
+	"github.com/saltweir/saltweir/internal/observe/readiness"
 	"github.com/saltweir/saltweir/internal/observe/roster"
+	"github.com/saltweir/saltweir/report"
 )
 
 func addMinions(mux *http.ServeMux, from Sources) {
 	mux.HandleFunc("/api/v1/minions", func(w http.ResponseWriter, r *http.Request) {
-		q := newQuery(r, "id", "state", "pool", "master", "address", "limit", "after")
+		q := newQuery(r, "id", "q", "state", "pool", "master", "address", "limit", "after", "offset")
 		selection := roster.Query{
-			State: q.state(), Pool: q.Get("pool"), Master: q.Get("master"), Network: q.network(), After: q.Get("after"), Limit: q.limit(),
+			State: q.state(), Pool: q.Get("pool"), Master: q.Get("master"), Network: q.network(), Search: q.search(),
+			After: q.Get("after"), Offset: q.skip("offset"), Limit: q.limit(),
 		}
 		if q.Get("id") != "" {
 			selection.ID = roster.Glob(q.Values["id"]...)
@@ -20,6 +24,40 @@ func addMinions(mux *http.ServeMux, from Sources) {
 			writeJSON(w, from.Minions(selection))
 		}
 	})
+	mux.HandleFunc("/api/v1/minion", func(w http.ResponseWriter, r *http.Request) {
+		q := newQuery(r, "id")
+		id := q.Get("id")
+		if id == "" {
+			q.fail("id is missing; give a minion's, as /api/v1/minions has it")
+		}
+		if q.refused(w) {
+			return
+		}
+		found := from.Minions(roster.Query{ID: func(other string) bool { return other == id }, Limit: 1}).Minions
+		if len(found) == 0 {
+			http.Error(w, "saltweir knows no minion "+report.Text(id), http.StatusNotFound)
+			return
+		}
+		writeJSON(w, minionBody{found[0], prospects(from, found[0])})
+	})
+}
+
+type minionBody struct {
+	roster.Minion
+	Standbys []readiness.Prospect `json:"standbys"`
+}
+
+// prospects covers each pool that the minion is in, since it has one for each lane.
+func prospects(from Sources, m roster.Minion) []readiness.Prospect {
+	pools, all := []string{m.Pool}, []readiness.Prospect{}
+	for _, s := range m.Subscriptions {
+		pools = append(pools, s.Pool)
+	}
+	slices.Sort(pools)
+	for _, pool := range slices.Compact(pools) {
+		all = append(all, from.Prospects(pool, m.ID)...)
+	}
+	return all
 }
 
 func (q *query) state() roster.State {

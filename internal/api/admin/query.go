@@ -1,12 +1,15 @@
 package admin
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/saltweir/saltweir/internal/observe/roster"
 )
 
 const (
@@ -40,6 +43,29 @@ func (q *query) fail(format string, args ...any) {
 }
 
 func (q *query) limit() int { return q.count("limit", defaultLimit, maxLimit) }
+
+// skip reads how many rows come before the first that is wanted.
+func (q *query) skip(name string) int {
+	n, err := strconv.Atoi(cmp.Or(q.Get(name), "0"))
+	if err != nil || n < 0 {
+		q.fail("%s is %q; give a number from 0 up", name, q.Get(name))
+	}
+	return n
+}
+
+func (q *query) search() roster.Search { return roster.NewSearch(q.Get("q")) }
+
+// oneOf reads each value of a parameter that has few.
+func oneOf[T ~string](q *query, name string, known ...T) (chosen []T) {
+	for _, value := range q.Values[name] {
+		if slices.Contains(known, T(value)) {
+			chosen = append(chosen, T(value))
+		} else if value != "" {
+			q.fail("%s is %q; use one of %s", name, value, known)
+		}
+	}
+	return chosen
+}
 
 // count reads a positive number, and lowers one that is above most.
 func (q *query) count(name string, otherwise, most int) int {

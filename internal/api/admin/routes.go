@@ -28,6 +28,7 @@ type Sources struct {
 	Minions     func(roster.Query) roster.Page
 	Events      func(after uint64, limit int) (page journal.Page, more <-chan struct{})
 	Readiness   func() readiness.Survey
+	Prospects   func(pool, minion string) []readiness.Prospect
 	Link        func() mirror.Survey
 	Drift       func() mirror.Drift
 	Traces      func(traces.Query) traces.Page

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"encoding/hex"
 	"maps"
-	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/saltweir/saltweir/internal/observe/roster"
@@ -24,12 +24,16 @@ const (
 
 // Query selects jobs. An empty field selects everything, apart from polls.
 type Query struct {
-	Function func(string) bool
-	Minion   string // that has returned it
-	Pool     string
-	Failed   bool // on some minion
-	Polls    bool // saltutil.find_job too
-	Limit    int
+	Function  func(string) bool
+	Minion    string        // that has returned it
+	Involving string        // a minion that has returned it, or that it targets
+	Search    roster.Search // in its jid, function, target, user and trace id
+	Pool      string
+	Failed    bool      // on some minion
+	Polls     bool      // saltutil.find_job too
+	Until     time.Time // the latest start, which keeps pages still while jobs arrive
+	Offset    int
+	Limit     int
 }
 
 // Page is served at /api/v1/jobs, so its field names, and those of the types
@@ -59,17 +63,20 @@ type Summary struct {
 	Slowest        string  `json:"slowest"` // the last minion to return so far
 	SlowestSeconds float64 `json:"slowest_seconds"`
 	TraceID        string  `json:"trace_id"` // empty for a few seconds while returns wait for their publish
+
+	// MissingKnown is false unless an engine has told of the job, or its target is a glob or a list and returns can be read.
+	MissingKnown bool     `json:"missing_known"`
+	MissingTotal int      `json:"missing_total"`
+	MissingFirst []string `json:"missing_first"`    // the first few, by id
+	Return       *Answer  `json:"return,omitempty"` // that of Query.Involving
 }
 
 // Detail is a job with its minions.
 type Detail struct {
 	Summary
-	Keys    Keys     `json:"keys"`
-	Returns []Answer `json:"returns"` // failures first, then the slowest first
-	// MissingKnown is false unless an engine has told of the job, or its target is a glob or a list and returns can be read.
-	MissingKnown bool      `json:"missing_known"`
-	Missing      []Awaited `json:"missing"` // by id
-	MissingTotal int       `json:"missing_total"`
+	Keys    Keys      `json:"keys"`
+	Returns []Answer  `json:"returns"` // failures first, then the slowest first
+	Missing []Awaited `json:"missing"` // by id
 }
 
 // Answer is one minion's return.
@@ -93,6 +100,21 @@ type Awaited struct {
 
 // List returns the jobs that q selects.
 func (t *Table) List(q Query) Page {
+	jids, total := t.selected(q)
+	page, matches := Page{Keys: t.Keys(), Jobs: []Summary{}, Total: total}, map[poolGlob][]string{}
+	for _, jid := range jids {
+		if r, ok := t.rollOf(jid, matches); ok {
+			if _, returned := r.job.returns[q.Involving]; returned && q.Involving != "" {
+				r.Return = new(r.answerOf(q.Involving))
+			}
+			page.Jobs = append(page.Jobs, r.Summary)
+		}
+	}
+	return page
+}
+
+// selected returns the jids of one page, and how many jobs there are on all.
+func (t *Table) selected(q Query) (jids []string, total int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var found []*job
@@ -102,47 +124,58 @@ func (t *Table) List(q Query) Page {
 		}
 	}
 	slices.SortFunc(found, func(a, b *job) int { return cmp.Or(b.start.Compare(a.start), cmp.Compare(b.JID, a.JID)) })
-	page := Page{Keys: t.opts.Keys, Jobs: make([]Summary, min(len(found), max(q.Limit, 0))), Total: len(found)}
-	for i := range page.Jobs {
-		page.Jobs[i] = found[i].summary()
+	for i := q.Offset; i < len(found) && len(jids) < q.Limit; i++ {
+		jids = append(jids, found[i].JID)
 	}
-	return page
+	return jids, len(found)
 }
 
 func (q Query) selects(j *job) bool {
 	_, returned := j.returns[q.Minion]
 	return (q.Polls || j.rank != polls) && (!q.Failed || j.failed > 0) && (q.Minion == "" || returned) &&
-		(q.Pool == "" || slices.Contains(j.pools, q.Pool)) && (q.Function == nil || q.Function(j.Function))
+		(q.Pool == "" || slices.Contains(j.pools, q.Pool)) && (q.Function == nil || q.Function(j.Function)) &&
+		(q.Until.IsZero() || !j.start.After(q.Until)) && q.Search.Finds(j.JID, j.Function, j.target, j.user, j.traceID()) &&
+		(q.Involving == "" || j.involves(q.Involving))
+}
+
+func (j *job) involves(id string) bool {
+	shownAs := func(raw string) bool { return report.Text(raw) == id }
+	if _, returned := j.returns[id]; returned || slices.ContainsFunc(j.list, shownAs) || j.glob != "" && roster.Glob(j.glob)(id) {
+		return true
+	}
+	// Only an id with an escape in it is kept under another name than it is shown by.
+	return strings.Contains(id, `\`) && slices.ContainsFunc(slices.Collect(maps.Keys(j.returns)), shownAs)
+}
+
+func (j *job) traceID() string {
+	if j.traces == nil {
+		return ""
+	}
+	return hex.EncodeToString(j.traces.job.ID[:])
 }
 
 func (j *job) summary() Summary {
 	s := Summary{
 		JID: j.JID, Function: j.Function, TargetType: j.TargetType, Time: j.start.UTC(), TimeFrom: j.startedBy,
-		Pools: slices.Clone(j.pools), Master: j.master, Publishes: j.publishes, Target: j.target, User: j.user,
+		Pools: slices.Clone(j.pools), Master: j.master, Publishes: j.publishes, Target: j.target, User: j.user, TraceID: j.traceID(),
 		Unheard:  (j.publishes > 0 || j.unheard) && !j.heard && j.returned == 0,
 		Returned: j.returned, Failed: j.failed, Slowest: report.Text(j.slowest), SlowestSeconds: j.took(j.lastReturn),
 	}
 	if j.announced {
 		s.Publishes = max(s.Publishes, 1)
 	}
-	if j.traces != nil {
-		s.TraceID = hex.EncodeToString(j.traces.job.ID[:])
-	}
 	return s
 }
 
 // Get returns one job, with at most limit minions in each of its lists.
 func (t *Table) Get(jid string, limit int) (Detail, bool) {
-	j, summary, ok := t.snapshot(jid)
+	r, ok := t.rollOf(jid, map[poolGlob][]string{})
 	if !ok {
 		return Detail{}, false
 	}
-	d := Detail{Summary: summary, Keys: t.Keys(), Returns: make([]Answer, 0, len(j.returns)), Missing: []Awaited{}}
-	for id, a := range j.returns {
-		d.Returns = append(d.Returns, Answer{
-			Minion: report.Text(id), Success: a.success, Retcode: a.retcode, Time: a.received.UTC(), Seconds: j.took(a.received),
-			Master: a.master, Syndic: report.Text(a.syndic), Repeats: int(a.returns() - 1),
-		})
+	d := Detail{Summary: r.Summary, Keys: t.Keys(), Returns: make([]Answer, 0, len(r.job.returns))}
+	for id := range r.job.returns {
+		d.Returns = append(d.Returns, r.answerOf(id))
 	}
 	slices.SortFunc(d.Returns, func(a, b Answer) int {
 		switch {
@@ -154,50 +187,6 @@ func (t *Table) Get(jid string, limit int) (Detail, bool) {
 			return -1
 		}
 	})
-	// Without session keys, only the returns of minions before protocol 3 are read.
-	readable := d.Keys.SessionKeys || j.announced || j.returned > 0
-	if d.MissingKnown = readable && (j.glob != "" || j.list != nil) && j.returned == len(j.returns); d.MissingKnown {
-		d.Missing = t.missing(&j, d.Returns)
-		d.MissingTotal = len(d.Missing)
-	}
-	d.Returns, d.Missing = d.Returns[:min(len(d.Returns), limit)], d.Missing[:min(len(d.Missing), limit)]
+	d.Returns, d.Missing = d.Returns[:min(len(d.Returns), limit)], t.presence(r.Pools, r.missing[:min(len(r.missing), limit)])
 	return d, true
-}
-
-func (t *Table) snapshot(jid string) (job, Summary, bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	j := t.jobs[jid]
-	if j == nil {
-		return job{}, Summary{}, false
-	}
-	copied := *j
-	copied.returns, copied.pools = maps.Clone(j.returns), slices.Clone(j.pools)
-	return copied, j.summary(), true
-}
-
-// missing matches a glob against the roster, which stands in for the master's
-// list of accepted keys.
-func (t *Table) missing(j *job, returns []Answer) []Awaited {
-	awaited := map[string]Awaited{}
-	for _, id := range j.list {
-		awaited[report.Text(id)] = Awaited{Minion: report.Text(id)}
-	}
-	targets := func(id string) bool { _, ok := awaited[id]; return ok }
-	if j.glob != "" {
-		targets = roster.Glob(j.glob)
-	}
-	for _, pool := range j.pools {
-		for _, m := range t.opts.Minions(roster.Query{ID: targets, Pool: pool, Limit: math.MaxInt}).Minions {
-			if m.Key == report.Accepted {
-				awaited[m.ID] = Awaited{Minion: m.ID, Present: m.Present, Since: m.Since}
-			}
-		}
-	}
-	for _, a := range returns {
-		delete(awaited, a.Minion)
-	}
-	missing := slices.AppendSeq([]Awaited{}, maps.Values(awaited))
-	slices.SortFunc(missing, func(a, b Awaited) int { return cmp.Compare(a.Minion, b.Minion) })
-	return missing
 }

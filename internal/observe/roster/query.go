@@ -57,11 +57,13 @@ const (
 // Query selects a page of the roster. An empty field selects everything.
 type Query struct {
 	ID      func(string) bool // see Glob
+	Search  Search
 	State   State
 	Pool    string
 	Master  string
 	Network netip.Prefix
 	After   string // the Next of the page before
+	Offset  int    // how many more to skip
 	Limit   int
 }
 
@@ -102,6 +104,8 @@ func (r *Roster) List(q Query) Page {
 		page.Total++
 		switch {
 		case m.id <= q.After:
+		case q.Offset > 0:
+			q.Offset--
 		case len(page.Minions) < q.Limit:
 			page.Minions = append(page.Minions, r.row(m))
 		case q.Limit > 0:
@@ -116,9 +120,10 @@ func (r *Roster) selects(q Query, m *minion) bool {
 	if q.State != "" && q.State != r.state(m) || q.ID != nil && !q.ID(m.id) {
 		return false
 	}
+	named := q.Search.Finds(m.id)
 	at := func(pool, master string, address netip.Addr) bool {
 		return (q.Pool == "" || q.Pool == pool) && (q.Master == "" || q.Master == master) &&
-			(!q.Network.IsValid() || q.Network.Contains(address))
+			(!q.Network.IsValid() || q.Network.Contains(address)) && (named || q.Search.FindsAddress(address))
 	}
 	return at(m.Pool, m.Master, m.Address) || slices.ContainsFunc(m.listed(), func(s *subscription) bool {
 		return s.settled && at(s.pool, s.master, s.address)

@@ -2,8 +2,10 @@ package traces
 
 import (
 	"slices"
+	"strconv"
 	"time"
 
+	"github.com/saltweir/saltweir/internal/observe/roster"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -17,23 +19,32 @@ const (
 	Failed  View = "failed"  // newest first
 )
 
-// Query selects traces. An empty Minion, Master or Pool selects everything.
+// Query selects traces. An empty field selects everything.
 type Query struct {
-	View   View
-	Minion func(id string) bool // it is given the id as a Trace shows it
-	Master string
-	Pool   string
-	Limit  int
+	View      View
+	Minion    func(id string) bool // it is given the id as a Trace shows it
+	Master    string
+	Pool      string
+	Search    roster.Search
+	ID, JID   string
+	Kind      report.Kind
+	Outcomes  []report.Outcome
+	NoRoutine bool   // leave out "bad load", which every minion gets after a change of master
+	Until     uint64 // the highest seq, which keeps pages still while requests arrive
+	Offset    int
+	Limit     int
 }
 
 // Page is served at /api/v1/traces, so its field names, and those of Trace, are a promise.
 type Page struct {
-	Traces []Trace `json:"traces"`
-	Total  int     `json:"total"` // that are kept and match
+	Traces  []Trace `json:"traces"`
+	Total   int     `json:"total"`   // that are kept and match
+	Routine int     `json:"routine"` // that match too, and were left out for NoRoutine
 }
 
 // Trace is one request that has ended. A peer's text in it is safe to show.
 type Trace struct {
+	ID        string         `json:"id"`   // names it in every run
 	Seq       uint64         `json:"seq"`  // counts from 1 in each run
 	Time      time.Time      `json:"time"` // when it was received
 	Pool      string         `json:"pool"`
@@ -60,7 +71,7 @@ type Trace struct {
 // List returns the traces that q selects.
 func (s *Store) List(q Query) Page {
 	now := time.Now()
-	found := slices.DeleteFunc(s.candidates(q.View), func(e entry) bool {
+	found := slices.DeleteFunc(s.candidates(q), func(e entry) bool {
 		return !q.selects(e) || q.View == Slowest && tooOldForSlowest(e, now)
 	})
 	if q.View == Slowest {
@@ -68,40 +79,54 @@ func (s *Store) List(q Query) Page {
 	} else {
 		slices.SortFunc(found, newerFirst)
 	}
-	found = slices.Compact(found)
-	page := Page{Traces: make([]Trace, min(len(found), max(q.Limit, 0))), Total: len(found)}
-	for i := range page.Traces {
-		page.Traces[i] = found[i].trace()
+	page := Page{Traces: []Trace{}}
+	for _, e := range slices.Compact(found) {
+		if q.NoRoutine && e.outcome == report.BadLoad {
+			page.Routine++
+			continue
+		}
+		if page.Total++; page.Total > q.Offset && len(page.Traces) < q.Limit {
+			page.Traces = append(page.Traces, e.trace())
+		}
 	}
 	return page
 }
 
 // candidates may hold an entry more than once. Slowest draws on every ring,
-// since one minion's slowest requests are seldom among the fleet's.
-func (s *Store) candidates(view View) []entry {
-	entries := make([]entry, 0, keptRecent+keptFailed+slowMinutes*slowPerMinute)
+// since one minion's slowest requests are seldom among the fleet's. So does a
+// search for particular requests, which may no longer be among the recent.
+func (s *Store) candidates(q Query) []entry {
+	all := q.View == Slowest || q.ID != "" || q.JID != "" || q.Kind != "" || len(q.Outcomes) > 0
+	entries := make([]entry, 0, keptRecent+2*keptFailed+slowMinutes*slowPerMinute)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if view != Failed {
+	if q.View != Failed {
 		entries = append(entries, s.recent.entries...)
 	}
-	if view == Failed || view == Slowest {
-		entries = append(entries, s.failed.entries...)
+	if q.View == Failed || all {
+		entries = append(append(entries, s.failed.entries...), s.routine.entries...)
 	}
-	if view == Slowest {
+	if q.View != Failed && all {
 		entries = s.slowest.appendTo(entries)
 	}
 	return entries
 }
 
 func (q Query) selects(e entry) bool {
-	return (q.Master == "" || q.Master == e.master) && (q.Pool == "" || q.Pool == e.pool) &&
-		(q.Minion == nil || q.Minion(report.Text(e.minion)))
+	return (q.Master == "" || q.Master == e.master) && (q.Pool == "" || q.Pool == e.pool) && (q.Kind == "" || q.Kind == e.kind) &&
+		(len(q.Outcomes) == 0 || slices.Contains(q.Outcomes, e.outcome)) && (q.Until == 0 || e.seq <= q.Until) &&
+		(q.JID == "" || e.job != nil && e.job.JID == q.JID) && (q.ID == "" || q.ID == e.id()) &&
+		(q.Minion == nil || q.Minion(report.Text(e.minion))) && (q.Search.Finds(report.Text(e.minion)) || q.Search.FindsAddress(e.address))
+}
+
+// id holds the time, so that a link from before a restart finds nothing, and not another request.
+func (e *entry) id() string {
+	return strconv.FormatInt(e.received, 36) + "-" + strconv.FormatUint(e.seq, 36)
 }
 
 func (e *entry) trace() Trace {
 	t := Trace{
-		Seq: e.seq, Time: time.Unix(0, e.received).UTC(), Pool: e.pool, Transport: e.transport, Master: e.master,
+		ID: e.id(), Seq: e.seq, Time: time.Unix(0, e.received).UTC(), Pool: e.pool, Transport: e.transport, Master: e.master,
 		Minion: report.Text(e.minion), Address: e.address.String(),
 		Kind: e.kind, Command: report.Text(e.command), Outcome: e.outcome, Failed: e.failed(), Detail: report.Text(e.detail),
 		Seconds: e.duration().Seconds(), QueueSeconds: e.queueTime.Seconds(), MasterSeconds: e.masterTime.Seconds(),

@@ -21,13 +21,14 @@ type Store struct {
 	labels  recentLabels
 	recent  ring
 	failed  ring
+	routine ring // failures that a change of master brings by the thousand, and that must not push others out
 	slowest slowest
 	seconds [slots]second
 }
 
 // New returns an empty Store.
 func New() *Store {
-	return &Store{recent: newRing(keptRecent), failed: newRing(keptFailed)}
+	return &Store{recent: newRing(keptRecent), failed: newRing(keptFailed), routine: newRing(keptFailed)}
 }
 
 // Report is the store's report.Sink.
@@ -41,7 +42,9 @@ func (s *Store) Report(event report.Event) {
 	s.seq++
 	e := s.recent.next()
 	e.set(s.seq, s.labels.of(request), request)
-	if e.failed() {
+	if e.outcome == report.BadLoad {
+		*s.routine.next() = *e
+	} else if e.failed() {
 		*s.failed.next() = *e
 	}
 	s.slowest.add(e)

@@ -19,6 +19,7 @@ import (
 	"github.com/saltweir/saltweir/proxy/internal/master"
 	"github.com/saltweir/saltweir/proxy/internal/pool"
 	"github.com/saltweir/saltweir/proxy/internal/reporter"
+	"github.com/saltweir/saltweir/proxy/internal/route"
 	"github.com/saltweir/saltweir/proxy/internal/spool"
 	"github.com/saltweir/saltweir/proxy/internal/task"
 	"github.com/saltweir/saltweir/proxy/internal/transport"
@@ -95,7 +96,7 @@ func New(cfg config.Config, opts Options) (*Proxy, error) {
 	}
 	p := &Proxy{config: cfg, link: opts.Link, budget: netio.NewBudget(cfg.Limits.Buffered), started: make(chan struct{})}
 	s := pool.Services{
-		Limits: cfg.Limits, SignInAhead: cfg.Identity != nil && cfg.Identity.SignInAhead, Memory: opts.Memory,
+		Limits: cfg.Limits, SignInAhead: cfg.Identity != nil && cfg.Identity.SignInAhead, Memory: opts.Memory, Keys: opts.Link.SharesKeys,
 		IsSelf: func(a netip.AddrPort) bool {
 			return slices.ContainsFunc(cfg.Pools, func(own config.Pool) bool { return own.IsSelf(a) })
 		},
@@ -145,11 +146,11 @@ func (p *Proxy) Run(ctx context.Context) error {
 	s.Tasks.Go(p.tick)
 	s.Tasks.Go(s.Spool.Save)
 	stopDelivering, _ := s.Tasks.Go(func(ctx context.Context) {
-		s.Spool.Deliver(ctx, p.link.Repeats, func(name string) []*master.Master {
+		s.Spool.Deliver(ctx, p.link.Repeats, func(name string) *route.Table {
 			if pl, err := p.pool(name); err == nil {
-				return pl.Masters()
+				return pl.Routes()
 			}
-			return nil
+			return &route.Table{}
 		})
 	})
 	close(p.started)

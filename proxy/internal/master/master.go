@@ -69,12 +69,13 @@ type Master struct {
 	Queue    *Queue
 	Identity *Identity // nil unless saltweir has one
 
-	target   transport.Target
-	reporter *reporter.Reporter
-	monitor  *health.Monitor
-	state    atomic.Pointer[State]
-	users    atomic.Pointer[[]User]
-	service  service
+	target    transport.Target
+	reporter  *reporter.Reporter
+	monitor   *health.Monitor
+	state     atomic.Pointer[State]
+	users     atomic.Pointer[[]User]
+	service   service
+	published atomic.Pointer[time.Time] // when it last did
 
 	workerSilence    time.Duration
 	showsCertificate bool      // saltweir does, to this master

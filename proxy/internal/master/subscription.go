@@ -2,6 +2,7 @@ package master
 
 import (
 	"context"
+	"time"
 
 	"github.com/saltweir/saltweir/internal/netio"
 	"github.com/saltweir/saltweir/proxy/internal/transport"
@@ -45,6 +46,7 @@ func (m *Master) subscribe(ctx context.Context, p *probe) (*transport.Link, erro
 // Inspect returns one of the master's messages as a Publish. With an identity it
 // notices a new key, in time to pace the first publish under it.
 func (m *Master) Inspect(topic, wire []byte) Publish {
+	m.published.Store(new(time.Now()))
 	p := Publish{Topic: topic, Wire: wire, Envelope: m.Envelope(wire)}
 	if m.Identity.rotated(p.Envelope) {
 		m.update(func(*State) {
@@ -55,6 +57,12 @@ func (m *Master) Inspect(topic, wire []byte) Publish {
 		m.rekey(rotated)
 	}
 	return p
+}
+
+// PublishedAfter reports whether a publish of the master's has come since then.
+func (m *Master) PublishedAfter(then time.Time) bool {
+	last := m.published.Load()
+	return last != nil && last.After(then)
 }
 
 // Envelope returns the envelope of one of the master's publishes, if saltweir has an identity to open it.

@@ -27,6 +27,8 @@ type Candidate struct {
 	Unlisted time.Time // since when it is Draining
 	Linked   bool      // its pool has a link
 	Mirror   report.Mirror
+	// SharesKeys says that the minions of the Last master would need no new auth.
+	SharesKeys bool
 }
 
 // lag orders the grades of Mirror, best first.
@@ -81,6 +83,9 @@ func New(pool config.Pool, remembered string) *Policy {
 // SetFailback changes failback_after.
 func (p *Policy) SetFailback(after time.Duration) { p.failbackAfter = after }
 
+// Last returns the master that served last, if any has.
+func (p *Policy) Last() string { return p.last }
+
 // Commit notes that these masters now serve.
 func (p *Policy) Commit(masters []string) {
 	if p.serving = masters; len(masters) > 0 {
@@ -120,7 +125,7 @@ func (p *Policy) rank(candidates []Candidate) []Candidate {
 func (p *Policy) grade(c Candidate) []int {
 	return []int{
 		flag(c.Draining), flag(!c.Switched), flag(!p.owns(c)),
-		int(max(c.Fitness, report.Unchecked)), lag[c.Mirror], int(c.Fitness), flag(c.State == report.Degraded),
+		int(max(c.Fitness, report.Unchecked)), lag[c.Mirror], flag(!c.SharesKeys && c.Master != p.last), int(c.Fitness), flag(c.State == report.Degraded),
 	}
 }
 

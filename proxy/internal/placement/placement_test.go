@@ -20,7 +20,7 @@ func parse(masters string) (candidates []Candidate) {
 	for i, field := range strings.Fields(masters) {
 		name, rest, _ := strings.Cut(field, ":")
 		flags := strings.Split(rest, ",")
-		c := Candidate{Master: name, Entry: i, State: report.State(flags[0]), Linked: slices.Contains(flags, "linked")}
+		c := Candidate{Master: name, Entry: i, State: report.State(flags[0]), Linked: slices.Contains(flags, "linked"), SharesKeys: slices.Contains(flags, "keys")}
 		age := time.Minute
 		for _, flag := range flags {
 			c.Fitness += map[string]report.Fitness{"fit": report.Fit, "unfit": report.Unfit, "wrongkey": report.WrongKey}[flag]
@@ -57,6 +57,9 @@ func TestPlan(t *testing.T) {
 		{name: "nor to a degraded master", serving: "b", failback: 1, masters: "a:degraded b:up", want: "b"},
 		{name: "nor to an unfit one", serving: "b", failback: 1, masters: "a:up,unfit b:up", want: "b"},
 		{name: "a ready standby first", serving: "a", masters: "a:down b:up,unfit c:up d:up,fit", want: "d"},
+		{name: "and one that shares the keys", serving: "a", masters: "a:down b:up,fit c:up,keys", want: "c"},
+		{name: "unless it is unfit", serving: "a", masters: "a:down b:up,unfit,keys c:up", want: "c"},
+		{name: "shared keys alone move nobody", serving: "a", masters: "a:degraded b:up,keys", want: "a"},
 		{name: "an unfit one beats none", serving: "a", masters: "a:down b:up,wrongkey c:up,unfit", want: "c"},
 		{name: "another key never", serving: "a", masters: "a:down b:up,wrongkey"},
 		{name: "a master whose key minions refuse is left", serving: "a", masters: "a:up,wrongkey b:up,unfit", want: "b"},

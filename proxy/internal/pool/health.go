@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/saltweir/saltweir/proxy/internal/master"
+	"github.com/saltweir/saltweir/proxy/internal/route"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -70,15 +71,10 @@ func (p *Pool) diagnose(now time.Time) {
 	}
 }
 
-// Masters returns the pool's masters.
-func (p *Pool) Masters() (all []*master.Master) {
-	for _, mb := range p.requests.Routes().Members {
-		all = append(all, mb.Master)
-	}
-	return all
-}
+// Routes returns the Table in force.
+func (p *Pool) Routes() *route.Table { return p.requests.Routes() }
 
-// Master returns one of them.
+// Master returns one of the pool's masters.
 func (p *Pool) Master(name string) (*master.Master, error) {
 	for _, mb := range p.requests.Routes().Members {
 		if mb.Name == name {

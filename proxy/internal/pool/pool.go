@@ -37,6 +37,7 @@ type Services struct {
 	SignInAhead bool
 	Memory      report.Memory
 	IsSelf      func(netip.AddrPort) bool // it is one of saltweir's own ports
+	Keys        route.Keys
 	Masters     *master.Set
 	Spool       *spool.Spool
 	Resolver    *discovery.Resolver
@@ -191,7 +192,7 @@ func (p *Pool) unlock() {
 func (p *Pool) table() *route.Table {
 	t := &route.Table{
 		Hold: p.hold, Lane: p.settings.Policy == config.Lane, ByID: p.settings.PlaceBy == config.ByID,
-		Started: p.served != nil, Since: p.reported.Time,
+		Started: p.served != nil, Since: p.reported.Time, Keys: p.services.Keys,
 	}
 	for _, mb := range p.members {
 		t.Members = append(t.Members, route.Member{Master: mb.Master, Live: mb.state.Live(), Falls: mb.state.Falls, Grace: mb.grace, Own: t.Lane && mb.first})

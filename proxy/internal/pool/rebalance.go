@@ -16,6 +16,8 @@ const (
 	quietTime = time.Second
 	// maxWait bounds how long a paced release can put off a planned move.
 	maxWait = 2 * time.Minute
+	// rejoinTime is how long a master's engine is given to start, and to get the keys.
+	rejoinTime = 30 * time.Second
 	// returnTime is how long the salt command waits for a job's returns before it asks after them.
 	returnTime = 5 * time.Second
 )
@@ -35,7 +37,7 @@ func (p *Pool) rebalance(now time.Time) {
 	}
 	p.planned = cmp.Or(p.planned, now)
 	broken := len(p.serving) == 0 || slices.ContainsFunc(p.serving, func(m *member) bool { return !m.state.Live() })
-	if broken || plan.Patience == 0 || p.quiet(plan.Patience, now) {
+	if broken || plan.Patience == 0 || p.quiet(plan, now) {
 		p.move(plan, now)
 	}
 }
@@ -49,10 +51,12 @@ func (p *Pool) candidates() []placement.Candidate {
 	}
 	for _, mb := range p.members {
 		share, _ := mb.share()
+		heir := p.services.Keys.Shared(p.policy.Last(), mb.Name)
+		mb.sharedKeys = mb.sharedKeys || heir || p.services.Keys.Shared(mb.Name, p.policy.Last())
 		candidates = append(candidates, placement.Candidate{
 			Master: mb.Name, Entry: mb.entry.rank, Priority: share.Priority, State: mb.state.State, LiveSince: mb.state.LiveSince,
 			Draining: !mb.unlisted.IsZero(), Unlisted: mb.unlisted, Fitness: p.fitness[mb.Name],
-			Linked: p.settings.Link != nil, Mirror: p.mirrors[mb.Name],
+			Linked: p.settings.Link != nil, Mirror: p.mirrors[mb.Name], SharesKeys: heir,
 			Drained: p.drained(mb.Name), Switched: p.orders.Switched == mb.Name,
 		})
 	}
@@ -63,8 +67,16 @@ func (p *Pool) candidates() []placement.Candidate {
 // quiet reports whether a planned move may go ahead. A move between a publish
 // and the sign-in that it provokes loses the job. A busy fleet is never quiet,
 // so after patience only a release that is known to provoke sign-ins holds it up.
-func (p *Pool) quiet(patience time.Duration, now time.Time) bool {
-	waited := now.Sub(p.planned)
+func (p *Pool) quiet(plan placement.Plan, now time.Time) bool {
+	waited, patience := now.Sub(p.planned), plan.Patience
+	for _, name := range plan.Masters {
+		// One that has only just restarted is about to be given the keys again, which spares every minion an auth.
+		mb := p.member(name)
+		rejoining := mb.sharedKeys && !p.serves(mb) && !p.services.Keys.Shared(p.policy.Last(), name)
+		if rejoining && now.Sub(mb.state.LiveSince) < rejoinTime {
+			return false
+		}
+	}
 	for _, m := range p.serving {
 		load := p.subscribers.Load(m.Master)
 		busy := m.Queue.Load().SignIns > 0 || now.Sub(load.LastPublish) < quietTime

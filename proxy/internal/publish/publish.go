@@ -163,13 +163,15 @@ type Move struct {
 	Subscribers []*Subscriber
 	To          *master.Master
 	Planned     bool
+	SharedKeys  bool      // they need no new auth
 	Since       time.Time // when their last master was last heard; zero if they had none
 }
 
 // Route puts a Table in force, and has every Subscriber follow its minion's requests.
 // elsewhere says that these are the pool's first masters, and that minions hold another's key.
 func (ss *Subscribers) Route(table *route.Table, now time.Time) (moves []*Move, elsewhere bool) {
-	elsewhere = table.Started && !ss.Routes.Started && ss.LastMaster != "" && ss.LastMaster != table.Serving[0].Name
+	elsewhere = table.Started && !ss.Routes.Started && ss.LastMaster != "" && ss.LastMaster != table.Serving[0].Name &&
+		!table.Keys.Shared(ss.LastMaster, table.Serving[0].Name)
 	ss.Routes = table
 	byPath := map[[2]*master.Master]*Move{}
 	for s := range ss.all {
@@ -179,7 +181,7 @@ func (ss *Subscribers) Route(table *route.Table, now time.Time) (moves []*Move, 
 		}
 		move := byPath[path]
 		if move == nil {
-			move = &Move{To: path[1]}
+			move = &Move{To: path[1], SharedKeys: table.Keys.Shared(path[0].String(), path[1].String())}
 			if from := path[0]; from != nil {
 				if move.Planned, move.Since = from.State().Live(), now; !move.Planned {
 					move.Since = from.State().LastSeen

@@ -149,7 +149,7 @@ func (c *client) choose(table *route.Table, id string) *master.Master {
 	defer c.mu.Unlock()
 	mb := table.Member(c.pinned)
 	if stays := mb.Live && mb.Falls == c.pinnedFalls &&
-		(placed == c.pinned || placed == nil || c.transfer.underWay() || time.Now().Before(mb.Grace)); !stays {
+		(placed == c.pinned || placed == nil || c.transfer.underWay() || table.InGrace(mb, placed)); !stays {
 		c.pinned, c.pinnedFalls = placed, table.Member(placed).Falls
 	}
 	return c.pinned

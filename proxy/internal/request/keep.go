@@ -20,8 +20,10 @@ func (r *request) minion() minion {
 	return minionOf(r.MinionID, r.Version, r.client.peer.Address.Addr())
 }
 
+// entry needs the client's lock.
 func (r *request) entry(unable string) *spool.Entry {
 	e := &spool.Entry{Pool: r.Pool, MinionID: r.MinionID, Peer: r.client.peer.Address, Received: r.Received, Body: r.Body}
+	e.Pinned = r.client.transfer.mayPush(len(r.Body))
 	e.Master, e.Other = r.client.server.keys.get(r.minion()).readers(r.Received, unable)
 	return e
 }
@@ -48,8 +50,6 @@ func (r *request) settle(res *master.Result, outcome report.Outcome) {
 	c.mu.Lock()
 	saved := r.copy
 	r.settled = true
-	c.mu.Unlock()
-
 	var keep *spool.Entry
 	switch {
 	case outcome == report.BadLoad:
@@ -59,6 +59,8 @@ func (r *request) settle(res *master.Result, outcome report.Outcome) {
 	case res.Step != master.Replied && res.Step != master.Oversized && res.Step != master.Forgotten:
 		keep = r.entry("")
 	}
+	c.mu.Unlock()
+
 	if keep != nil && saved != nil && keep.Master == saved.Master && keep.Other == saved.Other {
 		keep, saved = saved, nil
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/saltweir/saltweir/report"
 )
 
-// maxSends stops a sign-in that kills each connection it is sent over. A dying
+// maxSends stops a request that kills each connection it is sent over. A dying
 // master can take as many within dyingTime, over connections not yet seen to be closed.
 const (
 	maxSends  = 5
@@ -45,7 +45,8 @@ func (r *request) Advance(b *netio.Batch, res master.Result) {
 	if res.Step == master.Replied && !overtaken {
 		r.tellWatcher(&res)
 	}
-	switch lost := res.Step == master.Lost; {
+	lost := res.Step == master.Lost
+	switch exhausted := lost && res.Sends >= maxSends && time.Since(r.Received) > dyingTime; {
 	case overtaken:
 		r.submit(b, time.Now())
 	case res.Step == master.Unplaced && r.Kind == report.KindClear && !slices.Contains(*s.commands.Load(), r.Command):
@@ -71,11 +72,11 @@ func (r *request) Advance(b *netio.Batch, res master.Result) {
 		r.noteBrokenTransfer()
 		r.drop(&res, report.Abandoned, "the minion closed its connection")
 
-	case lost && r.Kind == report.KindEncrypted:
+	case lost && r.Kind == report.KindEncrypted && (exhausted || !s.Routes().HasHeir(res.Master)):
 		r.askToResend(b, res)
 	case lost && r.Kind == report.KindClear: // it may have published a job, so only its sender can decide to repeat it
 		r.fail(b, &res, "the master was lost before it answered")
-	case lost && res.Sends >= maxSends && time.Since(r.Received) > dyingTime:
+	case exhausted:
 		r.drop(&res, report.Error, "it lost its connection to a master each time it was sent")
 	case lost:
 		r.submit(b, time.Now())
@@ -94,8 +95,9 @@ func (r *request) overtaken(res *master.Result) bool {
 	if r.Kind != report.KindSignIn || res.Step != master.Replied || !s.traits.PerMinion {
 		return false
 	}
-	now, _ := r.choose(s.Routes())
-	return now != nil && now != res.From && res.Reply.Outcome == report.Accepted &&
+	table := s.Routes()
+	now, _ := r.choose(table)
+	return now != nil && now != res.From && !table.Keys.Shared(res.Master, now.Name) && res.Reply.Outcome == report.Accepted &&
 		!res.Late && !r.Abandoned() && res.Sends < maxSends && !s.holding.Load() && !s.stopped.Load()
 }
 
@@ -149,7 +151,7 @@ func (r *request) forbid(b *netio.Batch, res *master.Result) {
 }
 
 // askToResend answers an encrypted request whose master was lost as any other
-// master would, none of which can read it. The minion then signs in and resends.
+// master would that cannot read it. The minion then signs in and resends.
 func (r *request) askToResend(b *netio.Batch, res master.Result) {
 	s := r.client.server
 	answer := func(b *netio.Batch) {

@@ -40,6 +40,9 @@ func (t *transfer) answered(m *master.Master, request, reply int) {
 	}
 }
 
+// mayPush reports whether a request of this size may be a chunk of a pushed file, or its end.
+func (t *transfer) mayPush(size int) bool { return isChunk(size) || t.chunks > 0 && !t.mixed }
+
 func (t *transfer) underWay() bool { return t.master != nil && time.Since(t.at) < transferPause }
 
 // cutTransfer fails r, and reports that it has, if r would take a transfer on to another master than it began with.

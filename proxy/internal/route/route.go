@@ -30,6 +30,15 @@ type Table struct {
 	ByID    bool      // minions are placed by id, where that is known
 	Started bool      // some master has served
 	Since   time.Time // when the serving master last changed
+	Keys    Keys      // nil if no master shares any
+}
+
+// Keys is proxy.Link's SharesKeys.
+type Keys func(from, to string) bool
+
+// Shared reports whether minions that hold the keys of master from need no new auth at another, to.
+func (k Keys) Shared(from, to string) bool {
+	return k != nil && from != to && from != "" && to != "" && k(from, to)
 }
 
 // Equal reports whether two Tables of one pool route alike.
@@ -68,6 +77,36 @@ func (t *Table) Serves(m *master.Master) bool { return slices.Contains(t.Serving
 // Publishes reports whether m's publishes may reach the pool's subscribers. In a
 // lane only its own master's do: a minion has any other's from that master's lane.
 func (t *Table) Publishes(m *master.Master) bool { return !t.Lane || t.Member(m).Own }
+
+// InGrace reports whether a connection may stay with mb, although its minion is now placed on next. A master that
+// shares the keys would take the returns of the next one's jobs too, with no bad load, so the first of those ends it.
+func (t *Table) InGrace(mb Member, next *master.Master) bool {
+	return time.Now().Before(mb.Grace) && !(next.PublishedAfter(t.Since) && t.Keys.Shared(mb.Name, next.Name))
+}
+
+// HasHeir reports whether some live master shares the keys of this one.
+func (t *Table) HasHeir(name string) bool {
+	return slices.ContainsFunc(t.Members, func(mb Member) bool { return mb.Live && t.Keys.Shared(name, mb.Name) })
+}
+
+// Readers returns the masters that can read a request under this one's key: first any that serve in its
+// place, and then itself. One that has left the pool may be any of the others, at a new address.
+func (t *Table) Readers(name string) (heirs, own []*master.Master) {
+	for _, mb := range t.Members {
+		if own = append(own, mb.Master); mb.Name == name {
+			own = own[len(own)-1:]
+			break
+		}
+	}
+	for _, m := range t.Serving {
+		if m.Name == name {
+			return nil, own
+		} else if t.Keys.Shared(name, m.Name) {
+			heirs = append(heirs, m)
+		}
+	}
+	return heirs, own
+}
 
 // Queues returns every Queue that can hold the pool's requests.
 func (t *Table) Queues() []*master.Queue {

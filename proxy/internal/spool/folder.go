@@ -31,7 +31,7 @@ func (f folder) path(serial uint64) string {
 func (f folder) write(e *Entry) error {
 	data, err := msgpack.Marshal(map[string]any{
 		"pool": e.Pool, "master": e.Master, "other": e.Other, "id": e.MinionID,
-		"peer": e.Peer.String(), "received": e.Received.UnixNano(), "request": e.Body,
+		"peer": e.Peer.String(), "received": e.Received.UnixNano(), "request": e.Body, "pinned": e.Pinned,
 	})
 	if err == nil {
 		err = os.MkdirAll(string(f), 0o700)
@@ -58,6 +58,7 @@ func (f folder) read() (entries []*Entry) {
 			Pool: v.Get("pool").Text(), Master: v.Get("master").Text(), Other: v.Get("other").Text(), MinionID: v.Get("id").Text(),
 			Peer: peer, Received: time.Unix(0, received), Body: v.Get("request").Content(), serial: serial, onDisk: true,
 		}
+		e.Pinned, _ = v.Get("pinned").Bool()
 		if _, damage := envelope.ReadRequest(e.Body, envelope.ReplyNesting); damage == nil {
 			entries = append(entries, e)
 		} else if err == nil {

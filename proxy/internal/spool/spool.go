@@ -5,14 +5,15 @@
 package spool
 
 import (
+	"cmp"
 	"context"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/saltweir/saltweir/internal/netio"
 	"github.com/saltweir/saltweir/proxy/internal/master"
 	"github.com/saltweir/saltweir/proxy/internal/reporter"
+	"github.com/saltweir/saltweir/proxy/internal/route"
 	"github.com/saltweir/saltweir/proxy/internal/task"
 	"github.com/saltweir/saltweir/report"
 )
@@ -123,16 +124,16 @@ func (s *Spool) changed(e *Entry, outcome report.KeptOutcome) {
 func (s *Spool) report(e *Entry, outcome report.KeptOutcome) {
 	now := time.Now()
 	s.reporter.Report(&report.KeptRequest{
-		Time: now, Pool: e.Pool, Master: e.Master, MinionID: e.MinionID, Peer: e.Peer, Bytes: len(e.Body), Age: now.Sub(e.Received), Outcome: outcome,
+		Time: now, Pool: e.Pool, Master: cmp.Or(e.reader, e.Master), MinionID: e.MinionID, Peer: e.Peer, Bytes: len(e.Body), Age: now.Sub(e.Received), Outcome: outcome,
 	})
 }
 
 // Repeats reports whether a request is a return which a master of a pool has already, or whether to ask again later.
 type Repeats func(ctx context.Context, pool, master string, body []byte) (repeat, later bool)
 
-// Deliver sends kept requests until ctx ends, but for repeats. masters returns those that a pool has now.
+// Deliver sends kept requests until ctx ends, but for repeats. routes returns those that a pool has now.
 // Each destination has a goroutine, so that a slow engine holds up no other's requests.
-func (s *Spool) Deliver(ctx context.Context, repeats Repeats, masters func(pool string) []*master.Master) {
+func (s *Spool) Deliver(ctx context.Context, repeats Repeats, routes func(pool string) *route.Table) {
 	var running sync.WaitGroup
 	workers := map[destination]task.Signal{}
 	defer func() {
@@ -160,7 +161,7 @@ func (s *Spool) Deliver(ctx context.Context, repeats Repeats, masters func(pool 
 				workers[to] = wake
 				running.Go(func() {
 					for range wake {
-						s.serve(ctx, repeats, masters(to.pool), to)
+						s.serve(ctx, repeats, routes(to.pool), to)
 					}
 				})
 			}
@@ -178,24 +179,21 @@ func (s *Spool) Deliver(ctx context.Context, repeats Repeats, masters func(pool 
 }
 
 // serve sends as much of one backlog as there is room for.
-func (s *Spool) serve(ctx context.Context, repeats Repeats, all []*master.Master, to destination) {
-	// A master that has left the pool may be one of the others, at a new address.
-	if i := slices.IndexFunc(all, func(m *master.Master) bool { return m.Name == to.master }); i >= 0 {
-		all = all[i : i+1]
-	}
-	for _, m := range all {
+func (s *Spool) serve(ctx context.Context, repeats Repeats, table *route.Table, to destination) {
+	heirs, own := table.Readers(to.master)
+	for i, m := range append(heirs, own...) {
 		// It asks first, since a minion whose request is turned back twice loses its turn.
 		for more := true; more; {
-			more = ctx.Err() == nil && m.State().Live() && m.Queue.HasSpare() && s.offer(ctx, repeats, m, to)
+			more = ctx.Err() == nil && m.State().Live() && m.Queue.HasSpare() && s.offer(ctx, repeats, m, to, i < len(heirs))
 		}
 	}
 }
 
 // offer reports whether it has sent m another request, postponed one, or dropped one as a repeat. A minion's next
 // request is not looked at until m has answered this one, so of two copies of a return the second is seen to be a repeat.
-func (s *Spool) offer(ctx context.Context, repeats Repeats, m *master.Master, to destination) bool {
+func (s *Spool) offer(ctx context.Context, repeats Repeats, m *master.Master, to destination, heir bool) bool {
 	s.mu.Lock()
-	e := s.store.next(to, m.Name, time.Now())
+	e := s.store.next(to, m.Name, heir, time.Now())
 	s.mu.Unlock()
 	if e == nil {
 		return false
@@ -230,6 +228,7 @@ func (d delivery) Advance(_ *netio.Batch, r master.Result) {
 	switch {
 	case r.Late:
 	case r.Step == master.Oversized, r.Step == master.Replied && r.Reply.Outcome == report.OK:
+		d.entry.reader = r.Master
 		d.store.remove(d.entry, report.KeptDelivered)
 	case r.Step == master.Replied && r.Reply.Outcome != report.BadLoad:
 		d.store.remove(d.entry, report.KeptRefused)

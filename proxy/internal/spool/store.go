@@ -20,12 +20,15 @@ type Entry struct {
 	Peer          netip.AddrPort
 	Received      time.Time
 	Body          []byte
+	// Pinned says that it may be part of a pushed file, which a master that only shares the key would get with a hole in it.
+	Pinned bool
 
 	serial uint64
 	state  state
 	due    time.Time // when a copy is kept unless it is discarded first; zero for never
 	sends  int
 	unable []string // other masters than its own, that could not read it
+	reader string   // the master that has taken it
 	onDisk bool
 	failed bool // to be written, and that has been reported
 
@@ -173,8 +176,9 @@ func (s *store) remove(e *Entry, outcome report.KeptOutcome) {
 	e.Body = nil // others may point to e for much longer
 }
 
-// next returns the Entry of a destination to send to a master, or nil. A call of turnBack, postpone, retry or remove must follow.
-func (s *store) next(to destination, master string, now time.Time) *Entry {
+// next returns the Entry of a destination to send to a master, or nil. An heir is one that shares the
+// destination's keys. A call of turnBack, postpone, retry or remove must follow.
+func (s *store) next(to destination, master string, heir bool, now time.Time) *Entry {
 	b := s.backlogs[to]
 	if b == nil {
 		return nil
@@ -183,7 +187,7 @@ func (s *store) next(to destination, master string, now time.Time) *Entry {
 		from := b.turns[0]
 		switch b.turns = b.turns[1:]; {
 		case len(b.lines[from]) == 0 || b.lines[from][0].state != kept:
-		case slices.Contains(b.lines[from][0].unable, master), now.Before(b.lines[from][0].notBefore):
+		case slices.Contains(b.lines[from][0].unable, master), heir && b.lines[from][0].Pinned, now.Before(b.lines[from][0].notBefore):
 			b.turns = append(b.turns, from)
 		default:
 			b.lines[from][0].state = sending

@@ -52,7 +52,7 @@ func (b *bench) deliverAll() string {
 	for {
 		var round []*Entry
 		var names []string
-		for e := b.next(toA, "a", start); e != nil; e = b.next(toA, "a", start) {
+		for e := b.next(toA, "a", false, start); e != nil; e = b.next(toA, "a", false, start) {
 			round, names = append(round, e), append(names, name(e))
 		}
 		if round == nil {
@@ -85,7 +85,7 @@ func TestAMinionThatIsTurnedBackKeepsItsTurnOnce(t *testing.T) {
 		b := newBench(4)
 		b.keepAll("w1 d2")
 		for range times {
-			b.turnBack(b.next(toA, "a", start))
+			b.turnBack(b.next(toA, "a", false, start))
 		}
 		if got := b.deliverAll(); got != want {
 			t.Errorf("turned back %d times: delivered %q, want %q", times, got, want)
@@ -115,19 +115,19 @@ func TestWhatEndsAKeptRequest(t *testing.T) {
 		"w1 no_room": func(b *bench, _ *Entry) { b.Size = 0; b.sweep(start) },
 		"w1 refused": func(b *bench, e *Entry) {
 			e.Other = "b"
-			b.retry(b.next(toA, "a", start), "a", false, start)
-			b.retry(b.next(destination{"pool", "b"}, "b", start), "b", false, start)
+			b.retry(b.next(toA, "a", false, start), "a", false, start)
+			b.retry(b.next(destination{"pool", "b"}, "b", false, start), "b", false, start)
 		},
 		"w1 refused ": func(b *bench, _ *Entry) {
 			for i := range maxSends {
 				now := start.Add(time.Duration(i) * afterLoss)
-				if b.retry(b.next(toA, "a", now), "a", true, now); b.next(toA, "a", now) != nil {
+				if b.retry(b.next(toA, "a", false, now), "a", true, now); b.next(toA, "a", false, now) != nil {
 					t.Error("a request that was just lost is sent again at once")
 				}
 			}
 		},
 		"": func(b *bench, _ *Entry) {
-			if b.retry(b.next(toA, "stranger", start), "stranger", false, start); b.next(toA, "stranger", start) != nil || b.deliverAll() != "w1" {
+			if b.retry(b.next(toA, "stranger", false, start), "stranger", false, start); b.next(toA, "stranger", false, start) != nil || b.deliverAll() != "w1" {
 				t.Error("a master that could not read it is asked again, or its own is not")
 			}
 		},
@@ -150,7 +150,7 @@ func TestEveryRequestLeavesOnceAndTheBoundHolds(t *testing.T) {
 				b.keep(entry(rapid.StringMatching(`[a-c][0-9]`).Draw(t, "request")))
 				kept++
 			case step == 3:
-				if e := b.next(toA, "a", start); e != nil {
+				if e := b.next(toA, "a", false, start); e != nil {
 					sent = append(sent, e)
 				}
 			case len(sent) > 0:
@@ -178,13 +178,13 @@ func TestEveryRequestLeavesOnceAndTheBoundHolds(t *testing.T) {
 func TestAPostponedRequestKeepsItsPlaceButNotForEver(t *testing.T) {
 	b := newBench(4)
 	b.keepAll("w1 w2 d3")
-	b.postpone(b.next(toA, "a", start), start)
+	b.postpone(b.next(toA, "a", false, start), start)
 	if got := b.deliverAll(); got != "d3" {
 		t.Errorf("meanwhile, delivered %q", got)
 	}
 	for i := 1; i <= maxPostponed; i++ {
 		now := start.Add(time.Duration(i) * postponeBy)
-		if e := b.next(toA, "a", now); name(e) != "w1" || b.postpone(e, now) != (i < maxPostponed) {
+		if e := b.next(toA, "a", false, now); name(e) != "w1" || b.postpone(e, now) != (i < maxPostponed) {
 			t.Fatalf("question %d is about %+v", i, e)
 		}
 	}

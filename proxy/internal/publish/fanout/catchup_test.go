@@ -61,7 +61,7 @@ func TestKeepingDoesNotWidenAMovesReplay(t *testing.T) {
 	h.Keep(true)
 	s := fleet(h, 1)
 	publish(h, "b", "old", start)
-	h.Move(s, "b", time.Time{}, start.Add(ReplayWindow+time.Second))
+	h.Move(s, "b", false, time.Time{}, start.Add(ReplayWindow+time.Second))
 	wantGot(t, s[0])
 }
 
@@ -70,13 +70,13 @@ func TestAheadGoesOnlyToThoseThatNothingElseMakesSignIn(t *testing.T) {
 	s := fleet(h, 2)
 	filtering := h.Join(&conn{}, "filtering", "a", false)
 	_ = h.Subscribe(filtering, "own")
-	h.MovePlanned(append(s, filtering), "b", start)
+	h.MovePlanned(append(s, filtering), "b", false, start)
 	h.SignedIn("b", "1", true, start)
 	if h.Ahead("b", []byte("plain"), []byte("filtered"), start) {
 		t.Error("it is done while a job may still leave the former master")
 	}
 	for range 2 {
-		if !h.Ahead("b", []byte("plain"), []byte("filtered"), start.Add(2*graceTime)) {
+		if !h.Ahead("b", []byte("plain"), []byte("filtered"), start.Add(2*GraceTime)) {
 			t.Error("it is not done")
 		}
 	}

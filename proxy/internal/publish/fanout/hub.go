@@ -14,8 +14,8 @@ const (
 	// ReplayWindow bounds the age of a publish that is delivered at a change of master.
 	ReplayWindow = 5 * time.Second
 	replayBytes  = 64 << 20
-	// graceTime is how long a job can be on its way out of a master.
-	graceTime = time.Second
+	// GraceTime is how long a job can be on its way out of a master.
+	GraceTime = time.Second
 )
 
 // Conn is a subscriber's connection. A Hub calls only Queue and
@@ -52,7 +52,7 @@ type Subscriber struct {
 	// older one reaches it, so none is reordered or repeated.
 	last uint64
 
-	// After a planned move it still holds the key of its former master.
+	// After a planned move it can read its former master's publishes, until it is given one of the new or signs in.
 	former *feed
 
 	deferred bool
@@ -164,7 +164,7 @@ func (h *Hub) deliver(f *feed, p *Publish, now time.Time) Delivery {
 	for s := range h.topics.match(p.Topic) {
 		if s.feed == f {
 			h.give(s, &d, now)
-		} else if s.former == f && s.staleKey && !s.deferred && s.held == nil && !now.After(f.graceEnd) && p.serial > s.last {
+		} else if s.former == f && !s.deferred && s.held == nil && !now.After(f.graceEnd) && p.serial > s.last {
 			s.last = p.serial
 			d.Subscribers++
 			h.send(s, p)
@@ -182,7 +182,7 @@ func (h *Hub) give(s *Subscriber, d *Delivery, now time.Time) {
 	if s.deferred {
 		return
 	}
-	s.last, s.feed.lastPublish = d.serial, now
+	s.last, s.former, s.feed.lastPublish = d.serial, nil, now
 	if !s.staleKey {
 		h.send(s, d.Publish)
 		return
@@ -206,13 +206,18 @@ func (h *Hub) send(s *Subscriber, p *Publish) {
 }
 
 // Move puts subscribers on master, and gives them what it has published after
-// since, when their old master was last heard.
-func (h *Hub) Move(subscribers []*Subscriber, master string, since, now time.Time) []Delivery {
+// since, when their old master was last heard. With sharedKeys, the key that
+// each holds is as good as it was, and so is whatever is held for it.
+func (h *Hub) Move(subscribers []*Subscriber, master string, sharedKeys bool, since, now time.Time) []Delivery {
 	f := h.feed(master)
 	for _, s := range subscribers {
+		held, size := s.held, s.heldSize
 		s.detach()
-		s.feed, s.staleKey = f, true
-		f.subscribers[s] = struct{}{}
+		s.feed, s.staleKey = f, s.staleKey || !sharedKeys
+		if f.subscribers[s] = struct{}{}; sharedKeys && held != nil {
+			s.held, s.heldSize = held, size
+			f.enqueue(s)
+		}
 	}
 	var replayed []Delivery
 	for _, p := range f.recent {
@@ -236,14 +241,14 @@ func (h *Hub) Move(subscribers []*Subscriber, master string, since, now time.Tim
 // MovePlanned is Move for a planned move between independent masters. A job that is
 // already on its way out of the old one still reaches the minions that can
 // read it: those known by id that have not begun to sign in anew.
-func (h *Hub) MovePlanned(subscribers []*Subscriber, master string, now time.Time) {
+func (h *Hub) MovePlanned(subscribers []*Subscriber, master string, sharedKeys bool, now time.Time) {
 	former := make([]*feed, len(subscribers))
 	for i, s := range subscribers {
-		if !s.staleKey && s.id != "" {
-			former[i], s.feed.graceEnd = s.feed, now.Add(graceTime)
+		if !s.staleKey && (s.id != "" || sharedKeys) {
+			former[i], s.feed.graceEnd = s.feed, now.Add(GraceTime)
 		}
 	}
-	h.Move(subscribers, master, now, now)
+	h.Move(subscribers, master, sharedKeys, now, now)
 	for i, s := range subscribers {
 		s.former = former[i]
 	}

@@ -52,7 +52,7 @@ func TestMoveReplaysWhatCameAfterTheLastSignOfLife(t *testing.T) {
 		for _, at := range []time.Duration{4 * time.Second, 6 * time.Second, 8 * time.Second} {
 			publish(h, "b", fmt.Sprint("at ", at), start.Add(at))
 		}
-		replayed := h.Move(s, "b", start.Add(test.since), start.Add(10*time.Second))
+		replayed := h.Move(s, "b", false, start.Add(test.since), start.Add(10*time.Second))
 		if !slices.Equal(got(s[0]), test.want) || len(replayed) != len(test.want) {
 			t.Errorf("last heard at %s: got %q in %d replays, want %q", test.since, got(s[0]), len(replayed), test.want)
 		}
@@ -63,7 +63,7 @@ func TestFirstPublishGoesAtTheMastersPace(t *testing.T) {
 	for _, perTick := range []int{1, 10} { // 20 and 200 sign-ins a second
 		h := New(1 << 20)
 		subscribers := fleet(h, 2000)
-		h.Move(subscribers, "b", start, start)
+		h.Move(subscribers, "b", false, start, start)
 		publish(h, "b", "job", start)
 		var signingIn []*Subscriber
 		now, done := start, 0
@@ -87,7 +87,7 @@ func TestFirstPublishGoesAtTheMastersPace(t *testing.T) {
 func TestPacingEndsWithoutSignIns(t *testing.T) {
 	for backlog, limit := range map[int]time.Duration{0: 5 * time.Second, 1000: 15 * time.Minute} {
 		h := New(1 << 20)
-		h.Move(fleet(h, 5000), "b", start, start)
+		h.Move(fleet(h, 5000), "b", false, start, start)
 		publish(h, "b", "job", start)
 		for now := start; h.Pacing("b"); now = now.Add(50 * time.Millisecond) {
 			if h.Tick(now, backlogOf(backlog)); now.Sub(start) > limit {
@@ -145,7 +145,7 @@ func TestPublishIsNeverReorderedOrRepeated(t *testing.T) {
 			},
 			"move": func(t *rapid.T) {
 				to, n := master.Draw(t, "to"), rapid.IntRange(0, len(subscribers)).Draw(t, "n")
-				h.Move(subscribers[n:], to, now.Add(-time.Duration(rapid.IntRange(0, 9).Draw(t, "ago"))*time.Second), now)
+				h.Move(subscribers[n:], to, rapid.Bool().Draw(t, "shared keys"), now.Add(-time.Duration(rapid.IntRange(0, 9).Draw(t, "ago"))*time.Second), now)
 				for i := n; i < len(subscribers); i++ {
 					on[i], owed[i] = to, nil
 				}
@@ -182,17 +182,17 @@ func TestPublishIsNeverReorderedOrRepeated(t *testing.T) {
 func TestJobOnItsWayAtAPlannedMoveReachesThoseWhoCanReadIt(t *testing.T) {
 	h := New(1 << 20)
 	s := fleet(h, 2)
-	h.MovePlanned(s, "b", start)
+	h.MovePlanned(s, "b", false, start)
 	h.SigningIn(s[1].id)
 	publish(h, "a", "on its way", start)
-	publish(h, "a", "too late", start.Add(graceTime+1))
+	publish(h, "a", "too late", start.Add(GraceTime+1))
 	if !slices.Equal(got(s[0]), []string{"on its way"}) || len(got(s[1])) != 0 {
 		t.Fatalf("got %q and %q", got(s[0]), got(s[1]))
 	}
 
 	h = New(1 << 20)
 	s = fleet(h, 1)
-	h.MovePlanned(s, "b", start)
+	h.MovePlanned(s, "b", false, start)
 	publish(h, "b", "new key", start)
 	publish(h, "a", "old key", start)
 	if !slices.Equal(got(s[0]), []string{"new key"}) {

@@ -50,7 +50,7 @@ func (h *Hub) unhold(s *Subscriber) {
 	for _, p := range s.held {
 		h.send(s, p)
 	}
-	s.staleKey, s.held, s.heldSize = false, nil, 0
+	s.staleKey, s.former, s.held, s.heldSize = false, nil, nil, 0
 }
 
 // Rekey says that all of master's subscribers must sign in again.

@@ -155,7 +155,7 @@ func (p *Publisher) Route(table *route.Table) {
 		for _, s := range move.Subscribers {
 			sessions = append(sessions, &p.bySubscriber[s].session)
 		}
-		p.subs.Hub.Move(move.Feeds(), move.To.String(), now, now)
+		p.subs.Hub.Move(move.Feeds(), move.To.String(), false, now, now)
 		p.sessions.Move(sessions, move.To.String())
 	}
 }

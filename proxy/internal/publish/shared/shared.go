@@ -126,15 +126,15 @@ func (p *Publisher) Route(table *route.Table) {
 	}
 	for _, move := range moves {
 		p.replay.Load().tookOver(move.To, move.Since, now)
-		if move.To != nil && ss.SignInAhead {
+		if move.To != nil && ss.SignInAhead && !move.SharedKeys {
 			move.To.Identity.Recheck() // a standby may have rotated its key unseen
 			ss.NeedKey(move.To)
 		}
 		if move.Planned && ss.Pool.Policy == config.Failover {
-			ss.Hub.MovePlanned(move.Feeds(), move.To.String(), now)
+			ss.Hub.MovePlanned(move.Feeds(), move.To.String(), move.SharedKeys, now)
 			continue
 		}
-		for _, delivery := range ss.Hub.Move(move.Feeds(), move.To.String(), move.Since, now) {
+		for _, delivery := range ss.Hub.Move(move.Feeds(), move.To.String(), move.SharedKeys, move.Since, now) {
 			done := ss.Describe(move.To, delivery, now.Sub(delivery.Received))
 			done.Outcome = report.Replayed
 			ss.Reporter.Sealed(done, move.To.Envelope(delivery.Wire))

@@ -45,6 +45,8 @@ type PoolStatus struct {
 	Masters            []MasterStatus `json:"masters"`           // most preferred first
 	Names              []NameStatus   `json:"names"`
 	Certificates       []Certificate  `json:"certificates,omitempty"`
+	// AnyMaster says that a job reaches the pool's minions from each of its live masters, through the link.
+	AnyMaster bool `json:"any_master"`
 	// LinkGroup is the link's key file if the pool is a lane. The masters of all lanes that share it mirror each other.
 	LinkGroup string `json:"-"`
 }

@@ -121,6 +121,7 @@ type Publish struct {
 	Paced       int // how many of them get it only as the master signs minions in
 	Outcome     PublishOutcome
 	Deserted    bool   // its pool has no subscriber on any master, as on the passive host of a pair
+	Relayed     bool   // it found no minion, and its master's engine hands it to the masters that have them
 	Job         *Job   // if a key has opened it
 	Place       *Place // set with Job
 }

@@ -90,7 +90,7 @@ func newService(version string, reloader *reloader, stderr io.Writer) (*service,
 	}
 	if err = s.addReaders(cfg); err == nil {
 		s.proxy, err = proxy.New(cfg, proxy.Options{
-			Report: s.keys.Report, Secrets: s.keys.HasKeys(), Memory: s.state.Memory(), Identity: self, KeptDir: filepath.Join(cfg.StateDir, "kept"),
+			Report: s.links.MarkRelayed(s.keys.Report), Secrets: s.keys.HasKeys(), Memory: s.state.Memory(), Identity: self, KeptDir: filepath.Join(cfg.StateDir, "kept"),
 			Link: s.links,
 		})
 	}
@@ -125,14 +125,14 @@ func (s *service) addReaders(cfg config.Config) (err error) {
 		register(s.mirror.Metrics(s.status)))
 }
 
-func (s *service) status() report.Status { return s.proxy.Status() }
+func (s *service) status() report.Status { return s.links.Describe(s.proxy.Status()) }
 
 // runLinks joins the engines to all that reads what they say. It names no cursor, so at a start each engine
 // tells all that it holds: a job may have begun before that, and the audit trail skips what it has.
 func (s *service) runLinks(ctx context.Context) error {
 	return s.links.Run(ctx, link.Options{
 		Status: s.status, Log: s.log,
-		Observers: []engine.Observer{s.jobs, audit.Trail{Journal: s.state.Journal}, s.mirror},
+		Observers: []engine.Observer{s.jobs, audit.Trail{Journal: s.state.Journal}, s.mirror, s.findings.Engines()},
 	})
 }
 

@@ -229,6 +229,8 @@ func (p *Printer) Serving(status report.Status, places []Place) {
 		switch active := activeMasters(pool); {
 		case len(active) == 0:
 			p.table([]cell{text("Pool %q has no master in service; its minions wait until it has one.", place.Pool).in(bad)})
+		case pool.Policy == config.Failover && pool.AnyMaster:
+			p.Say("Pool %q is on %s, with %s.", place.Pool, active[0], plural(pool.Subscribers, "minion"))
 		case pool.Policy == config.Failover:
 			p.Say("Pool %q is on %s, with %s. Run jobs there.", place.Pool, active[0], plural(pool.Subscribers, "minion"))
 		default:

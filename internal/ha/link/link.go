@@ -103,11 +103,12 @@ func (l *Links) Run(ctx context.Context, opts Options) error {
 	defer l.kept.stop()
 	ticker := time.NewTicker(followEvery)
 	defer ticker.Stop()
-	tunnels := map[tunnel]context.CancelFunc{}
+	tunnels, landings := map[tunnel]context.CancelFunc{}, landings{}
 	for {
 		var p plan
 		if settings := *l.settings.Load(); len(settings) > 0 {
-			p = makePlan(settings, opts.Status(), l.silence)
+			status := opts.Status()
+			p = makePlan(settings, status, landings.follow(status, time.Now()), l.silence)
 		}
 		l.followMasters(ctx, p, opts, &running)
 		l.followTunnels(ctx, p, tunnels, opts.Log, &running)

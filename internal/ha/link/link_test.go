@@ -163,7 +163,7 @@ func TestAnEngineIsToldItsRoleAndWhoWasServed(t *testing.T) {
 	first, second := r.engine(a, enginetest.Script{}), r.engine(b, enginetest.Script{})
 	r.start(a, b)
 	is := func(active bool) func(engine.Question) bool {
-		return func(q engine.Question) bool { return *q.Role == engine.Role{Active: active, Minions: 7} }
+		return func(q engine.Question) bool { return *q.Role == engine.Role{Active: active, Minions: 7, Relays: true, Serves: active} }
 	}
 	r.awaitPoll(first, "a to be active", is(true))
 	r.awaitPoll(second, "b to stand by", is(false))
@@ -278,7 +278,7 @@ func TestPlan(t *testing.T) {
 			}
 			status.Pools = append(status.Pools, pool)
 		}
-		p := makePlan(map[string]config.Link{"0": {}, "1": {}}, status, 0)
+		p := makePlan(map[string]config.Link{"0": {}, "1": {}}, status, nil, 0)
 		var masters, pairs []string
 		for _, name := range slices.Sorted(maps.Keys(p.masters)) {
 			masters = append(masters, name+map[bool]string{true: "*"}[p.masters[name].role.Active]+map[bool]string{false: "?"}[p.masters[name].decided])

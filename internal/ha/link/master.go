@@ -41,6 +41,7 @@ type master struct {
 	mu      sync.Mutex // guards the rest
 	want    assignment
 	touched map[string]struct{}
+	heard   []string // the last Poll.RelaysWith
 }
 
 // session is one control connection that has answered a poll. Tunnels last no longer than it does.
@@ -57,7 +58,8 @@ func newMaster(name string, want assignment, opts Options, changed signal, c *cl
 func (m *master) follow(want assignment) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if want.role.Active != m.want.role.Active || want.decided != m.want.decided || want.target != m.want.target {
+	m.want.role.Minions = want.role.Minions // which is no reason to poll early
+	if want != m.want {
 		m.news.raise()
 	}
 	m.want = want
@@ -158,6 +160,9 @@ func (m *master) poll(ctx context.Context, conn *engine.Conn, want assignment) (
 	poll, err := conn.Poll(ctx, q)
 	if err == nil {
 		m.cursor = poll.Cursor
+		m.mu.Lock()
+		m.heard = poll.RelaysWith
+		m.mu.Unlock()
 	} else if failure, ok := errors.AsType[*engine.Error](err); ok && failure.Cause != engine.Failed {
 		// They go with the next connection, unless they may be what the engine has refused.
 		for _, minion := range q.Touched {

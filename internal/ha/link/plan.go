@@ -28,7 +28,7 @@ type assignment struct {
 // pair is a master that copies, and the one that it copies from.
 type pair struct{ puller, server string }
 
-func makePlan(settings map[string]config.Link, status report.Status, timeout time.Duration) plan {
+func makePlan(settings map[string]config.Link, status report.Status, landing map[string]bool, timeout time.Duration) plan {
 	p := plan{masters: map[string]assignment{}, pairs: map[pair]bool{}}
 	for _, pool := range status.Pools {
 		link, linked := settings[pool.Name]
@@ -45,6 +45,13 @@ func makePlan(settings map[string]config.Link, status report.Status, timeout tim
 		for _, m := range pool.Masters {
 			if _, earlier := p.masters[m.Address]; !earlier {
 				p.masters[m.Address] = assignment{targetOf(m.Address, link, timeout), engine.Role{Active: m.Address == active, Minions: minions}, decided}
+			}
+			if pool.Policy != config.Lane {
+				want := p.masters[m.Address]
+				want.role.Relays = true
+				want.role.Serves = want.role.Serves || m.Active
+				want.role.Landing = want.role.Landing || m.Active && landing[pool.Name]
+				p.masters[m.Address] = want
 			}
 			for _, other := range peers {
 				if other.Address != m.Address {

@@ -36,6 +36,7 @@ type history struct {
 	falls     map[poolMaster][]time.Time
 	unheard   map[poolMaster]time.Time
 	copies    copies
+	expired   map[string]expiredJob       // the last, by master
 	failovers map[poolMaster]*report.Move // by the master that was left
 	refused   *simplelru.LRU[minionKey, refusal]
 	pools     map[string]poolHistory
@@ -84,7 +85,8 @@ func newHistory() *history {
 	denied, _ := simplelru.NewLRU[deniedAddress, denial](maxDenied, nil)
 	return &history{
 		falls: map[poolMaster][]time.Time{}, unheard: map[poolMaster]time.Time{}, failovers: map[poolMaster]*report.Move{}, refused: refused,
-		copies: newCopies(), pools: map[string]poolHistory{}, denied: denied, losses: map[lossKey]*loss{}, keptTotals: map[tallyKey]int{}, cutTotals: map[tallyKey]int{},
+		copies: newCopies(), expired: map[string]expiredJob{},
+		pools: map[string]poolHistory{}, denied: denied, losses: map[lossKey]*loss{}, keptTotals: map[tallyKey]int{}, cutTotals: map[tallyKey]int{},
 	}
 }
 
@@ -115,7 +117,9 @@ func (h *history) report(event report.Event, fingerprint func(id string) string)
 	case *report.Publish:
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		h.copies.add(e)
+		if !e.Relayed {
+			h.copies.add(e)
+		}
 		if e.Outcome != report.NoMinions {
 			delete(h.unheard, poolMaster{e.Pool, e.Master})
 		}
@@ -165,7 +169,7 @@ func (h *history) ofFailovers(now time.Time) []Finding {
 		found = append(found, Finding{
 			Code: Failover, Severity: Failover.Severity(), Pool: move.Pool, Master: move.From, Since: move.Time.UTC(),
 			Message: fmt.Sprintf("pool %q has failed over to %s, because %s", move.Pool, to, move.Reason),
-			Remedy:  fmt.Sprintf("Run jobs on %s, and find out why %s failed.", to, move.From),
+			Remedy:  fmt.Sprintf("Find out why %s failed. Without the link, run jobs on %s.", move.From, to),
 		})
 	}
 	slices.SortFunc(found, func(a, b Finding) int {

@@ -142,10 +142,12 @@ func ofPreference(pool report.PoolStatus) []Finding {
 	if preferred.Drained {
 		return nil
 	}
-	remedy := fmt.Sprintf("Run jobs on %s. Set failback_after to have the minions move back by themselves.", pool.Masters[active].Address)
+	remedy := "Set failback_after to have the minions move back by themselves."
 	if pool.Masters[active].Switched {
-		remedy = fmt.Sprintf("Run jobs on %s, to which an operator has switched. `saltweir switch %s` moves the minions back.",
-			pool.Masters[active].Address, preferred.Address)
+		remedy = fmt.Sprintf("An operator has switched the pool; `saltweir switch %s` moves the minions back.", preferred.Address)
+	}
+	if !pool.AnyMaster {
+		remedy = fmt.Sprintf("Run jobs on %s. %s", pool.Masters[active].Address, remedy)
 	}
 	if pool.Policy == config.Lane {
 		remedy = "None is needed: requests return to the lane's own master as soon as it is healthy."

@@ -1,9 +1,13 @@
 package findings
 
 import (
+	"fmt"
 	"maps"
+	"slices"
 	"time"
 
+	"github.com/saltweir/saltweir/internal/observe/jobs"
+	"github.com/saltweir/saltweir/internal/salt/engine"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -65,4 +69,47 @@ func (c copies) settle(now time.Time, unheard map[poolMaster]time.Time) {
 			}
 		}
 	}
+}
+
+// expiredJob is one that its master's engine has given up.
+type expiredJob struct {
+	jid string
+	at  time.Time
+}
+
+// Engines returns the engine.Observer by which the Watcher hears of jobs that could not be relayed.
+func (w *Watcher) Engines() engine.Observer { return expiries{w.history} }
+
+type expiries struct{ history *history }
+
+func (expiries) Linked(string, engine.Hello, time.Time) {}
+func (expiries) Unlinked(string, error, time.Time)      {}
+func (expiries) Removed(string)                         {}
+
+func (e expiries) Polled(master string, poll engine.Poll, at time.Time) {
+	for i := range poll.Summaries {
+		if s := &poll.Summaries[i]; s.Type == engine.ExpiredSummary {
+			e.history.mu.Lock()
+			e.history.expired[master] = expiredJob{jobs.CheckedJID(s.JID), at.Add(-time.Duration(max(poll.Now-s.Time, 0) * float64(time.Second)))}
+			e.history.mu.Unlock()
+		}
+	}
+}
+
+func (h *history) ofExpired(status report.Status, now time.Time) (found []Finding) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	maps.DeleteFunc(h.expired, func(_ string, job expiredJob) bool { return now.Sub(job.at) > unheardFor })
+	for master, job := range h.expired {
+		if i := slices.IndexFunc(status.Pools, func(pool report.PoolStatus) bool {
+			return slices.ContainsFunc(pool.Masters, func(m report.MasterStatus) bool { return m.Address == master })
+		}); i >= 0 {
+			found = append(found, Finding{
+				Code: JobUnheard, Pool: status.Pools[i].Name, Master: master,
+				Message: fmt.Sprintf("master %s has given up job %s, which it could not get to the minions in time", master, job.jid),
+				Remedy:  "See that the active master's link is up. Then check with `salt-run jobs.lookup_jid` who has run the job, and run it again.",
+			})
+		}
+	}
+	return found
 }

@@ -226,6 +226,7 @@ func (w *Watcher) find(facts Facts, now time.Time) (fleets []Fleet, found []Find
 		}
 	}
 	found = append(found, w.history.ofMasters(now)...)
+	found = append(found, w.history.ofExpired(facts.Status, now)...)
 	found = append(found, ofKeys(refusals)...)
 	found = append(found, w.history.ofLosses(now)...)
 	found = append(found, ofClones(w.roster.Clones())...)

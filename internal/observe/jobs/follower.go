@@ -79,7 +79,7 @@ func NewFollower(table *Table, opts FollowerOptions) *Follower {
 	table.setLink(opts.Link, false)
 	return &Follower{
 		table: table, opts: opts, hold: hold{hearings: map[string]hearing{}, gaps: map[string]gap{}}, links: map[string]*link{},
-		runs: runs{began: opts.Now(), byJID: map[string]*run{}, byMinion: map[string][]*task{}, lapsed: map[string]*lapse{}},
+		runs: runs{began: opts.Now(), byJID: map[string]*run{}, byMinion: map[string][]*task{}, lapsed: map[string]*lapse{}, relays: map[string]relay{}},
 	}
 }
 
@@ -164,6 +164,12 @@ func (f *Follower) Polled(master string, poll engine.Poll, at time.Time) {
 		case engine.ReturnSummary:
 			l.elsewhere = deserted && !replayed
 			f.heardOf(s, &report.Request{Pool: pools[0], Master: master, MinionID: Cut(s.ID, report.MaxText), Received: when}, replayed || deserted)
+		case engine.RelayedSummary:
+			f.runs.relayed(CheckedJID(s.JID), master, when)
+			l.expect(CheckedJID(s.JID), when)
+		case engine.ExpiredSummary:
+			f.runs.expired(s.JID, when)
+			f.table.markUnheard(s.JID)
 		case engine.RunSummary:
 			l.started(s, when)
 		case engine.RunEndSummary:
@@ -265,7 +271,12 @@ func (f *Follower) announce(l *link, a *announcement, quiet bool) {
 	} else if !f.runs.add(a, awaited) {
 		l.lose(a.at)
 	}
-	l.recent = append(l.recent[max(len(l.recent)-maxRecent, 0):], announced{a.JID, a.at})
+	l.expect(a.JID, a.at)
+}
+
+// expect notes that the master's next publish may be this job.
+func (l *link) expect(jid string, at time.Time) {
+	l.recent = append(l.recent[max(len(l.recent)-maxRecent, 0):], announced{jid, at})
 }
 
 func (f *Follower) heardOf(s *engine.Summary, r *report.Request, quiet bool) {

@@ -458,3 +458,34 @@ func TestARunnerRunsUntilItReturnsOrItsMasterGoesDown(t *testing.T) {
 	r.reconnect("3", bounce)
 	expect("after the master's restart", 0, false)
 }
+
+func TestARelayedJobRunsOnBothMastersUntilItIsReturnedOrGivenUp(t *testing.T) {
+	typedOnStandby := func() *linkRig {
+		r := newLinkRig(Keys{})
+		r.tell("m2", jobSummary(jid, "state.apply", "web1"))
+		r.f.Report(&report.Publish{Pool: "a", Master: "m2", Received: r.now, Outcome: report.NoMinions, Relayed: true})
+		return r
+	}
+	state := func(r *linkRig) string {
+		r.pass(10 * time.Second)
+		d, _ := r.Get(jid, 10)
+		return fmt.Sprint(r.f.Running("m1").Total, r.f.Running("m2").Total, d.Unheard)
+	}
+
+	r := typedOnStandby()
+	r.tell("m1", engine.Summary{Type: engine.RelayedSummary, JID: jid})
+	r.f.Report(&report.Publish{Pool: "a", Master: "m1", Received: r.now, Outcome: report.Delivered})
+	relayed := state(r)
+	if p := r.passed[1].(*report.Publish); p.Job == nil || p.Job.JID != jid {
+		t.Errorf("the active master's publish is not in the job's trace: %+v", p)
+	}
+	r.back("m1", jid, "web1", 0)
+	returned := state(r)
+
+	r = typedOnStandby()
+	held := state(r)
+	r.tell("m2", engine.Summary{Type: engine.ExpiredSummary, JID: jid})
+	if got, want := []string{relayed, returned, held, state(r)}, []string{"1 1 false", "0 0 false", "0 1 false", "0 0 true"}; !slices.Equal(got, want) {
+		t.Errorf("running on each master, and unheard: %q; want %q", got, want)
+	}
+}

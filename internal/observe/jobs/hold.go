@@ -50,6 +50,9 @@ func (h *hold) offer(event report.Event, now func() time.Time) bool {
 		return false
 	}
 	publish, _ := event.(*report.Publish)
+	if publish != nil && publish.Relayed && !publish.Deserted {
+		return false // The one that counts is that of the master which has the minions.
+	}
 	request, _ := event.(*report.Request)
 	// A request in which a key has found a traceparent is in Salt's trace already.
 	wanted := publish != nil && publish.Job == nil || request != nil && request.MinionID != "" && request.Traceparent == ""

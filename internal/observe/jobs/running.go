@@ -81,7 +81,7 @@ func (f *Follower) followed(master string, now time.Time) (jobs []RunningJob, li
 		unseen = "job " + lapsed + " has gone unreturned for over an hour, and was either killed or still runs"
 	}
 	for _, r := range f.runs.byJID {
-		if r.master == master {
+		if slices.Contains(f.runs.mastersOf(r), master) {
 			jobs = append(jobs, runningJob(r.Job, r.user, r.start, slices.Collect(maps.Keys(r.awaited))))
 		}
 	}

@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -42,6 +43,13 @@ type runs struct {
 	byMinion map[string][]*task
 	tasks    int
 	lapsed   map[string]*lapse // by jid
+	relays   map[string]relay  // likewise
+}
+
+// relay is the masters that have published another's job. Their engines may be heard before the one that announces it.
+type relay struct {
+	masters []string
+	at      time.Time
 }
 
 // lapse is a job that is no longer waited for, although some minions that are present may still run it.
@@ -90,6 +98,26 @@ func (rs *runs) add(a *announcement, awaited []string) bool {
 		}
 	}
 	return true
+}
+
+func (rs *runs) relayed(jid, master string, at time.Time) {
+	if r := rs.relays[jid]; len(rs.relays) < maxTasks && !slices.Contains(r.masters, master) {
+		rs.relays[jid] = relay{append(r.masters, master), at}
+	}
+}
+
+// mastersOf returns the master on which a job was typed, and those that have published it for that one.
+func (rs *runs) mastersOf(r *run) []string {
+	return append([]string{r.master}, rs.relays[r.JID].masters...)
+}
+
+// expired ends a job that its master has given up.
+func (rs *runs) expired(jid string, at time.Time) {
+	if r := rs.byJID[jid]; r != nil {
+		for id := range r.awaited {
+			rs.end(r, id, at)
+		}
+	}
 }
 
 func (rs *runs) polled(a *announcement) {
@@ -201,8 +229,14 @@ func (rs *runs) sweep(now time.Time, minions map[string]roster.Minion, hearings 
 		if !rs.settled(r, now) {
 			continue
 		}
+		h := hearings[r.master]
+		for _, master := range rs.relays[r.JID].masters {
+			if some := hearings[master].some; some.After(h.some) {
+				h.some = some
+			}
+		}
 		// An engine that is busy dates a job late.
-		h, published := hearings[r.master], r.start.Add(-publishLag)
+		published := r.start.Add(-publishLag)
 		deaf := !r.heard && r.start.After(rs.began) && h.none.After(published) && h.some.Before(published)
 		if deaf {
 			unheard = append(unheard, r.JID)
@@ -217,6 +251,7 @@ func (rs *runs) sweep(now time.Time, minions map[string]roster.Minion, hearings 
 			}
 		}
 	}
+	maps.DeleteFunc(rs.relays, func(jid string, r relay) bool { return rs.byJID[jid] == nil && now.Sub(r.at) >= linger })
 	for id, tasks := range rs.byMinion {
 		left := slices.DeleteFunc(tasks, func(t *task) bool { return !t.ended.IsZero() && now.Sub(t.ended) >= linger })
 		if rs.byMinion[id], rs.tasks = left, rs.tasks-len(tasks)+len(left); len(left) == 0 {

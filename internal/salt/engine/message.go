@@ -57,6 +57,12 @@ type Role struct {
 	Active bool `json:"active"`
 	// Minions counts that pool's subscribers. Of a pair, the engine believes the host that has more.
 	Minions int `json:"minions"`
+	// Relays says that its jobs are for the minions of every master that Serves. A lane's are not.
+	Relays bool `json:"relays"`
+	// Serves says that a pool which is no lane places minions on it.
+	Serves bool `json:"serves"`
+	// Landing says that such a pool has changed masters, and that some of its minions may not be listening yet.
+	Landing bool `json:"landing"`
 }
 
 // Cursor is a place among an engine's summaries, which are numbered from 1 with no gaps.
@@ -101,6 +107,8 @@ type Poll struct {
 	KeysComplete bool `json:"keys_complete"`
 
 	Sources []Source `json:"sources"`
+	// RelaysWith lists the peers whose jobs and returns this master hears. It is nil if the engine relays no jobs.
+	RelaysWith []string `json:"relays_with"`
 	// Disputes lists up to 1,000 of DisputeCount keys that wait for `salt-run saltweir.settle`.
 	Disputes     []Dispute `json:"disputes"`
 	DisputeCount int       `json:"dispute_count"`
@@ -167,6 +175,9 @@ const (
 	RunSummary    = "run"     // it has started a runner or a wheel function
 	RunEndSummary = "run_end" // that has returned; only JID is set
 	KeySummary    = "key"     // a key has changed on it
+	// Of these two, only JID is set.
+	RelayedSummary = "relayed" // its engine has published a job, which it or another master has had before
+	ExpiredSummary = "expired" // it has given up a job of its own that no minion is known to have got
 )
 
 // Summary is something that happened on a master. It holds no argument and no

@@ -21,7 +21,7 @@ func (e *Events) request(r *report.Request) {
 }
 
 func (e *Events) publish(p *report.Publish) {
-	if p.Outcome == report.NoMinions && e.unheard.allow(source[string]{p.Pool, p.Master}) {
+	if p.Outcome == report.NoMinions && !p.Relayed && e.unheard.allow(source[string]{p.Pool, p.Master}) {
 		e.log.Warn("a publish reached no minion, because none listens to this master; run jobs on an active master",
 			"pool", p.Pool, "master", p.Master)
 	}

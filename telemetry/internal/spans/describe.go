@@ -82,7 +82,7 @@ func (d *draft) publish(p *report.Publish) {
 		d.job(p.Job)
 		d.text("salt.pub.tgt_type", p.Job.TargetType)
 	}
-	if p.Outcome == report.NoMinions && !p.Deserted {
+	if p.Outcome == report.NoMinions && !p.Deserted && !p.Relayed {
 		d.fail(string(p.Outcome), "no minion listens to this master")
 	}
 }

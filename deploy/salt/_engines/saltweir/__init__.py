@@ -3,7 +3,8 @@ Link this master to saltweir.
 
 The engine fires ``salt/presence/change`` and ``salt/presence/present`` as Salt
 does, so leave ``presence_events`` off, and ``saltweir/master/changed``. With a
-link key it also mirrors the other masters, and tells saltweir of jobs and drift.
+link key it also mirrors the other masters, relays jobs to and from them, and
+tells saltweir of jobs and drift.
 
 .. code-block:: yaml
 
@@ -20,6 +21,16 @@ __opts__: dict[str, Any]
 __runners__: Mapping[str, Callable[..., Any]]
 
 
+def __virtual__() -> bool:
+    """The master's first process loads this before it forks its workers, which is the one chance to tap them."""
+    own = __opts__.get("saltweir") or {}
+    if __opts__.get("__role") == "master" and isinstance(own, dict) and own.get("link_key_file") and own.get("relay", 1):
+        from . import tap
+
+        tap.install()
+    return True
+
+
 def start(poll: float = 1, interval: float = 60) -> None:
     """
     Run the engine.
@@ -32,9 +43,11 @@ def start(poll: float = 1, interval: float = 60) -> None:
     """
     # Salt's loader reloads, in the order of their names, whatever a package has imported by the time it is loaded.
     from . import presence
+    from .role import Role
 
+    role = Role()
     if (__opts__.get("saltweir") or {}).get("link_key_file"):
         from . import link
 
-        link.start(dict(__opts__))
-    presence.follow(__opts__, __runners__, poll, interval)
+        link.start(dict(__opts__), role)
+    presence.follow(__opts__, __runners__, poll, interval, role)

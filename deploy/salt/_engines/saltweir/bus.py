@@ -11,6 +11,7 @@ from . import shape
 from .kept import Kept
 from .keys import Keys
 from .mirror import Mirror
+from .relay import Relay
 from .role import Role
 from .summaries import Summaries
 
@@ -26,6 +27,7 @@ class Bus:
     _keys: Keys
     _kept: Kept
     _role: Role
+    _relay: Relay | None
     _said: bool | None = None
 
     def follow(self, listening: Callable[[], None]) -> None:
@@ -40,14 +42,18 @@ class Bus:
                 if event := bus.get_event(wait=0.5, full=True):
                     self.read(event["tag"], event["data"])
                     if time.monotonic() - began > _WAITED:
-                        time.sleep(_GATHER)
+                        (self._relay.hurry.wait if self._relay else time.sleep)(_GATHER)
                 active = self._role.active()
                 if active not in (None, self._said) and bus.fire_event({"active": active}, "saltweir/active"):
                     self._said = active
 
     def read(self, tag: str, data: Any) -> None:
+        if not isinstance(data, dict) or self._relay and self._relay.is_copy(data):
+            return
+        if self._relay:
+            self._relay.read(tag, data)
         # A minion can send an event with a tag of its choice.
-        if not isinstance(data, dict) or data.get("cmd") == "_minion_event":
+        if data.get("cmd") == "_minion_event":
             return
         match tag.split("/"):
             case ["salt", "key" | "auth"] if shape.is_minion_id(data.get("id")):

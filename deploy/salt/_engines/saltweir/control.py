@@ -7,7 +7,7 @@ from collections.abc import Callable
 from . import shape, wire
 from .drift import Drift
 from .mirror import Mirror
-from .role import Role
+from .role import Place, Role
 from .sources import Sources
 from .summaries import Summaries, gone
 
@@ -26,6 +26,7 @@ class State:
     role: Role
     disputes: Callable[[], dict[str, str]]
     unannounced: tuple[str, ...]  # the kinds that a minion's request may change with no event
+    relays_with: Callable[[], list[str]] | None = None
 
     def status(self) -> wire.Message:
         disputes = self.disputes()
@@ -33,6 +34,7 @@ class State:
             "sources": self.sources.status(),
             "disputes": [{"id": minion, "cause": disputes[minion]} for minion in sorted(disputes)[:_DISPUTES]],
             "dispute_count": len(disputes),
+            "relays_with": self.relays_with() if self.relays_with else None,
             "problems": self.mirror.problems.sentences(),
         }
 
@@ -51,7 +53,9 @@ class Polls:
         state = self._state
         if "role" in question:
             role = shape.field(question, "role", dict)
-            state.role.told(self, shape.field(role, "active", bool), shape.field(role, "minions", int))
+            place = Place(*(shape.field(role, name, bool, False) for name in Place._fields))
+            active, minions = shape.field(role, "active", bool), shape.field(role, "minions", int)
+            state.role.told(self, active, minions, place if role.get("relays") else None)
         touched = list(filter(shape.is_minion_id, shape.field(question, "touched", [str], [])))
         for kind in state.unannounced:
             state.mirror.hint(kind, touched)

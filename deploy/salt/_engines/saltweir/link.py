@@ -14,7 +14,7 @@ import salt.crypt
 import salt.utils.job
 import salt.version
 
-from . import datastore, jobstore, keystore, server, settings, tls, wire
+from . import datastore, jobstore, keystore, server, settings, tap, tls, wire
 from .bus import Bus
 from .control import State
 from .drift import Drift
@@ -26,7 +26,9 @@ from .keys import Keys
 from .kind import Announce, Kind
 from .minion_data import MinionData
 from .mirror import Change, Mirror
+from .peers import TOPIC
 from .problems import Problems
+from .relay import Relay
 from .role import Role
 from .sources import Sources
 from .summaries import Summaries
@@ -40,7 +42,7 @@ _RETRY = 2.0
 _INVENTORY_REST = 200
 
 
-def start(opts: dict[str, Any]) -> None:
+def start(opts: dict[str, Any], role: Role) -> None:
     """Return at once. Whatever goes wrong with the link, the master and presence go on."""
     try:
         own = settings.read(opts)
@@ -48,7 +50,7 @@ def start(opts: dict[str, Any]) -> None:
         log.error("The saltweir link is off: %s", error)
         return
     problems = Problems()
-    _keep_running(problems, "start the link", lambda: _Link(opts, own, problems).run())
+    _keep_running(problems, "start the link", lambda: _Link(opts, own, role, problems).run())
 
 
 def _keep_running(problems: Problems, work: str, run: Callable[[], None]) -> None:
@@ -64,7 +66,7 @@ def _keep_running(problems: Problems, work: str, run: Callable[[], None]) -> Non
 
 
 class _Link:
-    def __init__(self, opts: dict[str, Any], own: settings.Settings, problems: Problems) -> None:
+    def __init__(self, opts: dict[str, Any], own: settings.Settings, role: Role, problems: Problems) -> None:
         self._opts, self._own, self._problems = opts, own, problems
         self._master_keys = salt.crypt.MasterKeys(opts)
         self._key_store, self._job_store = keystore.of(opts), jobstore.of(opts)
@@ -73,15 +75,19 @@ class _Link:
         self._keys, kinds = self._open_kinds()
         # Salt fires no event for the mine, and can be told to fire none for grains and pillar.
         unannounced = ("mine",) if opts.get("minion_data_cache_events") else datastore.KINDS
+        run = secrets.token_hex(8)
+        relays = own.relay and tap.is_installed()
+        self._relay = Relay(opts, own, run, role, self._job_store, self._summaries, problems) if relays else None
         self._state = State(
-            run=secrets.token_hex(8),
+            run=run,
             mirror=Mirror(kinds, self._changes, problems),
             summaries=self._summaries,
             sources=Sources(),
             drift=Drift(),
-            role=Role(),
+            role=role,
             disputes=self._keys.disputes.copy if "keys" in own.mirror else dict,
             unannounced=unannounced,
+            relays_with=self._relay.peers.addresses if self._relay else None,
         )
 
     def _open_kinds(self) -> tuple[Keys, dict[str, Kind]]:
@@ -121,10 +127,10 @@ class _Link:
         opts, own, state = self._opts, self._own, self._state
         kept = Kept(opts, self._job_store.returned)
         tunnels = Tunnels(state.run, own.mirror, state.mirror, state.drift)
-        topics: dict[str, Topic] = {}
+        topics: dict[str, Topic] = {TOPIC: self._relay.peers} if self._relay else {}
         port = server.LinkPort(own.link_key_file, self._seal, self._hello(), state, tunnels, kept.judge, topics)
         runners = server.RunnerSocket(state, list(own.mirror), self._keys.settle)
-        bus = Bus(opts, state.mirror, self._summaries, self._keys, kept, state.role)
+        bus = Bus(opts, state.mirror, self._summaries, self._keys, kept, state.role, self._relay)
         listening = threading.Event()
 
         def sweep() -> None:
@@ -143,6 +149,11 @@ class _Link:
             "listen for runners",
             lambda: server.accept(server.listen_unix(os.path.join(opts["sock_dir"], "saltweir.ipc")), runners.handle),
         )
+        if relay := self._relay:
+            keep("relay jobs", relay.run)
+            keep("hear of this master's jobs", lambda: tap.follow(server.listen_unix(tap.path(opts)), relay.typed))
+        elif own.relay:
+            keep("relay jobs", tap.explain_absence)
         if own.drift:
             keep("compare with the other masters", self._take_inventories)
 

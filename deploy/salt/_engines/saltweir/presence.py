@@ -13,11 +13,14 @@ import salt.utils.atomicfile
 import salt.utils.event
 
 from . import umask
+from .role import Role
 
 log = logging.getLogger(__name__)
 
 # The reactor starts beside the engine, and misses what is fired before it listens.
 _REACTOR_START = 5.0
+# So long after a change of master, each master knows its part.
+_ROLE_LAG = 0.5
 # How far the clocks of two hosts may differ.
 _SKEW = 30.0
 
@@ -155,7 +158,9 @@ def _save(path: str, place: _Place) -> None:
             json.dump(vars(place), file)
 
 
-def follow(opts: dict[str, Any], runners: Mapping[str, Callable[..., Any]], poll: float, interval: float) -> None:
+def follow(
+    opts: dict[str, Any], runners: Mapping[str, Callable[..., Any]], poll: float, interval: float, role: Role
+) -> None:
     """Run for good. It reaches saltweir through the ``saltweir`` runner."""
     path = os.path.join(opts["cachedir"], "saltweir", "engine.json")
     place = _load(path)
@@ -164,6 +169,11 @@ def follow(opts: dict[str, Any], runners: Mapping[str, Callable[..., Any]], poll
     with salt.utils.event.get_master_event(opts, opts["sock_dir"], listen=False) as bus:
 
         def fire(data: dict[str, Any], tag: str) -> None:
+            if tag == "saltweir/master/changed" and role.active() is not None:
+                time.sleep(_ROLE_LAG)
+            # Each master fires these. The reactor skips this user's, so that only the active master's runs.
+            if role.active() is False and role.another_is_active:
+                data = {**data, "user": "Reactor", "saltweir": {"standby": True}}
             if not bus.fire_event(data, tag):
                 raise OSError("the master's event bus did not take an event")
 

@@ -1,28 +1,58 @@
-"""Whether this master is the active one, by the word of each saltweir that polls it."""
+"""What this master is to the fleet, by the word of each saltweir that polls it."""
 
 import threading
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 _FRESH = 5.0
 
 
+class Place(NamedTuple):
+    serves: bool  # minions are placed on this master
+    landing: bool  # some are between masters
+
+
+class _Word(NamedTuple):
+    minions: int
+    active: bool
+    place: Place | tuple[()]
+    at: float
+
+
 class Role:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self.another_is_active = False  # by that master's own word
         self._clock = clock
         self._lock = threading.Lock()
-        self._words: dict[object, tuple[int, bool, float]] = {}
+        self._words: dict[object, _Word] = {}
+        self._listeners: list[Callable[[], None]] = []
 
-    def told(self, by: object, active: bool, minions: int) -> None:
+    def on_change(self, listener: Callable[[], None]) -> None:
+        """The listener is called whenever a saltweir has spoken or left. It must not wait."""
+        self._listeners.append(listener)
+
+    def told(self, by: object, active: bool, minions: int, place: Place | None = None) -> None:
         with self._lock:
-            self._words[by] = minions, active, self._clock()
+            self._words[by] = _Word(minions, active, place or (), self._clock())
+        for listener in self._listeners:
+            listener()
 
     def left(self, by: object) -> None:
         with self._lock:
             self._words.pop(by, None)
+        for listener in self._listeners:
+            listener()
 
     def active(self) -> bool | None:
-        """Of a pair, the host that has the minions is believed. None says that no saltweir has polled lately."""
+        """None says that no saltweir has polled lately."""
+        return word.active if (word := self._believed()) else None
+
+    def place(self) -> Place | None:
+        """None also says that this master's jobs are not to be relayed."""
+        return word.place or None if (word := self._believed()) else None
+
+    def _believed(self) -> _Word | None:
+        """Of a pair, the host that has the minions is believed."""
         with self._lock:
-            fresh = [word for word in self._words.values() if self._clock() - word[2] < _FRESH]
-        return max(fresh)[1] if fresh else None
+            return max((word for word in self._words.values() if self._clock() - word.at < _FRESH), default=None)

@@ -16,6 +16,8 @@ _DEFAULTS: dict[str, Any] = {
     "mass_deletion": 10,
     "drift": True,
     "drift_interval": 60,
+    "relay": True,
+    "relay_max_age": 60,
     "share_keys": False,
 }
 _OF_THE_RUNNER = ("url", "timeout", "username", "password")
@@ -31,6 +33,8 @@ class Settings:
     mass_deletion: int
     drift: bool
     drift_interval: int
+    relay: bool = True
+    relay_max_age: int = 60
 
 
 def read(opts: dict[str, Any]) -> Settings:
@@ -41,6 +45,9 @@ def read(opts: dict[str, Any]) -> Settings:
         raise ValueError("saltweir:share_keys is on, but this engine cannot share keys; turn it off")
     if not 0 < values["link_port"] < 65536 or values["drift_interval"] < 1 or values["mass_deletion"] < 1:
         raise ValueError("saltweir:link_port must be a port, and drift_interval and mass_deletion at least 1")
+    if values["relay_max_age"] < 5:
+        raise ValueError("saltweir:relay_max_age must be at least 5 seconds")
+    values["relay"] &= not opts.get("cluster_id")  # Its peers hand each other their jobs already.
     # Any other job cache is a database, as a rule, which the masters share.
     own_jobs = opts["master_job_cache"] == "local_cache" and bool(opts["job_cache"]) and not opts["ext_job_cache"]
     # With pillar_cache, Salt 3008 would serve minions the copy, which may be of another pillarenv.

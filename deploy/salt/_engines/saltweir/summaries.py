@@ -46,6 +46,12 @@ class Summaries:
         function = _text(event.get("fun"))
         self._add("return", _fired(event), 0, jid=jid, id=minion, fun=function, success=success, retcode=code)
 
+    def relayed(self, jid: str) -> None:
+        self._add("relayed", time.time(), 0, jid=jid)
+
+    def expired(self, jid: str) -> None:
+        self._add("expired", time.time(), 0, jid=jid)
+
     def run(self, jid: str, event: dict[str, Any]) -> None:
         self._add("run", _fired(event), 0, jid=jid, fun=_text(event.get("fun")), user=_text(event.get("user")))
 

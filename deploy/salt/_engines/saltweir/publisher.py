@@ -1,0 +1,34 @@
+"""Publishes another master's job as this master's workers publish their own, but with no event."""
+
+import asyncio
+from typing import Any
+
+import salt.payload
+import salt.transport
+import salt.utils.channel
+import salt.version
+
+from .jobstore import Returner
+
+
+class Publisher:
+    """Only the thread that made it may use it. The master's publish daemon encrypts each job, and numbers it."""
+
+    def __init__(self, opts: dict[str, Any], store: Returner | None) -> None:
+        """store is None if the masters share a job cache."""
+        self._store = store
+        self._transports = [salt.transport.publish_server(o) for _, o in salt.utils.channel.iter_transport_opts(opts)]
+        self._loop = asyncio.new_event_loop()
+
+    def save(self, record: dict[str, Any]) -> None:
+        """A master would take the first return of a job that it does not know for its load, and fail on the next."""
+        if self._store and not self._store.load(record["jid"]):
+            self._store.prepare(record["jid"])
+            self._store.save_load(record["jid"], dict(record))
+
+    def publish(self, load: dict[str, Any]) -> None:
+        for transport in self._transports:
+            if salt.version.__saltstack_version__.major < 3007:
+                transport.publish(load)
+            else:
+                self._loop.run_until_complete(transport.publish(salt.payload.dumps(load)))

@@ -1,0 +1,236 @@
+"""
+Lets this master command minions that are on others, and the others its own. One thread does all of it, and the rest
+give it work: the tap, the bus, and the tunnels. dispatch.py decides.
+"""
+
+import collections
+import functools
+import logging
+import queue
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+import salt.utils.event
+import salt.utils.jid
+
+from . import dispatch, shape, tap
+from .dispatch import FIND_JOB, Announce, Expired, Load, Publish, StillWaiting
+from .jobstore import Returner
+from .peers import EVERYONE, Note, Peers, Word
+from .problems import Problems
+from .publisher import Publisher
+from .role import Role
+from .settings import Settings
+from .summaries import Summaries
+
+log = logging.getLogger(__name__)
+
+_MOST_ORIGINS, _MOST_WORK = 100_000, 100_000
+_BUSY_TICK, _IDLE_TICK, _LOOK_EVERY = 0.1, 1.0, 1.0
+# A link that has been down for longer is taken to stay down, and jobs are left to Salt.
+_LINK_GRACE = 10.0
+# So long after another master's job, the bus is read without a pause.
+_HURRY = 5.0
+# What saltweir delivers of a master that takes over, and how late this master may hear that it has.
+_REPLAY, _LAG = 5.0, 1.0
+
+
+class Relay:
+    def __init__(
+        self,
+        opts: dict[str, Any],
+        own: Settings,
+        run: str,
+        role: Role,
+        store: Returner,
+        summaries: Summaries,
+        problems: Problems,
+    ) -> None:
+        self._opts, self._run, self._role, self._store = opts, run, role, store
+        self._summaries, self._problems, self._max_age = summaries, problems, own.relay_max_age
+        self._has_own_cache = opts["master_job_cache"] == "local_cache" or "jobs" in own.mirror
+        sees_restarts = opts["minion_data_cache"] and opts["minion_data_cache_events"]
+        replays = opts["transport"] == "zeromq" or opts["saltweir"].get("share_keys")
+        rules = dispatch.Rules(
+            own.relay_max_age, once=opts["order_masters"] or not sees_restarts, replay=_LAG + _REPLAY * bool(replays)
+        )
+        self._dispatch = dispatch.Dispatch(run, rules, lambda: str(salt.utils.jid.gen_jid(opts)))
+        self.peers = Peers(self._dispatch.jids, self._take)
+        self.hurry = threading.Event()  # another master waits for what the bus will say
+        self._work: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self._origins: collections.OrderedDict[str, str] = collections.OrderedDict()  # masters, by jid
+        self._started: set[str] = set()  # minions that have fired their start event since their last auth
+        self._servers: frozenset[str] = frozenset()
+        self._stored: set[tuple[str, str]] = set()
+        self._linked = self._looked = self._relayed = time.monotonic()
+        role.on_change(lambda: self._later(self._locate))
+
+    def _later(self, work: Callable[..., object], *args: Any) -> None:
+        if self._work.qsize() < _MOST_WORK:
+            self._work.put(functools.partial(work, *args))
+
+    def typed(self, at: float, load: Load, record: Load) -> None:
+        # The syndic of each master passes on every job from above.
+        if not (self._opts.get("syndic_master") and "user" in record.get("kwargs", {})) and shape.is_jid(load["jid"]):
+            self._later(self._typed, at, load, record)
+
+    def is_copy(self, data: dict[str, Any]) -> bool:
+        """Return whether this engine has fired an event. No minion knows its run."""
+        return isinstance(mark := data.get("saltweir"), dict) and mark.get("run") == self._run
+
+    def read(self, tag: str, data: dict[str, Any]) -> None:
+        """Take an event of this master's bus."""
+        match tag.split("/"):
+            case ["salt", "job", _, "new" | "publish"]:
+                pass
+            case ["salt", "job", jid, _, *_] | ["syndic", _, "salt", "job", jid, *_] | ["syndic", _, jid]:
+                if origin := self._origins.get(jid):
+                    self.peers.send(origin, Note("event", tag, tap.pack(data)))
+                self._later(self._returned, tag, data, self._run)
+            # A minion that restarts asks for its pillar between its auth and its start event, and before any job.
+            case ["salt", "auth"] if isinstance(data.get("id"), str):
+                self._started.discard(data["id"])
+            case ["salt", "minion", minion, "start"] if self._opts["auth_events"] and len(self._started) < _MOST_WORK:
+                self._started.add(minion)
+            case ["minion", "refresh", minion] if minion not in self._started:
+                self.peers.send(EVERYONE, Note("restart", minion))
+                self._later(self._dispatch.restarted, minion)
+
+    def _take(self, run: str, notes: list[Note]) -> None:
+        for note in notes:
+            if note.kind in ("job", "earlier job"):
+                self._origins[note.name] = run
+                if len(self._origins) > _MOST_ORIGINS:
+                    self._origins.popitem(last=False)
+            self._later(self._heard, run, note)
+        self._later(self._locate)
+
+    def run(self) -> None:
+        """Run until the bus fails."""
+        opts = self._opts
+        self._publisher = Publisher(opts, self._store if self._has_own_cache else None)
+        with salt.utils.event.get_master_event(opts, opts["sock_dir"], listen=False) as self._bus:
+            while True:
+                try:
+                    work = [self._work.get(timeout=_BUSY_TICK if self._dispatch.is_busy() else _IDLE_TICK)]
+                except queue.Empty:
+                    work = []
+                work += [self._work.get() for _ in range(min(self._work.qsize(), 200))]
+                for step in *work, self._locate, self._step:
+                    with self._problems.watch("relay a job"):
+                        step()
+
+    def _locate(self) -> None:
+        now, place, words = time.monotonic(), self._role.place(), self.peers.words()
+        own = Word(self._opts["id"], bool(self._role.active()), *(place or ()))
+        self.peers.say(own)
+        self._role.another_is_active = any(word.active for word in words.values())
+        if not self._servers <= {self._run, *words}:
+            self._dispatch.lost(now)
+        serving = {run: word for run, word in {**words, self._run: own}.items() if word.serves}
+        self._servers, self._linked = frozenset(serving), now if place else self._linked
+        self._dispatch.locate(dispatch.Fleet(self._servers, any(w.landing for w in serving.values()), bool(place)), now)
+        if not own.serves:
+            self._started.clear()
+
+    def _typed(self, at: float, load: Load, record: Load) -> None:
+        self._locate()
+        # saltweir gives a lane's master no place, since that has every minion itself.
+        if self._role.place() or self._role.active() is None and time.monotonic() - self._linked < _LINK_GRACE:
+            self._dispatch.typed(at, load, record)
+
+    def _heard(self, run: str, note: Note) -> None:
+        match note.kind:
+            case "job":
+                self._dispatch.typed_elsewhere()
+            case "publish":
+                load, record = tap.unpack(note.body)
+                if self._publish(load, record, note.until):
+                    self.peers.send(run, Note("published", note.name))
+            case "published":
+                self._dispatch.published(note.name, run)
+            case "restart":
+                self._dispatch.restarted(note.name)
+            case "gap":
+                self._dispatch.lost(time.monotonic())
+            case "event":
+                if self._returned(note.name, data := tap.unpack(note.body), run):
+                    self._fire(note.name, data, relayed_from=self.peers.words().get(run, Word()).name)
+
+    def _returned(self, tag: str, data: dict[str, Any], by: str) -> bool:
+        match tag.split("/"):
+            case ["salt", "job", jid, "ret", minion] if data.get("cmd") != "_minion_event":
+                return self._dispatch.returned(jid, minion, by, data.get("return"))
+        return True
+
+    def _publish(self, load: Load, record: Load, until: float) -> bool:
+        with self._problems.watch("store another master's job"):
+            self._publisher.save(record)
+        if (now := time.monotonic()) >= until:
+            return False
+        self._relayed = now
+        self.hurry.set()
+        self._publisher.publish(load)
+        self._summaries.relayed(load["jid"])
+        return True
+
+    def _step(self) -> None:
+        now = time.monotonic()
+        for action in self._dispatch.step(now):
+            match action:
+                case Announce(jid):
+                    self.peers.send(EVERYONE, Note("job", jid))
+                case Publish(by, load, record, until) if by != self._run:
+                    self.peers.send(by, Note("publish", load["jid"], tap.pack([load, record]), until))
+                case Publish(by, load, record, until):
+                    if self._publish(load, record, until):
+                        self._dispatch.published(load["jid"], by)
+                case StillWaiting(poll, minion, jid):
+                    self._answer({"jid": poll, "fun": FIND_JOB}, minion, {"return": {"jid": jid}, "retcode": 0})
+                case Expired():
+                    self._expired(action)
+        if now - self._relayed > _HURRY:
+            self.hurry.clear()
+        if now - self._looked >= _LOOK_EVERY:
+            self._recover(self._dispatch.missed(now))
+            self._looked = time.monotonic() + 10 * (time.monotonic() - now)
+
+    def _recover(self, missed: dict[str, set[str]]) -> None:
+        """Fire the returns that the mirror has brought. Each waits one turn, since its own event may be on its way."""
+        before = self._stored
+        self._stored = {(jid, m) for jid, minions in missed.items() for m in self._store.returned(jid, minions)}
+        for jid, minion in sorted(self._stored & before):
+            load, result = self._store.load(jid), self._store.result(jid, minion)
+            self._dispatch.returned(jid, minion, "", None)
+            self._answer({"jid": jid, **load}, minion, result)
+
+    def _expired(self, job: Expired) -> None:
+        jid, age = job.load["jid"], self._max_age
+        if job.sent:
+            why = f"The job may not have reached the minion, since masters changed. After {age} s it is not sent again."
+        else:
+            why = f"The job was not sent, and never will be: for {age} s no linked master had the minions."
+        log.warning("saltweir gives up job %s for %d minions (%r). %s", jid, len(job.minions), job.minions[:3], why)
+        data = {"jid": jid, "fun": job.load["fun"], "minions": job.minions, "sent": job.sent}
+        self._fire(f"saltweir/job/{jid}/expired", data, None)
+        if job.unheard:
+            self._summaries.expired(jid)
+        # Salt takes a minion to be up if it returns a ping, whatever the return says.
+        if not job.sent and job.load["fun"] != "test.ping":
+            for minion in job.minions:
+                self._answer(job.load, minion, {"return": why, "retcode": 1, "success": False, "out": "no_return"})
+
+    def _answer(self, load: Load, minion: str, result: dict[str, Any]) -> None:
+        data = {"jid": load["jid"], "id": minion, "fun": load.get("fun"), "fun_args": load.get("arg", []), **result}
+        self._fire(f"salt/job/{load['jid']}/ret/{minion}", {"user": load.get("user"), **data}, "")
+
+    def _fire(self, tag: str, data: dict[str, Any], relayed_from: str | None) -> None:
+        """Unless relayed_from is None, the event is marked, and no reactor runs for it."""
+        data.pop("_ipc_token", None)
+        if relayed_from is not None:
+            mark = {"relayed_from": relayed_from, "user": data.get("user"), "run": self._run}
+            data |= {"user": "Reactor", "saltweir": mark}
+        if not self._bus.fire_event(data, tag):
+            raise OSError("the master's event bus did not take an event")

@@ -1,0 +1,156 @@
+package scenarios
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/saltweir/saltweir/report"
+	"github.com/saltweir/saltweir/test/lab"
+)
+
+// A loop of jobs runs on each of two masters, and the active one is killed and restarted RELAY_KILLS times.
+func TestJobsOutlastKills(t *testing.T) {
+	onRows(t, relayRows(zeromq3008), func(t *testing.T, l *lab.Lab) { killUnderJobs(t, l, false) })
+}
+
+// lastMoment is how long before its death a master may have fired a return's event, and not have run its reactor or answered the minion.
+const lastMoment = 2 * time.Second
+
+// loopSite is a relaySite with a loop of jobs on each master.
+type loopSite struct {
+	*relaySite
+	log, stop string
+	loops     map[*lab.Master]*lab.Command
+	names     map[*lab.Master]string
+	kills     []time.Time
+}
+
+// loopJob is a job whose command has ended, so its master was alive throughout.
+type loopJob struct {
+	Job          string
+	Began, Ended float64
+	Shown        map[string]any
+}
+
+func killUnderJobs(t *testing.T, l *lab.Lab, shareKeys bool) {
+	kills, err := strconv.Atoi(cmp.Or(os.Getenv("RELAY_KILLS"), "2"))
+	if err != nil || kills < 1 {
+		t.Fatalf("RELAY_KILLS is %q; make it a whole number, at least 1", os.Getenv("RELAY_KILLS"))
+	}
+	s := &loopSite{
+		relaySite: newRelaySite(l, 2), log: filepath.Join(l.Dir, "loops"), stop: filepath.Join(l.Dir, "stop"),
+		loops: map[*lab.Master]*lab.Command{}, names: map[*lab.Master]string{},
+	}
+	for _, own := range s.own {
+		own["share_keys"] = shareKeys
+	}
+	// With neither, a tcp minion reconnects at a failover, and itself drops the return of a job that ends meanwhile.
+	identity := l.Salt.Transport == lab.TCP && !shareKeys
+	if identity {
+		lendKey(t, s.proxy, l.Minion("host", s.proxy.Addr), s.masters[0])
+	}
+	s.start()
+	for _, master := range s.masters {
+		s.startLoop(master)
+	}
+	s.awaitJobs()
+	auths := s.auths()
+	for i := range kills {
+		active, standby := s.masters[i%2], s.masters[(i+1)%2]
+		if identity {
+			awaitIdentity(l, s.proxy, report.IdentityAccepted, s.masters...)
+		}
+		s.proxy.AwaitCaughtUp(s.masters...)
+		l.Lapse(rand.N(time.Second))
+		s.kills = append(s.kills, time.Now())
+		s.loops[active].Kill()
+		active.Kill()
+		s.proxy.AwaitActive(standby)
+		l.Start(active)
+		s.awaitRelay()
+		s.startLoop(active)
+		s.awaitJobs()
+	}
+	if err := os.WriteFile(s.stop, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, loop := range s.loops {
+		loop.Output()
+	}
+	s.masters[0].Await(s.tallied(s.masters[0], "last"), s.minions...)
+	s.checkOnce(t, "last", s.minions...)
+	s.checkJobs(t)
+	if n := s.auths() - auths; shareKeys && n > 0 {
+		t.Errorf("the masters' buses show %d salt/auth events", n)
+	}
+}
+
+func (s *loopSite) auths() int {
+	return len(s.masters[0].Events("salt/auth")) + len(s.masters[1].Events("salt/auth"))
+}
+
+func (s *loopSite) startLoop(master *lab.Master) {
+	s.names[master] = fmt.Sprint(master.Name, len(s.kills))
+	s.loops[master] = master.SaltRun("relay.loop", s.names[master], string(s.runs), s.log, s.stop)
+}
+
+// awaitJobs waits until each loop has ended two more jobs.
+func (s *loopSite) awaitJobs() {
+	before := len(s.jobs())
+	for _, name := range s.names {
+		s.lab.Eventually("two jobs of loop "+name, func() bool {
+			return len(slices.DeleteFunc(s.jobs()[before:], func(j loopJob) bool { return !strings.HasPrefix(j.Job, name+"-") })) >= 2
+		})
+	}
+}
+
+func (s *loopSite) jobs() (jobs []loopJob) {
+	text, _ := os.ReadFile(s.log) // there is none at first
+	for line := range strings.Lines(string(text)) {
+		if job := (loopJob{}); json.Unmarshal([]byte(line), &job) == nil {
+			jobs = append(jobs, job)
+		}
+	}
+	return jobs
+}
+
+func (s *loopSite) checkJobs(t *testing.T) {
+	jobs, cut, slowest := s.jobs(), 0, 0.0
+	for _, job := range jobs {
+		slowest = max(slowest, job.Ended-job.Began)
+		if got := fmt.Sprint(job.Shown, " 0"); got != bothWebs {
+			t.Errorf("%s showed %v after %.1f s", job.Job, job.Shown, job.Ended-job.Began)
+		}
+		if n := s.reactions.count(job.Job, "new"); n != 1 {
+			t.Errorf("the reactor ran %d times for the start of %s", n, job.Job)
+		}
+		atKill := slices.ContainsFunc(s.kills, func(kill time.Time) bool {
+			return job.Began < float64(kill.UnixMilli())/1000+0.1 && job.Ended > float64(kill.Add(-lastMoment).UnixMilli())/1000
+		})
+		for _, minion := range s.minions {
+			if n := s.runs.count(job.Job, minion.ID); n != 1 {
+				t.Errorf("%s ran %d times on %s", job.Job, n, minion.ID)
+			}
+			// Salt's reactor keeps no record. If its master dies as it takes a return, it may not run, or run again on the next.
+			if n := s.reactions.count(job.Job, minion.ID); n != 1 && atKill && n <= 2 {
+				cut++
+			} else if n != 1 {
+				t.Errorf("the reactor ran %d times for %s's return of %s", n, minion.ID, job.Job)
+			}
+		}
+	}
+	text, _ := os.ReadFile(string(s.runs)) // the counts above have needed it
+	if runs := slices.Sorted(strings.Lines(string(text))); len(slices.Compact(slices.Clone(runs))) != len(runs) {
+		t.Error("some job has run twice on a minion")
+	}
+	t.Logf("%d kills, %d jobs, the slowest of %.1f s; returns at a kill whose reactor did not run just once: %d", len(s.kills), len(jobs), slowest, cut)
+}

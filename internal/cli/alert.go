@@ -10,6 +10,7 @@ import (
 
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/cli/console"
+	"github.com/saltweir/saltweir/internal/cli/setup"
 	"github.com/saltweir/saltweir/internal/observe/notify"
 	"github.com/saltweir/saltweir/internal/settings"
 )
@@ -73,7 +74,7 @@ with 2 if a receiver did not take it.`,
 	}
 	f := cmd.Flags()
 	f.SortFlags = false
-	f.StringVar(&file, "config", "/etc/saltweir/saltweir.yaml", "take the routes from this YAML `FILE`")
+	f.StringVar(&file, "config", setup.PackagedConfig, "take the routes from this YAML `FILE`")
 	f.StringVar(&route, "route", "", "try only the route of this `NAME`")
 	f.StringVar(&severity, "severity", "", "the alert's `SEVERITY`: critical, warning or info (default: the route's min_severity)")
 	completeFlag(cmd, "route", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {

@@ -53,7 +53,7 @@ only to live masters, shields them from overload, and traces every request.`,
 			root.AddCommand(verb)
 		}
 	}
-	group("Start:", newRunCommand(), newCheckCommand(), newLinkKeyCommand(), newAlertCommand(), newPairCommand(), newDemoCommand())
+	group("Start:", newInitCommand(), newRunCommand(), newCheckCommand(), newLinkKeyCommand(), newAlertCommand(), newPairCommand(), newDemoCommand())
 	group("Look:", newStatusCommand(), newActiveCommand(), newTopCommand(), newMinionsCommand(), newEventsCommand(), newReadinessCommand(),
 		newDriftCommand(), newTracesCommand(), newJobsCommand(), newJobCommand(), newDoctorCommand(), newAdviseCommand())
 	group("Change:", newDrainCommand(), newEnableCommand(), newSwitchCommand(), newReloadCommand(), newForgetCommand())

@@ -15,6 +15,8 @@ type Flags struct {
 	Listen         string
 	Masters        []string
 	Transport      string
+	PublishPort    string
+	RetPort        string
 	Admin          string
 	AdminWebConfig string
 	StateDir       string
@@ -35,6 +37,8 @@ func (f Flags) poolFlags() []flag {
 		{"--listen", []string{"listen"}, ifGiven(f.Listen)},
 		{"--master", []string{"masters"}, f.Masters},
 		{"--transport", []string{"transport"}, ifGiven(f.Transport)},
+		{"--publish-port", []string{"publish_port"}, ifGiven(f.PublishPort)},
+		{"--ret-port", []string{"ret_port"}, ifGiven(f.RetPort)},
 	}
 }
 

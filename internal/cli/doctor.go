@@ -75,7 +75,7 @@ saltweir. It changes nothing. Exits with 2 if a test fails.`,
 // findPatient fills in the config to test, and the saltweir that runs by it.
 // It returns a warning if there may be one that it could not ask.
 func findPatient(ctx context.Context, file string, flags settings.Flags, opts *doctor.Options) (unreached []doctor.Check, err error) {
-	described := file != "" || flags.Listen+flags.Transport != "" || len(flags.Masters) > 0
+	described := file != "" || flags.Listen+flags.Transport+flags.PublishPort+flags.RetPort != "" || len(flags.Masters) > 0
 	running := target{dir: flags.StateDir}
 	if described {
 		if opts.Config, err = daemon.Check(file, flags); err != nil {

@@ -55,8 +55,6 @@ Exits with 2, and writes nothing, if a test fails.`,
 	f.SortFlags = false
 	f.StringVar(&in.file, "config", setup.PackagedConfig, "write this YAML `FILE`, and link.key beside it")
 	addSiteFlags(cmd, &in.flags)
-	f.StringVar(&in.flags.PublishPort, "publish-port", "", "the masters' publish_port, and saltweir's, if that `PORT` is not 4505")
-	f.StringVar(&in.flags.RetPort, "ret-port", "", "the masters' ret_port, and saltweir's, if that `PORT` is not 4506")
 	f.BoolVar(&in.noLink, "no-link", false, "leave the link out, so that nothing is needed on the masters")
 	f.BoolVar(&in.noCheck, "no-check", false, "do not test the masters")
 	f.BoolVar(&in.force, "force", false, "replace a config that is there")

@@ -44,7 +44,7 @@ Jobs are encrypted, so this needs the link, or identity or session_keys in the c
 		}),
 	}
 	cmd.Flags().BoolVar(&q.Failed, "failed", false, "only the minions on which it failed, or that have not returned")
-	running.addMinionFlag(cmd, &q.Minion, "only the minions that match this `GLOB`")
+	running.addSearchFlag(cmd, &q.Search, "the minion's id")
 	cmd.Flags().IntVarP(&q.Limit, "limit", "n", 50, "show `N` minions that have returned, and as many that have not")
 	addJSONFlag(cmd, &asJSON)
 	running.addReadFlags(cmd)

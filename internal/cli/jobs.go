@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -46,12 +47,20 @@ config file.`,
 			if err != nil {
 				return err
 			}
-			return show(cmd, asJSON, page, linked(cmd, &running, view.Jobs(single(functions)), (*console.Printer).Jobs))
+			if page.Total == 0 && len(functions) == 1 && q.Search == "" && !asJSON { // as for a jid
+				q.Functions, q.Search = nil, functions[0]
+				if near, err := c.Jobs(cmd.Context(), q); err == nil && near.Total > 0 {
+					page = near
+					saySearched(cmd, "function", q.Search)
+				}
+			}
+			return show(cmd, asJSON, page, linked(cmd, &running, view.Jobs(cmp.Or(q.Search, single(functions))), (*console.Printer).Jobs))
 		}),
 	}
 	cmd.Flags().BoolVar(&q.Failed, "failed", false, "only those that failed on some minion")
 	running.addMinionFlag(cmd, &q.Minion, "only those that the minion of this `ID` has returned")
 	cmd.Flags().BoolVar(&q.Polls, "polls", false, "also the saltutil.find_job with which the salt command waits")
+	cmd.Flags().StringVar(&q.Search, "search", "", "only those with this `TEXT`, in any letter case, in the jid, function, target or user")
 	only.addPoolFlag(cmd, &running)
 	cmd.Flags().IntVarP(&q.Limit, "limit", "n", 20, "show `N` jobs")
 	addJSONFlag(cmd, &asJSON)

@@ -99,7 +99,17 @@ func TestFiltersNarrowTheListsAndLinkToThePage(t *testing.T) {
 	s.expect(0, "run jobs on "+a.name, "status")
 	s.expect(0, page+"minions?q=web%2A&state=present\n", "minions", "web*", "--state", "present")
 	s.expect(0, page+"requests?minion=web-00001\n", "traces", "--minion", "web-00001")
-	if text := s.expect(0, "web-00001", "events", "--minion", "WEB*1", "--limit", "1"); strings.Count(text, "\n") != 1 {
+	for _, typed := range []string{"WEB-00001", "Web*1", "127.0.", "127.0.0.0/8"} {
+		s.expect(0, "web-00001", "minions", typed)
+		s.expect(0, "web-00001\n", "minions", "--ids", "--search", typed)
+		s.expect(0, "web-00001", "traces", "--outcome", "accepted", "--search", typed)
+		if text := s.expect(0, "", "minions", "--ids", typed); text != "" {
+			t.Errorf("for the glob %s, a script gets %q", typed, text)
+		}
+	}
+	s.expect(0, "No request", "traces", "--outcome", "rejected")
+	s.expect(1, `did you mean "bad_load"?`, "traces", "--outcome", "bad load")
+	if text := s.expect(0, "web-00001", "events", "--minion", "web*1", "--limit", "1"); strings.Count(text, "\n") != 1 {
 		t.Errorf("events of one minion:\n%s", text)
 	}
 	if text := s.expect(0, b.name, "events", "--master", b.name); strings.Contains(text, "web-") {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -15,7 +16,7 @@ func newMinionsCommand() *cobra.Command {
 	var (
 		running         target
 		only            scope
-		state           string
+		state, search   string
 		idsOnly, asJSON bool
 	)
 	states := []string{string(roster.Present), string(roster.Absent), string(roster.Unknown)}
@@ -23,6 +24,7 @@ func newMinionsCommand() *cobra.Command {
 		Use:   "minions [GLOB...]",
 		Short: "List minions, and whether they are connected",
 		Example: `  saltweir minions 'web*'
+  saltweir minions --search 192.0.2.
   saltweir minions --state absent --ids
   saltweir minions --master salt1.example.org`,
 		ValidArgsFunction: running.completeMinions(""),
@@ -36,18 +38,28 @@ func newMinionsCommand() *cobra.Command {
 			if _, _, err := only.resolve(cmd.Context(), c); err != nil {
 				return err
 			}
-			page, err := c.Minions(cmd.Context(), console.MinionQuery{Globs: globs, State: state, Pool: only.pool, Master: only.master})
+			q := console.MinionQuery{Globs: globs, Search: search, State: state, Pool: only.pool, Master: only.master}
+			page, err := c.Minions(cmd.Context(), q)
 			if err != nil {
 				return err
 			}
 			if idsOnly {
 				return show(cmd, asJSON, page, (*console.Printer).IDs)
 			}
-			return show(cmd, asJSON, page, linked(cmd, &running, view.Minions(single(globs), only.pool, only.master, state), (*console.Printer).Minions))
+			// A script must get only what its glob matches. A person is better served by what is near.
+			if len(page.Minions) == 0 && len(globs) == 1 && search == "" && !asJSON {
+				q.Globs, q.Search = nil, globs[0]
+				if near, err := c.Minions(cmd.Context(), q); err == nil && len(near.Minions) > 0 {
+					page = near
+					saySearched(cmd, "id", q.Search)
+				}
+			}
+			return show(cmd, asJSON, page, linked(cmd, &running, view.Minions(cmp.Or(search, single(globs)), only.pool, only.master, state), (*console.Printer).Minions))
 		}),
 	}
 	cmd.Flags().StringVar(&state, "state", "", "only those in this `STATE`: present, absent or unknown")
 	completeFlag(cmd, "state", oneOf(states...))
+	running.addSearchFlag(cmd, &search, "the id, or at the start of the address")
 	only.addFlags(cmd, &running)
 	cmd.Flags().BoolVar(&idsOnly, "ids", false, "print only ids, one a line")
 	addJSONFlag(cmd, &asJSON)

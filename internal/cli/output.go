@@ -43,6 +43,11 @@ func show[T any](cmd *cobra.Command, asJSON bool, answer T, forPeople func(*cons
 	return nil
 }
 
+// saySearched tells a person that a glob matched nothing, and was taken for a search.
+func saySearched(cmd *cobra.Command, field, glob string) {
+	console.NewPrinter(cmd.OutOrStdout()).Say("No %s matches %q, but --search finds these:", field, glob)
+}
+
 // untilInterrupted is for a verb that has something to do after Ctrl-C.
 func untilInterrupted(cmd *cobra.Command) (context.Context, context.CancelFunc) {
 	return signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)

@@ -56,6 +56,8 @@ func addSiteFlags(cmd *cobra.Command, flags *settings.Flags) {
 	f.StringArrayVar(&flags.Masters, "master", nil, "a master's `ADDR`: IP address, name or SRV name; repeat, most preferred first")
 	f.StringVar(&flags.Transport, "transport", "", "Salt's transport, by `NAME`: zeromq or tcp (default "+pool.Transport+")")
 	completeFlag(cmd, "transport", oneOf(config.ZeroMQ, config.TCP))
+	f.StringVar(&flags.PublishPort, "publish-port", "", "the publish `PORT` of saltweir and of its masters (default 4505)")
+	f.StringVar(&flags.RetPort, "ret-port", "", "the request `PORT` of saltweir and of its masters (default 4506)")
 	f.StringVar(&flags.Admin, "admin", "", "`HOST:PORT` for metrics and status (default "+defaults.Admin+")")
 	f.StringVar(&flags.StateDir, "state-dir", "", "`DIR` for what outlives a restart (default "+defaults.StateDir+")")
 	f.StringArrayVar(&flags.DNSServers, "dns-server", nil, "`HOST:PORT` of a DNS server; may be repeated (default: those of resolv.conf)")

@@ -107,6 +107,12 @@ func (t *target) addMinionFlag(cmd *cobra.Command, minion *string, help string) 
 	completeFlag(cmd, "minion", t.completeMinions(""))
 }
 
+// addSearchFlag adds the page's search box. what says which text it looks in.
+func (t *target) addSearchFlag(cmd *cobra.Command, search *string, what string) {
+	cmd.Flags().StringVar(search, "search", "", "only those with this `TEXT`, in any letter case, in "+what)
+	completeFlag(cmd, "search", t.completeMinions(""))
+}
+
 // resolve checks the scope against the running saltweir, and leaves the master's
 // address in it. It returns the status of the pools in scope.
 func (s *scope) resolve(ctx context.Context, c *console.Client) (status report.Status, places []console.Place, err error) {

@@ -10,6 +10,7 @@ import (
 	"github.com/saltweir/saltweir/internal/cli/console"
 	"github.com/saltweir/saltweir/internal/observe/traces"
 	"github.com/saltweir/saltweir/internal/observe/view"
+	"github.com/saltweir/saltweir/report"
 )
 
 func newTracesCommand() *cobra.Command {
@@ -20,6 +21,12 @@ func newTracesCommand() *cobra.Command {
 		asJSON  bool
 	)
 	views := []string{string(traces.Recent), string(traces.Slowest), string(traces.Failed)}
+	var outcomes []string
+	for _, outcome := range []report.Outcome{
+		report.OK, report.BadLoad, report.MasterLost, report.Error, report.Abandoned, report.Accepted, report.Pending, report.Rejected, report.Full,
+	} {
+		outcomes = append(outcomes, string(outcome))
+	}
 	cmd := &cobra.Command{
 		Use:   "traces [recent|slowest|failed]",
 		Short: "Show the recent, the slowest or the failed requests",
@@ -38,20 +45,29 @@ master: the recent ones, the slowest of the last hour, or the failed ones.`,
 			if q.Limit < 1 {
 				return errors.New("--limit: give a number from 1 up")
 			}
+			for _, outcome := range q.Outcomes {
+				if !slices.Contains(outcomes, outcome) {
+					return fmt.Errorf("--outcome: there is no outcome %q; %s", outcome, console.Suggest(outcome, outcomes))
+				}
+			}
 			if _, _, err := only.resolve(cmd.Context(), c); err != nil {
 				return err
 			}
 			if q.Pool, q.Master = only.pool, only.master; len(args) > 0 {
 				q.View = traces.View(args[0])
 			}
+			q.NoRoutine = q.View == traces.Failed && len(q.Outcomes) == 0 && !asJSON
 			page, err := c.Traces(cmd.Context(), q)
 			if err != nil {
 				return err
 			}
-			return show(cmd, asJSON, page, linked(cmd, &running, view.Requests(q.Minion, q.Master, ""), (*console.Printer).Traces))
+			return show(cmd, asJSON, page, linked(cmd, &running, view.Requests(q.Minion, q.Master, single(q.Outcomes)), (*console.Printer).Traces))
 		}),
 	}
 	running.addMinionFlag(cmd, &q.Minion, "only of the minions that match this `GLOB`")
+	running.addSearchFlag(cmd, &q.Search, "the minion's id, or at the start of its address")
+	cmd.Flags().StringArrayVar(&q.Outcomes, "outcome", nil, "only those with this `OUTCOME`, such as abandoned; may be repeated")
+	completeFlag(cmd, "outcome", oneOf(outcomes...))
 	only.addFlags(cmd, &running)
 	cmd.Flags().IntVarP(&q.Limit, "limit", "n", 20, "show `N` requests")
 	addJSONFlag(cmd, &asJSON)

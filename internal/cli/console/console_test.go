@@ -78,6 +78,24 @@ func TestDriftIsNarrowedToAMasterOrALane(t *testing.T) {
 	}
 }
 
+func TestRoutineFailuresAreCountedApartUnlessSaltweirIsTooOld(t *testing.T) {
+	for older, want := range map[bool]string{false: "Left out: 300 requests", true: "bad_load\n"} {
+		server := serve(t, func(r *http.Request) any {
+			if r.FormValue("routine") != "false" {
+				return traces.Page{Traces: []traces.Trace{{Outcome: report.BadLoad}}}
+			} else if older {
+				return http.StatusBadRequest
+			}
+			return traces.Page{Routine: 300}
+		})
+		page, err := clientOf(t, server.URL).Traces(t.Context(), TraceQuery{NoRoutine: true})
+		var out strings.Builder
+		if NewPrinter(&out).Traces(page); err != nil || !strings.Contains(out.String(), want) {
+			t.Errorf("%q is not in\n%s%v", want, &out, err)
+		}
+	}
+}
+
 func TestTablesAlignAndWrap(t *testing.T) {
 	var out strings.Builder
 	p := &Printer{out: &out, columns: 40}

@@ -30,14 +30,16 @@ type EventQuery struct {
 }
 
 func (q EventQuery) selector() func(journal.Entry) bool {
-	ofType, ofMinion := roster.Glob(q.Types...), anyCase(q.Minion)
+	ofType, ofMinion := roster.Glob(q.Types...), roster.Glob(q.Minion)
 	return func(e journal.Entry) bool {
 		return (len(q.Types) == 0 || ofType(string(e.Type))) && (q.Minion == "" || e.ID != "" && ofMinion(e.ID)) && q.Only.hasEvent(e)
 	}
 }
 
-func (c *Client) latestEvents(ctx context.Context, types []string, limit int) (journal.Page, error) {
-	return get[journal.Page](ctx, c, "events/latest", url.Values{"type": types, "limit": {strconv.Itoa(limit)}})
+func (c *Client) latestEvents(ctx context.Context, q EventQuery) (journal.Page, error) {
+	return get[journal.Page](ctx, c, "events/latest", url.Values{
+		"type": q.Types, "minion": {q.Minion}, "pool": {q.Only.Pool}, "master": {q.Only.Master}, "limit": {strconv.Itoa(max(q.Limit, 1))},
+	})
 }
 
 // Events hands the selected events to show, oldest first. If it is to follow, it
@@ -52,21 +54,11 @@ func (c *Client) Events(ctx context.Context, q EventQuery, show func(journal.Ent
 		}
 		return nil
 	}
-	page, err := c.latestEvents(ctx, q.Types, max(q.Limit, 1))
+	page, err := c.latestEvents(ctx, q)
 	if err != nil {
 		return err
 	}
 	id, after := page.Journal, page.LastSeq
-	if q.After == nil && (q.Minion != "" || q.Only != Place{}) { // the route selects by type alone
-		all := q
-		all.After, all.Follow, page.Events = new(uint64), false, nil
-		if err := c.Events(ctx, all, func(e journal.Entry) error {
-			page.Events, after = append(page.Events, e), max(after, e.Seq)
-			return nil
-		}, warn); err != nil {
-			return err
-		}
-	}
 	if q.After != nil {
 		after = min(after, *q.After)
 	} else if err := showAll(page.Events[max(len(page.Events)-q.Limit, 0):]); err != nil || !q.Follow {

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -23,16 +23,16 @@ var ErrNoKeys = errors.New("jobs are encrypted, and saltweir has no key and no l
 
 // JobQuery selects jobs, as jobs.Query does. Functions are globs.
 type JobQuery struct {
-	Functions     []string
-	Minion, Pool  string
-	Failed, Polls bool
-	Limit         int
+	Functions            []string
+	Search, Minion, Pool string
+	Failed, Polls        bool
+	Limit                int
 }
 
 // Jobs returns the jobs that q selects, or ErrNoKeys.
 func (c *Client) Jobs(ctx context.Context, q JobQuery) (jobs.Page, error) {
 	page, err := get[jobs.Page](ctx, c, "jobs", url.Values{
-		"function": q.Functions, "minion": {q.Minion}, "pool": {q.Pool},
+		"function": q.Functions, "q": {q.Search}, "minion": {q.Minion}, "pool": {q.Pool},
 		"failed": {strconv.FormatBool(q.Failed)}, "polls": {strconv.FormatBool(q.Polls)}, "limit": {strconv.Itoa(q.Limit)},
 	})
 	if err == nil && page.Keys == (jobs.Keys{}) {
@@ -43,9 +43,9 @@ func (c *Client) Jobs(ctx context.Context, q JobQuery) (jobs.Page, error) {
 
 // JobFilter selects among a job's minions. Its totals stay whole.
 type JobFilter struct {
-	Minion string // a glob
-	Failed bool   // or not returned
-	Limit  int    // of each list
+	Search string
+	Failed bool // or not returned
+	Limit  int  // of each list
 }
 
 // Job returns one job.
@@ -53,25 +53,19 @@ func (c *Client) Job(ctx context.Context, jid string, q JobFilter) (jobs.Detail,
 	if jid == "" || strings.ContainsAny(jid, "/.") {
 		return jobs.Detail{}, fmt.Errorf("%q is not a job id; `saltweir jobs` lists them", jid)
 	}
-	limit, ofMinion := q.Limit, func(string) bool { return true }
-	if q.Minion != "" {
-		limit, ofMinion = math.MaxInt32, anyCase(q.Minion)
-	}
-	job, err := get[jobs.Detail](ctx, c, "jobs/"+jid, url.Values{"limit": {strconv.Itoa(limit)}})
+	job, err := get[jobs.Detail](ctx, c, "jobs/"+jid, url.Values{"q": {q.Search}, "limit": {strconv.Itoa(q.Limit)}})
 	if errors.As(err, new(notFound)) {
 		if _, err = c.Jobs(ctx, JobQuery{Limit: 1}); err == nil {
 			err = fmt.Errorf("saltweir has no job %s; it keeps the latest since its start, and `saltweir jobs` lists them", jid)
 		}
 	}
-	job.Returns = keep(job.Returns, func(a jobs.Answer) bool { return ofMinion(a.Minion) && (!q.Failed || !a.Success) })
-	job.Missing = keep(job.Missing, func(a jobs.Awaited) bool { return ofMinion(a.Minion) })
-	job.Returns, job.Missing = job.Returns[:min(len(job.Returns), q.Limit)], job.Missing[:min(len(job.Missing), q.Limit)]
+	job.Returns = keep(job.Returns, func(a jobs.Answer) bool { return !q.Failed || !a.Success }) // failures come first
 	return job, err
 }
 
 // Jobs shows a line for each job.
 func (p *Printer) Jobs(page jobs.Page) {
-	columns := []string{"JID", "STARTED", "FUNCTION", "TARGET", ">RETURNED", ">FAILED", "SLOWEST"}
+	columns := []string{"JID", "STARTED", "FUNCTION", "TARGET", ">RETURNED", ">FAILED", "NOT RETURNED", "SLOWEST"}
 	if page.Keys.Link {
 		columns = append(columns, "USER")
 	}
@@ -91,7 +85,7 @@ func (p *Printer) Jobs(page jobs.Page) {
 			failed.tone = bad
 		}
 		rows = append(rows, []cell{
-			word(j.JID), word(p.ago(j.Time)).in(faint), word(j.Function), word(shortTarget(j)), returned, failed, slowest, word(orDash(j.User)),
+			word(j.JID), word(p.ago(j.Time)).in(faint), word(j.Function), word(shortTarget(j)), returned, failed, missing(j), slowest, word(orDash(j.User)),
 		}[:len(columns)])
 	}
 	if len(page.Jobs) == 0 {
@@ -104,6 +98,18 @@ func (p *Printer) Jobs(page jobs.Page) {
 		p.Say("%d shown, of %d that match; --limit shows more.", len(page.Jobs), page.Total)
 	}
 	p.missingKey(page.Keys)
+}
+
+func missing(j jobs.Summary) cell {
+	switch {
+	case !j.MissingKnown:
+		return word("unknown")
+	case j.MissingTotal == 0:
+		return word("0")
+	case j.MissingTotal > len(j.MissingFirst):
+		j.MissingFirst = append(slices.Clip(j.MissingFirst), "...")
+	}
+	return text("%d: %s", j.MissingTotal, strings.Join(j.MissingFirst, ", ")).in(caution)
 }
 
 // shortTarget gives the kind of target where no engine has told the target itself.

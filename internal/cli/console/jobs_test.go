@@ -63,7 +63,7 @@ func TestAJobIsShownWithItsMinions(t *testing.T) {
 	NewPrinter(&out).Jobs(page)
 	NewPrinter(&out).Job(job)
 	for _, want := range []string{
-		"state.apply list 3 1 slow (3.0s)", "3 returned, 1 of them failed; 1 not returned",
+		"state.apply list 3 1 1: silent slow (3.0s)", "3 returned, 1 of them failed; 1 not returned",
 		`silent no return - - bad\x1b[2J failed 2.0s b retcode 2 slow ok 3.0s b returned 2 times 1 minion not shown`,
 	} {
 		if !strings.Contains(strings.Join(strings.Fields(out.String()), " "), want) {
@@ -71,7 +71,10 @@ func TestAJobIsShownWithItsMinions(t *testing.T) {
 		}
 	}
 
-	for q, want := range map[JobFilter]string{{Failed: true, Limit: 9}: `bad\x1b[2J silent`, {Minion: "QU*", Limit: 1}: "quick"} {
+	if page, err := c.Jobs(t.Context(), JobQuery{Search: "7", Limit: 5}); err != nil || len(page.Jobs) != 1 {
+		t.Errorf("by its jid: %+v, %v", page, err)
+	}
+	for q, want := range map[JobFilter]string{{Failed: true, Limit: 9}: `bad\x1b[2J silent`, {Search: "QUI", Limit: 1}: "quick"} {
 		job, err := c.Job(t.Context(), "7", q)
 		var ids []string
 		for _, a := range job.Returns {

@@ -11,8 +11,8 @@ import (
 
 // MinionQuery selects minions. An empty field selects all.
 type MinionQuery struct {
-	Globs               []string
-	State, Pool, Master string
+	Globs                       []string
+	Search, State, Pool, Master string
 }
 
 // Minions returns every minion that q selects, as one page.
@@ -20,7 +20,7 @@ func (c *Client) Minions(ctx context.Context, q MinionQuery) (roster.Page, error
 	all := roster.Page{Minions: []roster.Minion{}}
 	for after := ""; ; {
 		page, err := get[roster.Page](ctx, c, "minions", url.Values{
-			"id": q.Globs, "state": {q.State}, "pool": {q.Pool}, "master": {q.Master}, "after": {after}, "limit": {strconv.Itoa(pageSize)},
+			"id": q.Globs, "q": {q.Search}, "state": {q.State}, "pool": {q.Pool}, "master": {q.Master}, "after": {after}, "limit": {strconv.Itoa(pageSize)},
 		})
 		all.Minions, all.Total, all.Counts = append(all.Minions, page.Minions...), page.Total, page.Counts
 		if after = page.Next; err != nil || after == "" {

@@ -2,14 +2,12 @@ package console
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/observe/findings"
 	"github.com/saltweir/saltweir/internal/observe/journal"
 	"github.com/saltweir/saltweir/internal/observe/mirror"
 	"github.com/saltweir/saltweir/internal/observe/readiness"
-	"github.com/saltweir/saltweir/internal/observe/roster"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -23,12 +21,6 @@ func (only Place) has(pool string, masters ...string) bool {
 // hasEvent is stricter than has, or a master's events would be lost among the fleet's.
 func (only Place) hasEvent(e journal.Entry) bool {
 	return (only.Pool == "" || e.Pool == only.Pool) && (only.Master == "" || slices.Contains([]string{e.Master, e.From, e.To}, only.Master))
-}
-
-// anyCase is a glob of minions' ids that minds no letter case.
-func anyCase(glob string) func(id string) bool {
-	matches := roster.Glob(strings.ToLower(glob))
-	return func(id string) bool { return matches(strings.ToLower(id)) }
 }
 
 func keep[T any](items []T, wanted func(T) bool) []T {

@@ -45,7 +45,7 @@ func (c *Client) Overview(ctx context.Context) (Overview, error) {
 	if o.Link, err = c.Link(ctx); err != nil {
 		return o, err
 	}
-	moves, err := c.latestEvents(ctx, []string{string(journal.MasterChanged)}, 1)
+	moves, err := c.latestEvents(ctx, EventQuery{Types: []string{string(journal.MasterChanged)}, Limit: 1})
 	if len(moves.Events) > 0 {
 		o.LastMove = &moves.Events[0]
 	}

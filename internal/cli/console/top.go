@@ -37,9 +37,9 @@ func (c *Client) frame(ctx context.Context, only Place) (f Frame, err error) {
 	}
 	// A fleet that arrives would push everything else off the screen.
 	notable := slices.DeleteFunc(EventTypes(), func(t string) bool { return t == string(journal.MinionNew) })
-	events, err := c.latestEvents(ctx, notable, topEvents)
+	events, err := c.latestEvents(ctx, EventQuery{Types: notable, Only: only, Limit: topEvents})
 	f.Time, f.Traffic, f.Events = time.Now().UTC(), history.Points, events.Events
-	f.Overview, f.Events = f.Only(only), slices.DeleteFunc(f.Events, func(e journal.Entry) bool { return !only.hasEvent(e) })
+	f.Overview = f.Only(only)
 	return f, err
 }
 

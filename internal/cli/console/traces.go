@@ -14,18 +14,35 @@ import (
 type TraceQuery struct {
 	View                 traces.View
 	Minion, Pool, Master string
+	Search               string
+	Outcomes             []string
+	NoRoutine            bool
 	Limit                int
 }
 
 // Traces returns the requests that q selects.
 func (c *Client) Traces(ctx context.Context, q TraceQuery) (traces.Page, error) {
-	return get[traces.Page](ctx, c, "traces", url.Values{
+	query := url.Values{
+		"q": {q.Search}, "outcome": q.Outcomes,
 		"view": {string(q.View)}, "minion": {q.Minion}, "pool": {q.Pool}, "master": {q.Master}, "limit": {strconv.Itoa(q.Limit)},
-	})
+	}
+	if q.NoRoutine {
+		query.Set("routine", "false")
+		// An older saltweir, which an upgrade has left running, refuses that.
+		if page, err := get[traces.Page](ctx, c, "traces", query); err == nil {
+			return page, nil
+		}
+		query.Del("routine")
+	}
+	return get[traces.Page](ctx, c, "traces", query)
 }
 
 // Traces shows requests, and where their time went.
 func (p *Printer) Traces(page traces.Page) {
+	if page.Routine > 0 {
+		defer p.Say("Left out: %s answered `bad load`, which is routine after a change of master or of its key; --outcome bad_load lists them.",
+			plural(page.Routine, "request"))
+	}
 	if len(page.Traces) == 0 {
 		p.Say("No request that is kept matches.")
 		return

@@ -163,7 +163,7 @@ func (s *relaySite) takesEveryCommand(t *testing.T) {
 	b := s.masters[1]
 	for target, want := range map[string]string{
 		"--list|web1,web2": bothWebs, "--pcre|web[12]": bothWebs, "--nodegroup|second": "map[web2:web2] 0",
-		"--compound|web* and G@role:front*": "map[web1:web1] 0", "--pillar|name:web2": "map[web2:web2] 0", "--batch=1|web*": bothWebs,
+		"--compound|web* and G@role:front*": "map[web1:web1] 0", "--pillar|name:web2": "map[web2:web2] 0", "--batch=1|--static|web*": bothWebs,
 		"--grain|role:front door": "map[web1:web1] 0", "--ipcidr|127.0.0.0/8": bothWebs,
 	} {
 		if got := shown(t, b.PlainSalt(append(strings.Split(target, "|"), "relay.tally", string(s.runs), "any")...)); got != want {

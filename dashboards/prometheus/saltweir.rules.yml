@@ -83,7 +83,7 @@ groups:
           severity: warning
         annotations:
           summary: Pool {{ $labels.pool }} lost a master and moved its minions in the last 10 minutes.
-          description: Run jobs on the master that `saltweir status` calls active.
+          description: Unless the masters are linked, run jobs on the one that `saltweir status` calls active.
           runbook_url: file:///usr/share/doc/saltweir/runbook.md#failover
 
       - alert: SaltweirMasterFlapping

@@ -352,7 +352,7 @@ tests:
           - exp_labels: {severity: warning, job: saltweir, pool: p}
             exp_annotations:
               summary: Pool p lost a master and moved its minions in the last 10 minutes.
-              description: Run jobs on the master that `saltweir status` calls active.
+              description: Unless the masters are linked, run jobs on the one that `saltweir status` calls active.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#failover
       - {eval_time: 13m, alertname: SaltweirFailover, exp_alerts: []}
     promql_expr_test:
@@ -376,7 +376,7 @@ tests:
           - exp_labels: {severity: warning, job: saltweir, pool: p}
             exp_annotations:
               summary: Pool p lost a master and moved its minions in the last 10 minutes.
-              description: Run jobs on the master that `saltweir status` calls active.
+              description: Unless the masters are linked, run jobs on the one that `saltweir status` calls active.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#failover
     promql_expr_test:
       - {eval_time: 2m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirFailover"}', value: 1}]}

@@ -48,7 +48,7 @@ func masters() board {
 					units.RequestsPerSecond, rateBy("master", `saltweir_master_requests_total{POOL}`)),
 				graph("Failed requests", "Requests that got an error, were given up on, or lost their master.",
 					units.RequestsPerSecond, rateBy("master", `saltweir_master_requests_total{POOL, outcome=~"error|abandoned|master_lost|full"}`)),
-				graph("Publishes", "Jobs that each master published, however many saltweirs received them. One that is unheard was published where no minion listens.",
+				graph("Publishes", "Jobs that each master published, however many saltweirs received them. One that is unheard was published where no minion listens; with the link, another master publishes it too.",
 					units.OpsPerSecond,
 					q("{{master}}", heard),
 					q("{{master}} unheard", `max by (master) (rate(saltweir_publishes_total{POOL, outcome="no_minions"}[RATE])) * (`+heard+` == bool 0)`)),

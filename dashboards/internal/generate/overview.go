@@ -38,7 +38,7 @@ func overview() board {
 				list("Findings",
 					"What is wrong now, as the saltweir that sees the most of it counts. `saltweir status` has the details, and the runbook a section for each code.",
 					units.NoUnit, "count", noSaltweir, findingRows),
-				list("Masters", "Run jobs on an active master: one published on a standby reaches nobody.",
+				list("Masters", "A standby has no minions, so its jobs reach them only through the link.",
 					units.NoUnit, "state", noSaltweir, masterState, masterStates()...),
 			}},
 			stats(

@@ -126,7 +126,7 @@ func TestOneTraceShowsAJobAndNoSecret(t *testing.T) {
 			s.awaitJob(job, 3)
 			l.Eventually("the third return", func() bool { return len(b.Returns(job)) > 0 })
 			shown["saltweir jobs"] = s.verbOutput(t, "jobs", "state.*")
-			if want := "state.apply glob 3 1 web2"; !strings.Contains(shown["saltweir jobs"], want) {
+			if want := "state.apply glob 3 1 0 web2"; !strings.Contains(shown["saltweir jobs"], want) {
 				t.Errorf("`saltweir jobs` lacks %q", want)
 			}
 			for metric, want := range map[string]float64{`result="success"`: 2, `result="failure"`: 1} {

@@ -28,6 +28,7 @@ tests:
               summary: Master a of pool p is down.
               description: Run `saltweir status` for the reason, and bring it back.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_down
+              view_url: http://one/#/masters?master=a&pool=p
       - {eval_time: 3m, alertname: SaltweirNoStandby, exp_alerts: []}
       - eval_time: 8m
         alertname: SaltweirMasterDown
@@ -37,6 +38,7 @@ tests:
               summary: Master a of pool p is down.
               description: Run `saltweir status` for the reason, and bring it back.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_down
+              view_url: http://one/#/masters?master=a&pool=p
       - eval_time: 8m
         alertname: SaltweirNoStandby
         exp_alerts:
@@ -45,6 +47,7 @@ tests:
               summary: Pool p has no standby.
               description: One more failure cuts its minions off. Mend or add a master.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#no_standby
+              view_url: http://one/#/
       - {eval_time: 12m, alertname: SaltweirMasterDown, exp_alerts: []}
       - {eval_time: 12m, alertname: SaltweirNoStandby, exp_alerts: []}
     promql_expr_test:
@@ -81,6 +84,7 @@ tests:
               summary: Master a of pool p is down.
               description: Run `saltweir status` for the reason, and bring it back.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_down
+              view_url: http://one/#/masters?master=a&pool=p
       - {eval_time: 10m, alertname: SaltweirNoStandby, exp_alerts: []}
     promql_expr_test:
       - {eval_time: 10m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirMasterDown"}', value: 1}]}
@@ -182,6 +186,7 @@ tests:
               summary: Master a of pool p has been drained for a day.
               description: It is no standby until you run `saltweir enable`.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_drained
+              view_url: http://one/#/masters?master=a&pool=p
     promql_expr_test:
       - {eval_time: 23h, expr: *firing, exp_samples: []}
       - {eval_time: 24h1m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirMasterDrained"}', value: 1}]}
@@ -219,6 +224,7 @@ tests:
               summary: Pool p on one has no master to serve its minions.
               description: Bring any one master back, or enable a drained one.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#no_live_master
+              view_url: http://one/#/
       - eval_time: 10m
         alertname: SaltweirMasterDown
         exp_alerts:
@@ -227,6 +233,7 @@ tests:
               summary: Master b of pool p is down.
               description: Run `saltweir status` for the reason, and bring it back.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_down
+              view_url: http://one/#/masters?master=b&pool=p
       - {eval_time: 10m, alertname: SaltweirNoStandby, exp_alerts: []}
       - {eval_time: 12m, alertname: SaltweirNoLiveMaster, exp_alerts: []}
     promql_expr_test:
@@ -249,6 +256,7 @@ tests:
               summary: Pool p on one has no master to serve its minions.
               description: Bring any one master back, or enable a drained one.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#no_live_master
+              view_url: http://one/#/
     promql_expr_test:
       - {eval_time: 2m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirNoLiveMaster"}', value: 1}]}
 
@@ -295,6 +303,7 @@ tests:
               summary: Pool p has no standby.
               description: One more failure cuts its minions off. Mend or add a master.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#no_standby
+              view_url: http://one/#/
     promql_expr_test:
       - {eval_time: 6m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirNoStandby"}', value: 1}]}
 
@@ -315,6 +324,7 @@ tests:
               summary: Standby b has not accepted 2 of the minions of pool p.
               description: A failover would leave them out. `saltweir readiness` names them.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#standby_not_ready
+              view_url: http://one/#/masters?master=b&pool=p
       - {eval_time: 22m, alertname: SaltweirStandbyNotReady, exp_alerts: []}
     promql_expr_test:
       - {eval_time: 14m, expr: *firing, exp_samples: []}
@@ -354,6 +364,7 @@ tests:
               summary: Pool p lost a master and moved its minions in the last 10 minutes.
               description: Unless the masters are linked, run jobs on the one that `saltweir status` calls active.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#failover
+              view_url: http://one/#/
       - {eval_time: 13m, alertname: SaltweirFailover, exp_alerts: []}
     promql_expr_test:
       - {eval_time: 1m, expr: *firing, exp_samples: []}
@@ -378,6 +389,7 @@ tests:
               summary: Pool p lost a master and moved its minions in the last 10 minutes.
               description: Unless the masters are linked, run jobs on the one that `saltweir status` calls active.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#failover
+              view_url: http://one/#/
     promql_expr_test:
       - {eval_time: 2m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirFailover"}', value: 1}]}
 
@@ -410,6 +422,7 @@ tests:
               summary: Master a of pool p has gone down three times in 10 minutes.
               description: Drain it, then look for a restart loop, a lack of memory or a lossy network.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_flapping
+              view_url: http://one/#/masters?master=a&pool=p
       - {eval_time: 26m, alertname: SaltweirMasterFlapping, exp_alerts: []}
     promql_expr_test:
       - {eval_time: 14m, expr: *firing, exp_samples: []}
@@ -432,6 +445,7 @@ tests:
               summary: Some workers of master a never answer.
               description: Look in its log for a pillar or returner that hangs, then restart it.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_degraded
+              view_url: http://one/#/masters?master=a&pool=p
     promql_expr_test:
       - {eval_time: 4m, expr: *firing, exp_samples: []}
       - {eval_time: 6m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirMasterDegraded"}', value: 1}]}
@@ -453,6 +467,7 @@ tests:
               summary: Requests have been queueing for master a for 5 minutes.
               description: See `saltweir top` for who is asking, and `saltweir advise` for how many workers it needs.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_saturated
+              view_url: http://one/#/masters?master=a&pool=
     promql_expr_test:
       - {eval_time: 6m, expr: *firing, exp_samples: []}
       - {eval_time: 10m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirMasterSaturated"}', value: 1}]}
@@ -476,6 +491,7 @@ tests:
               summary: A job was published on master b, where no minion listens.
               description: Run it again on the active master.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#job_unheard
+              view_url: http://one/#/masters?master=b&pool=
       - {eval_time: 13m, alertname: SaltweirJobUnheard, exp_alerts: []}
     promql_expr_test:
       - {eval_time: 4m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirJobUnheard"}', value: 1}]}
@@ -524,6 +540,7 @@ tests:
               summary: The name salt.example.org of pool p does not resolve.
               description: Its last addresses are still used, and a change would go unnoticed.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#stale_dns
+              view_url: http://one/#/
     promql_expr_test:
       - {eval_time: 11m, expr: *firing, exp_samples: []}
       - {eval_time: 14m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirStaleDNS"}', value: 1}]}
@@ -545,6 +562,7 @@ tests:
               summary: 50% of sign-ins to pool p fail.
               description: Run `saltweir traces failed` for the reason.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#sign_ins_failing
+              view_url: http://one/#/
     promql_expr_test:
       - {eval_time: 4m, expr: *firing, exp_samples: []}
       - {eval_time: 10m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirSignInsFailing"}', value: 1}]}
@@ -580,6 +598,7 @@ tests:
               summary: 20% of requests to pool p fail or go unanswered.
               description: Returns and pillars are being lost. Run `saltweir traces failed` for the reason.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#requests_failing
+              view_url: http://one/#/
     promql_expr_test:
       - {eval_time: 10m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirRequestsFailing"}', value: 1}]}
 
@@ -612,6 +631,7 @@ tests:
               summary: 30 minions are gone, which is over a fifth of the fleet.
               description: Run `saltweir minions --state absent`, and look for what they have in common.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#many_minions_lost
+              view_url: http://one/#/
       - {eval_time: 100m, alertname: SaltweirManyMinionsLost, exp_alerts: []}
     promql_expr_test:
       - {eval_time: 60m, expr: *firing, exp_samples: []}
@@ -783,6 +803,7 @@ tests:
               summary: The saltweir at one keeps dropping spans.
               description: Minions are not affected. See whether the collector is up and keeps pace.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#spans_dropped
+              view_url: http://one/#/
     promql_expr_test:
       - {eval_time: 12m, expr: *firing, exp_samples: []}
       - {eval_time: 35m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirSpansDropped"}', value: 1}]}
@@ -803,6 +824,7 @@ tests:
               summary: Certificate /etc/saltweir/cert.pem on one has less than 14 days left.
               description: Replace the file. No restart is needed.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#certificate_expiring
+              view_url: http://one/#/
       - eval_time: 20m
         alertname: SaltweirCertificateExpiring
         exp_alerts:
@@ -811,6 +833,7 @@ tests:
               summary: Certificate /etc/saltweir/cert.pem on one has less than 14 days left.
               description: Replace the file. No restart is needed.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#certificate_expiring
+              view_url: http://one/#/
       - {eval_time: 30m, alertname: SaltweirCertificateExpiring, exp_alerts: []}
     promql_expr_test:
       - {eval_time: 9m, expr: *firing, exp_samples: []}
@@ -834,6 +857,7 @@ tests:
               summary: The saltweir at one reports standby_wrong_key.
               description: Run `saltweir status` there for the details and the remedy.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#standby_wrong_key
+              view_url: http://one/#/?finding=standby_wrong_key
       - {eval_time: 12m, alertname: SaltweirFinding, exp_alerts: []}
     promql_expr_test:
       - {eval_time: 2m, expr: *firing, exp_samples: []}
@@ -858,6 +882,7 @@ tests:
               summary: A pool has a master, but every minion has vanished.
               description: Check the way from the minions to saltweir. `saltweir status` names the pool.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#minions_vanished
+              view_url: http://one/#/
     promql_expr_test:
       - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirMinionsVanished"}', value: 1}]}
       - {eval_time: 25m, expr: *firing, exp_samples: []}
@@ -878,6 +903,7 @@ tests:
               summary: The active master refuses minions that were served before.
               description: Accept their keys there, or move the pool. `saltweir status` names them.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#minions_refused
+              view_url: http://one/#/
     promql_expr_test:
       - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirMinionsRefused"}', value: 1}]}
       - {eval_time: 25m, expr: *firing, exp_samples: []}
@@ -898,6 +924,7 @@ tests:
               summary: The saltweir at one shuts minions out.
               description: It is out of descriptors, or at another limit. `saltweir status` says which.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#minions_shut_out
+              view_url: http://one/#/
     promql_expr_test:
       - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirMinionsShutOut"}', value: 1}]}
       - {eval_time: 25m, expr: *firing, exp_samples: []}
@@ -918,6 +945,7 @@ tests:
               summary: Minions refuse the key of the active master.
               description: Drain it, and give it the key pair that they know.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#active_wrong_key
+              view_url: http://one/#/
     promql_expr_test:
       - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirActiveWrongKey"}', value: 1}]}
       - {eval_time: 25m, expr: *firing, exp_samples: []}
@@ -938,6 +966,7 @@ tests:
               summary: The active master refuses every request, and no other can take over.
               description: Compare its clock with those of the minions.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#active_bad_load
+              view_url: http://one/#/
     promql_expr_test:
       - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirActiveBadLoad"}', value: 1}]}
       - {eval_time: 25m, expr: *firing, exp_samples: []}
@@ -961,6 +990,7 @@ tests:
               summary: Master a refuses the requests of minions that have just signed in.
               description: Compare its clock with those of the minions, and see its request_server_ttl.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_bad_load
+              view_url: http://one/#/masters?master=a&pool=
     promql_expr_test:
       - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirMasterBadLoad"}', value: 1}]}
       - {eval_time: 25m, expr: *firing, exp_samples: []}
@@ -984,6 +1014,7 @@ tests:
               summary: Master a answers no sign-in.
               description: Look at the workers that take _auth, then restart it.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#auth_workers_stalled
+              view_url: http://one/#/masters?master=a&pool=
     promql_expr_test:
       - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirAuthWorkersStalled"}', value: 1}]}
       - {eval_time: 25m, expr: *firing, exp_samples: []}
@@ -1007,6 +1038,7 @@ tests:
               summary: Slow requests may have taken every worker of master a.
               description: A move would not help. `saltweir status` names the minions that sent them.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#slow_requests
+              view_url: http://one/#/masters?master=a&pool=
     promql_expr_test:
       - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirSlowRequests"}', value: 1}]}
       - {eval_time: 25m, expr: *firing, exp_samples: []}
@@ -1029,6 +1061,7 @@ tests:
               summary: Pool p has dropped requests that it kept for a master.
               description: Returns or events are lost. `saltweir status` says whose.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#kept_requests_dropped
+              view_url: http://one/#/
     promql_expr_test:
       - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirKeptRequestsDropped"}', value: 1}]}
       - {eval_time: 25m, expr: *firing, exp_samples: []}
@@ -1050,6 +1083,7 @@ tests:
               summary: Pool p lost a master in the middle of a file transfer.
               description: Repeat the transfer, or check the file. `saltweir status` names the minions.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#transfers_cut
+              view_url: http://one/#/
     promql_expr_test:
       - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirTransfersCut"}', value: 1}]}
       - {eval_time: 25m, expr: *firing, exp_samples: []}
@@ -1070,6 +1104,7 @@ tests:
               summary: The state folder of the saltweir at one was deleted.
               description: It was written anew from memory. Find out what deleted it.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#state_rewritten
+              view_url: http://one/#/
     promql_expr_test:
       - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="SaltweirStateRewritten"}', value: 1}]}
       - {eval_time: 25m, expr: *firing, exp_samples: []}
@@ -1096,6 +1131,7 @@ tests:
               summary: The link to a live master is down, so a standby is going cold.
               description: '`saltweir status` names the master, and says what to do.'
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#link_down
+              view_url: http://one/#/
       - {eval_time: 2m, alertname: SaltweirMirrorFailing, exp_alerts: []}
       - eval_time: 8m
         alertname: SaltweirMirrorFailing
@@ -1105,6 +1141,7 @@ tests:
               summary: A master cannot copy the state of another.
               description: '`saltweir status` gives the cause.'
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#mirror_failing
+              view_url: http://one/#/
       - {eval_time: 2m, alertname: SaltweirStandbyBehind, exp_alerts: []}
       - eval_time: 8m
         alertname: SaltweirStandbyBehind
@@ -1114,6 +1151,7 @@ tests:
               summary: A standby has not caught up with the serving master.
               description: A failover now would lose what it lacks. `saltweir status` says how far behind it is.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#standby_behind
+              view_url: http://one/#/
       - {eval_time: 2m, alertname: SaltweirMirrorKindsDiffer, exp_alerts: []}
       - eval_time: 8m
         alertname: SaltweirMirrorKindsDiffer
@@ -1123,6 +1161,7 @@ tests:
               summary: The masters mirror different kinds of state.
               description: Give each the same saltweir:mirror settings.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#mirror_kinds_differ
+              view_url: http://one/#/
       - {eval_time: 2m, alertname: SaltweirKeyConflict, exp_alerts: []}
       - eval_time: 8m
         alertname: SaltweirKeyConflict
@@ -1132,6 +1171,7 @@ tests:
               summary: The masters disagree on a minion's key.
               description: On the master that is right, run `salt-run saltweir.settle ID`.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#key_conflict
+              view_url: http://one/#/
       - {eval_time: 2m, alertname: SaltweirMassDeletion, exp_alerts: []}
       - eval_time: 8m
         alertname: SaltweirMassDeletion
@@ -1141,6 +1181,7 @@ tests:
               summary: One master has deleted many keys at once, and the others keep them.
               description: Confirm or undo it with `salt-run saltweir.settle`.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#mass_deletion
+              view_url: http://one/#/
       - {eval_time: 2m, alertname: SaltweirMastersDrifted, exp_alerts: []}
       - eval_time: 8m
         alertname: SaltweirMastersDrifted
@@ -1150,6 +1191,7 @@ tests:
               summary: Two masters serve different files or settings.
               description: '`saltweir drift` lists the differences.'
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#masters_drifted
+              view_url: http://one/#/
       - {eval_time: 8m, alertname: SaltweirFinding, exp_alerts: []}
     promql_expr_test:
       - {eval_time: 25m, expr: *firing, exp_samples: []}

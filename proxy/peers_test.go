@@ -88,6 +88,7 @@ type scriptedMaster struct {
 
 	mu          sync.Mutex
 	subscribers map[wire]bool // true once it has subscribed or named itself
+	ids         [][]byte      // in which they have, since it last started
 }
 
 type received struct {
@@ -113,6 +114,7 @@ func (m *scriptedMaster) start(ports ...uint16) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	var listeners []net.Listener
+	m.ids = nil
 	m.kill = func() {
 		for _, listener := range listeners {
 			listener.Close()
@@ -178,6 +180,9 @@ func (m *scriptedMaster) serveSubscriber(w wire) {
 		var body []byte
 		_, body, err = w.read()
 		m.keys.hear(body)
+		m.mu.Lock()
+		m.ids = append(m.ids, body)
+		m.mu.Unlock()
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

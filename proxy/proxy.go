@@ -4,6 +4,7 @@ package proxy
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -62,12 +63,18 @@ type Link interface {
 	// SharesKeys reports whether minions that hold the keys of master from are served by master to with no new
 	// auth: it reads their requests, and they accept its publishes. It must not wait. from may have just died.
 	SharesKeys(from, to string) bool
+	// Vouch asks a master's engine about envelopes in which tcp minions have named themselves. For each it returns one
+	// that the master would take now, and one to ask about after the next rotation of the AES key, or else nil and nil.
+	Vouch(ctx context.Context, master string, ids [][]byte) (current, lasting [][]byte, err error)
 }
 
 type noLink struct{}
 
 func (noLink) Up(string) bool              { return false }
 func (noLink) SharesKeys(_, _ string) bool { return false }
+func (noLink) Vouch(context.Context, string, [][]byte) (current, lasting [][]byte, err error) {
+	return nil, nil, errors.ErrUnsupported
+}
 func (noLink) Repeats(context.Context, string, string, []byte) (repeat, later bool) {
 	return false, false
 }
@@ -96,7 +103,7 @@ func New(cfg config.Config, opts Options) (*Proxy, error) {
 	}
 	p := &Proxy{config: cfg, link: opts.Link, budget: netio.NewBudget(cfg.Limits.Buffered), started: make(chan struct{})}
 	s := pool.Services{
-		Limits: cfg.Limits, SignInAhead: cfg.Identity != nil && cfg.Identity.SignInAhead, Memory: opts.Memory, Keys: opts.Link.SharesKeys,
+		Limits: cfg.Limits, SignInAhead: cfg.Identity != nil && cfg.Identity.SignInAhead, Memory: opts.Memory, Keys: opts.Link.SharesKeys, Vouch: opts.Link.Vouch,
 		IsSelf: func(a netip.AddrPort) bool {
 			return slices.ContainsFunc(cfg.Pools, func(own config.Pool) bool { return own.IsSelf(a) })
 		},

@@ -67,10 +67,12 @@ type MasterStatus struct {
 	// Idle says that it has no minions, and has been sent no request for a few seconds.
 	Idle        bool `json:"idle"`
 	Subscribers int  `json:"subscribers"`
-	InFlight    int  `json:"in_flight"`
-	Queued      int  `json:"queued"`
-	Limit       int  `json:"limit"`
-	Kept        int  `json:"kept"` // requests whose minion gave up, and which only this master can read
+	// StandbySubscribers are the tcp minions whose id it has taken ahead of a move, as a standby that shares the keys.
+	StandbySubscribers int `json:"standby_subscribers,omitempty"`
+	InFlight           int `json:"in_flight"`
+	Queued             int `json:"queued"`
+	Limit              int `json:"limit"`
+	Kept               int `json:"kept"` // requests whose minion gave up, under this master's key
 	// Link is LinkUp, LinkDown or LinkOff.
 	Link string `json:"link"`
 	// Fault is a code for Reason, where the cause is one that has a remedy of its own.

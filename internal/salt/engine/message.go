@@ -20,6 +20,7 @@ const (
 	AskHello = "hello" // answered by a Hello
 	AskPoll  = "poll"  // answered by a Poll
 	AskKept  = "kept"  // answered by a Kept
+	AskVouch = "vouch" // answered by a Vouched
 	// AskPull and AskServe are answered by {}. From then on the connection is one end of a
 	// tunnel, whose bytes saltweir copies to and from the other end. Inside it the masters speak
 	// TLS under a key of their own, and the one that was told to pull copies the other's state.
@@ -42,7 +43,8 @@ type Question struct {
 	// run, the engine begins with the oldest that it holds. If it is nil, no summary is sent.
 	After *Cursor `json:"after,omitempty"`
 
-	Envelope []byte `json:"envelope,omitempty"` // kept: the request's msgpack map, as the minion sent it
+	Envelope []byte   `json:"envelope,omitempty"` // kept: the request's msgpack map, as the minion sent it
+	IDs      [][]byte `json:"ids,omitempty"`      // vouch: those in which tcp minions have named themselves
 
 	Peer string `json:"peer,omitempty"` // pull, serve: the master at the other end, as ADDRESS:RET_PORT
 	// Topic is, in a pull or a serve, one of both masters' Hello.Topics. Without one the tunnel is the mirror's.

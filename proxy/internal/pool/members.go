@@ -47,14 +47,13 @@ type entry struct {
 // member is a master as one pool has it.
 type member struct {
 	*master.Master
-	state      *master.State // as the pool last saw it
-	entry      *entry
-	first      bool      // it is the first entry's, or was until one that is still being looked up took that place
-	unlisted   time.Time // when it left DNS or the config; zero while it is listed
-	wrongPort  string    // the sentence of report.WrongPublishPort
-	diagnosed  time.Time
-	grace      time.Time // see route.Member
-	sharedKeys bool      // it has been seen to, at some time
+	state     *master.State // as the pool last saw it
+	entry     *entry
+	first     bool      // it is the first entry's, or was until one that is still being looked up took that place
+	unlisted  time.Time // when it left DNS or the config; zero while it is listed
+	wrongPort string    // the sentence of report.WrongPublishPort
+	diagnosed time.Time
+	grace     time.Time // see route.Member
 }
 
 func (mb *member) share() (share discovery.Share, fromSRV bool) {

@@ -38,6 +38,7 @@ type Services struct {
 	Memory      report.Memory
 	IsSelf      func(netip.AddrPort) bool // it is one of saltweir's own ports
 	Keys        route.Keys
+	Vouch       perminion.Vouch
 	Masters     *master.Set
 	Spool       *spool.Spool
 	Resolver    *discovery.Resolver
@@ -51,6 +52,8 @@ type Services struct {
 type publisher interface {
 	Serve(*listen.Peer) transport.Receiver
 	Route(*route.Table)
+	// Prepared reports whether those who subscribed before then could move to a master and miss nothing that waiting would save.
+	Prepared(to *master.Master, then time.Time) bool
 	Tick(time.Time)
 	Run(context.Context)
 }
@@ -76,11 +79,12 @@ type Pool struct {
 	listening bool // the publish port has opened
 	swept     time.Time
 
-	entries []*entry  // the masters as the config names them
-	members []*member // their addresses, most preferred first
-	fitness map[string]report.Fitness
-	mirrors map[string]report.Mirror
-	orders  report.Orders
+	entries    []*entry  // the masters as the config names them
+	members    []*member // their addresses, most preferred first
+	fitness    map[string]report.Fitness
+	mirrors    map[string]report.Mirror
+	orders     report.Orders
+	sharedKeys bool // some of its masters have been seen to
 
 	policy   *placement.Policy
 	serving  []*member
@@ -107,7 +111,7 @@ func New(settings config.Pool, admission config.Admission, t transport.Transport
 	}, p.table())
 	var watcher request.Watcher
 	if t.Traits().PerMinion {
-		side := perminion.New(p.subscribers, p.publishPort, s.Tasks)
+		side := perminion.New(p.subscribers, p.publishPort, s.Tasks, s.Vouch)
 		p.publisher, p.audience, watcher = side, side, side
 	} else {
 		side := shared.New(p.subscribers, s.Memory.Present)
@@ -139,7 +143,9 @@ func (p *Pool) bind() (err error) {
 	publishes.Name, publishes.Address = report.PublishPort, netip.AddrPortFrom(p.settings.Listen, p.settings.PublishPort)
 	publishes.Limits.Parts, publishes.Limits.SharedWrites = 0, true
 	if p.transport.Traits().PerMinion {
-		publishes.Descriptors = 2
+		if publishes.Descriptors = 2; p.settings.Link != nil { // it may be relayed from each standby too
+			publishes.Descriptors = 1 + max(len(p.settings.Masters), 2)
+		}
 	} else {
 		publishes.GiveUp = shared.PingPatience
 	}

@@ -14,7 +14,7 @@ import (
 const (
 	// A minion has begun the sign-in that a publish provokes well within quietTime.
 	quietTime = time.Second
-	// maxWait bounds how long a paced release can put off a planned move.
+	// maxWait bounds how long a paced release, or the making of relays, can put off a planned move.
 	maxWait = 2 * time.Minute
 	// rejoinTime is how long a master's engine is given to start, and to get the keys.
 	rejoinTime = 30 * time.Second
@@ -52,7 +52,7 @@ func (p *Pool) candidates() []placement.Candidate {
 	for _, mb := range p.members {
 		share, _ := mb.share()
 		heir := p.services.Keys.Shared(p.policy.Last(), mb.Name)
-		mb.sharedKeys = mb.sharedKeys || heir || p.services.Keys.Shared(mb.Name, p.policy.Last())
+		p.sharedKeys = p.sharedKeys || heir
 		candidates = append(candidates, placement.Candidate{
 			Master: mb.Name, Entry: mb.entry.rank, Priority: share.Priority, State: mb.state.State, LiveSince: mb.state.LiveSince,
 			Draining: !mb.unlisted.IsZero(), Unlisted: mb.unlisted, Fitness: p.fitness[mb.Name],
@@ -72,8 +72,8 @@ func (p *Pool) quiet(plan placement.Plan, now time.Time) bool {
 	for _, name := range plan.Masters {
 		// One that has only just restarted is about to be given the keys again, which spares every minion an auth.
 		mb := p.member(name)
-		rejoining := mb.sharedKeys && !p.serves(mb) && !p.services.Keys.Shared(p.policy.Last(), name)
-		if rejoining && now.Sub(mb.state.LiveSince) < rejoinTime {
+		rejoining := p.sharedKeys && !p.serves(mb) && !p.services.Keys.Shared(p.policy.Last(), name)
+		if rejoining && now.Sub(mb.state.LiveSince) < rejoinTime || waited < maxWait && !p.publisher.Prepared(mb.Master, p.planned) {
 			return false
 		}
 	}

@@ -33,7 +33,7 @@ func (p *Pool) Status(linkUp func(master string) bool) report.PoolStatus {
 		} else if linkUp(mb.Name) {
 			link = report.LinkUp
 		}
-		queue := mb.Queue.Load()
+		queue, subscribers := mb.Queue.Load(), p.subscribers.Load(mb.Master)
 		var slow *[]string
 		if mb.state.Fault == report.FaultSlowRequests {
 			slow = new(mb.SlowMinions())
@@ -43,8 +43,8 @@ func (p *Pool) Status(linkUp func(master string) bool) report.PoolStatus {
 			State: mb.state.State, Reason: mb.state.Reason, Since: mb.state.Since,
 			Active: p.serves(mb), Draining: !mb.unlisted.IsZero(), Fallback: p.settings.Policy == config.Lane && !mb.first,
 			Drained: p.drained(mb.Name), Switched: p.orders.Switched == mb.Name, Idle: p.idle(mb, now),
-			Subscribers: p.subscribers.Load(mb.Master).Placed,
-			InFlight:    queue.InFlight, Queued: queue.Waiting, Limit: queue.Limit,
+			Subscribers: subscribers.Placed, StandbySubscribers: subscribers.OnStandby,
+			InFlight: queue.InFlight, Queued: queue.Waiting, Limit: queue.Limit,
 			Kept: p.services.Spool.Count(p.Name, mb.Name), Fault: mb.state.Fault, SlowMinions: slow,
 			WrongPublishPort: mb.wrongPort, Identity: mb.IdentityStatus(), Link: link,
 		})

@@ -54,15 +54,17 @@ type Subscribers struct {
 	mu     sync.Mutex // guards the rest, and the state of whichever publisher has these Subscribers
 	Hub    *fanout.Hub
 	Routes *route.Table
-	all    map[*Subscriber]struct{}
-	placed map[*master.Master]int
-	ahead  map[*master.Master]struct{} // whose minions are yet to be signed in ahead of a job
+	// OnStandby counts the subscribers whose id a master has taken ahead of a move.
+	OnStandby map[*master.Master]int
+	all       map[*Subscriber]struct{}
+	placed    map[*master.Master]int
+	ahead     map[*master.Master]struct{} // whose minions are yet to be signed in ahead of a job
 }
 
 // New returns Subscribers of which there are none yet.
 func New(settings Settings, routes *route.Table) *Subscribers {
 	return &Subscribers{
-		Settings: settings, unwritten: task.NewSignal(), Hub: fanout.New(settings.MaxHeld), Routes: routes,
+		Settings: settings, unwritten: task.NewSignal(), Hub: fanout.New(settings.MaxHeld), Routes: routes, OnStandby: map[*master.Master]int{},
 		all: map[*Subscriber]struct{}{}, placed: map[*master.Master]int{}, ahead: map[*master.Master]struct{}{},
 	}
 }
@@ -271,9 +273,9 @@ func (ss *Subscribers) Pace(now time.Time) {
 type Load struct {
 	Subscribers, Paced int
 	// The rest is of one master.
-	Placed      int
-	Pacing      bool
-	LastPublish time.Time
+	Placed, OnStandby int
+	Pacing            bool
+	LastPublish       time.Time
 }
 
 // Load returns the state of all and of m, which may be nil. It takes the lock itself.
@@ -282,6 +284,6 @@ func (ss *Subscribers) Load(m *master.Master) Load {
 	defer ss.Unlock()
 	return Load{
 		Subscribers: len(ss.all), Paced: ss.Hub.Paced(),
-		Placed: ss.placed[m], Pacing: ss.Hub.Pacing(m.String()), LastPublish: ss.Hub.LastPublish(m.String()),
+		Placed: ss.placed[m], OnStandby: ss.OnStandby[m], Pacing: ss.Hub.Pacing(m.String()), LastPublish: ss.Hub.LastPublish(m.String()),
 	}
 }

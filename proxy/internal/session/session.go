@@ -4,7 +4,8 @@
 // Such a master knows a subscriber by a message that holds its id, under that
 // master's AES key. If saltweir cannot read the id, only the minion can give it
 // to another master, so its connection is closed. If saltweir has the keys, it
-// gives the id itself, and the connection stays open.
+// gives the id itself, and the connection stays open. So it does, with no
+// change of state, on a move between masters that share their keys.
 //
 //	state        waits for                        then
 //	Unplaced     a master to serve                AwaitingKey, or without an id Stale
@@ -106,11 +107,11 @@ type Machine struct {
 	announced   time.Time
 }
 
-// New returns a Machine that reads the time from now.
-func New(now func() time.Time) *Machine {
+// New returns a Machine that reads the time from now, and asks sharesKeys whether two masters count as one.
+func New(now func() time.Time, sharesKeys func(from, to string) bool) *Machine {
 	return &Machine{
 		Masters: map[string]Master{}, now: now, sessions: map[*Session]struct{}{},
-		signIns: signIns{byAddress: map[netip.Addr]*arrivals{}}, unconfirmed: map[string][]*Session{},
+		signIns: signIns{sharesKeys: sharesKeys, byAddress: map[netip.Addr]*arrivals{}}, unconfirmed: map[string][]*Session{},
 	}
 }
 
@@ -194,6 +195,22 @@ func (m *Machine) Move(sessions []*Session, to string) {
 	if m.close(unknown); to != "" && len(unknown) < len(sessions) {
 		m.recheckKey(to) // a standby may have rotated its key unseen
 		m.do(Action{Verb: SignInAhead, Master: to})
+	}
+}
+
+// Movable reports whether s is known to have given its id under its master's key.
+func (s *Session) Movable() bool {
+	return !s.Closing && (s.State == Connecting || s.State == Relayed || s.State == Broken)
+}
+
+// JoinedBefore reports whether s is older than that.
+func (s *Session) JoinedBefore(then time.Time) bool { return s.joined.Before(then) }
+
+// Follow puts a Movable Session on a master that shares the keys of its last. The caller makes that connection, or has already.
+func (m *Machine) Follow(s *Session, to string, connected bool) {
+	master := m.Masters[to]
+	if s.Master, s.State, s.falls, s.restarts = to, Connecting, master.Falls, master.Restarts; connected {
+		s.State = Relayed
 	}
 }
 

@@ -16,13 +16,14 @@ import (
 type world struct {
 	*Machine
 	time     time.Time
+	shared   bool // b has the keys of a
 	keys     map[string]*saltcrypt.Crypticle
 	sessions map[string]*Session
 }
 
 func newWorld(t *testing.T) *world {
 	w := &world{time: time.Unix(1000, 0), keys: map[string]*saltcrypt.Crypticle{}, sessions: map[string]*Session{}}
-	w.Machine = New(func() time.Time { return w.time })
+	w.Machine = New(func() time.Time { return w.time }, func(from, to string) bool { return w.shared && from == "a" && to == "b" })
 	for _, name := range []string{"A", "B", "C"} {
 		key, err := saltcrypt.NewCrypticle(saltcrypt.NewKeyString())
 		if err != nil {
@@ -55,6 +56,10 @@ func (w *world) play(step string) {
 		w.Leave(s)
 	case "move":
 		w.Move([]*Session{s}, arg)
+	case "share":
+		w.shared = true
+	case "follow":
+		w.Follow(s, arg, true)
 	case "identify":
 		w.Identify(s, name, w.keys[arg], last)
 	case "signin":
@@ -108,6 +113,20 @@ func (w *world) asked() string {
 
 // A line is a step, and after a colon all that it must ask for. A line that starts with a dash is not checked.
 var scripts = map[string]string{
+	"with shared keys, a relay that broke goes on at the next master": `
+		share
+		join w a: connect w
+		connected w
+		broke w
+		down a
+		follow w b
+		wait 10s`,
+	"with shared keys, a sign-in at the last master is as good": `
+		share
+		signin w a
+		down a
+		join w b: connect w
+		wait 10s`,
 	"with no id, a move closes behind a paused port": `
 		join w a: connect w
 		connected w

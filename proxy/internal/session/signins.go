@@ -34,8 +34,9 @@ func (m *Machine) ofUnknownKey(sessions []*Session) []*Session {
 // would never get a job. Without a key a subscriber is known only by its
 // address, so each address's subscriptions are counted against its sign-ins.
 type signIns struct {
-	byAddress map[netip.Addr]*arrivals
-	inherited time.Time // when another master may have accepted anyone, unseen by this process
+	sharesKeys func(from, to string) bool
+	byAddress  map[netip.Addr]*arrivals
+	inherited  time.Time // when another master may have accepted anyone, unseen by this process
 }
 
 // run is a master between two restarts.
@@ -65,8 +66,15 @@ func (all *signIns) from(address netip.Addr, now time.Time) *arrivals {
 	return all.byAddress[address]
 }
 
-func (a *arrivals) turnTo(now run) {
-	if a.run != now {
+// sameKey reports whether a minion that signed in during one run can give its id in another.
+func (all *signIns) sameKey(then, now run) bool {
+	return then == now || all.sharesKeys(then.master, now.master)
+}
+
+func (all *signIns) turnTo(a *arrivals, now run) {
+	if all.sameKey(a.run, now) {
+		a.run = now
+	} else {
 		a.held, a.uncountable = false, a.uncountable || a.held && len(a.expected) > 0
 		a.run, a.expected, a.staleUntil = now, map[string]struct{}{}, a.lastSignIn.Add(signInMemory)
 	}
@@ -78,7 +86,7 @@ func (all *signIns) add(address netip.Addr, id string, in run, portPaused bool, 
 		a = &arrivals{runs: map[string]run{}}
 		all.byAddress[address] = a
 	}
-	a.turnTo(in)
+	all.turnTo(a, in)
 	a.held = portPaused || a.held && len(a.expected) > 0
 	a.expected[id], a.runs[id], a.lastSignIn = struct{}{}, in, now
 }
@@ -89,7 +97,7 @@ func (all *signIns) subscribed(s *Session, in run, now time.Time) (suspects []*S
 	if a == nil {
 		return nil
 	}
-	if a.turnTo(in); now.Before(a.staleUntil) {
+	if all.turnTo(a, in); now.Before(a.staleUntil) {
 		a.suspects = append(a.suspects, s)
 	}
 	for id := range a.expected {
@@ -99,7 +107,7 @@ func (all *signIns) subscribed(s *Session, in run, now time.Time) (suspects []*S
 	// A 3007.1 minion sometimes subscribes twice, so one too many proves nothing
 	// if every minion has signed in again since the change.
 	for _, last := range a.runs {
-		if last != in {
+		if !all.sameKey(last, in) {
 			suspects, a.suspects = a.suspects, nil
 			break
 		}

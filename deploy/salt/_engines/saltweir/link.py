@@ -31,6 +31,7 @@ from .problems import Problems
 from .relay import Relay
 from .role import Role
 from .sources import Sources
+from .subscribers import Subscribers
 from .summaries import Summaries
 from .table import Table
 from .tunnel import Topic, Tunnels
@@ -128,7 +129,8 @@ class _Link:
         kept = Kept(opts, self._job_store.returned)
         tunnels = Tunnels(state.run, own.mirror, state.mirror, state.drift)
         topics: dict[str, Topic] = {TOPIC: self._relay.peers} if self._relay else {}
-        port = server.LinkPort(own.link_key_file, self._seal, self._hello(), state, tunnels, kept.judge, topics)
+        vouch = Subscribers(opts, self._seal, self._key_store.read).vouch
+        port = server.LinkPort(own.link_key_file, self._seal, self._hello(), state, tunnels, kept.judge, vouch, topics)
         runners = server.RunnerSocket(state, list(own.mirror), self._keys.settle)
         bus = Bus(opts, state.mirror, self._summaries, self._keys, kept, state.role, self._relay)
         listening = threading.Event()

@@ -35,6 +35,7 @@ class LinkPort:
     state: State
     tunnels: Tunnels
     judge_kept: Callable[[bytes], wire.Message]
+    vouch: Callable[[wire.Message], wire.Message]
     topics: dict[str, Topic]  # each name ends in a version, since masters are upgraded at different times
     _handshaking: list[str] = dataclasses.field(default_factory=list)  # an address for each connection
 
@@ -74,6 +75,8 @@ class LinkPort:
                         wire.send_json(connection, polls.answer(question))
                     case "kept":
                         wire.send_json(connection, self.judge_kept(_bytes(question, "envelope")))
+                    case "vouch":
+                        wire.send_json(connection, self.vouch(question))
                     case "pull" | "serve" if "topic" in question:
                         topic = shape.field(question, "topic", list(self.topics).__contains__)
                         return self._talk(connection, topic, question["type"], shape.field(question, "peer", str)[:100])

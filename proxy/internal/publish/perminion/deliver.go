@@ -23,29 +23,43 @@ type tally struct {
 }
 
 // deliver is the whole way of one minion's copy of a publish.
-func (r *relay) deliver(b *netio.Batch, m *master.Master, attempt int, wire []byte) {
+func (r *relay) deliver(b *netio.Batch, u *upstream, wire []byte) {
 	p := r.publisher
 	hash := maphash.Bytes(p.seed, wire)
 	p.subs.Lock()
 	defer p.subs.Unlock()
 	t := p.tallies[hash]
-	if t == nil && r.attempt == attempt {
+	if t == nil && !u.ended {
 		p.subs.Unlock()
-		job := m.Inspect(nil, wire)
+		job := u.master.Inspect(nil, wire)
 		p.subs.Lock()
-		t = p.count(m, hash, job, time.Now())
+		t = p.count(u.master, hash, job, time.Now())
 	}
-	if r.attempt != attempt {
+	if u.ended {
 		return
 	}
-	now := time.Now()
-	t.Subscribers, t.took = t.Subscribers+1, now.Sub(t.Received)
-	if p.subs.Hub.Published(m.Name, now); bytes.Equal(wire, t.Wire) {
+	if bytes.Equal(wire, t.Wire) {
 		wire = t.Wire // so that slow minions hold one copy between them
 	}
-	if r.Feed == nil {
+	if now := time.Now(); u == r.up || now.Before(u.graceEnd) {
+		r.pass(b, t, wire, now)
+	} else {
+		u.recent = append(u.recent, unsent{master.Publish{Wire: wire, Envelope: t.envelope}, hash, now})
+	}
+}
+
+// pass gives the minion a publish.
+func (r *relay) pass(b *netio.Batch, t *tally, wire []byte, now time.Time) {
+	hub := r.publisher.subs.Hub
+	t.Subscribers, t.took = t.Subscribers+1, now.Sub(t.Received)
+	for _, u := range r.standbys {
+		if u.master != t.master {
+			u.graceEnd, u.recent = time.Time{}, nil // nothing of theirs may follow out of order
+		}
+	}
+	if hub.Published(t.master.Name, now); r.Feed == nil {
 		b.Send(r.Peer.Conn, wire)
-	} else if paced := p.subs.Hub.Give(r.Feed, &fanout.Publish{Wire: wire, Received: now}); paced {
+	} else if paced := hub.Give(r.Feed, &fanout.Publish{Wire: wire, Received: now}); paced {
 		t.Paced++
 	}
 }

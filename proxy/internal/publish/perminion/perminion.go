@@ -35,6 +35,7 @@ type Publisher struct {
 	subs  *publish.Subscribers
 	port  Port
 	tasks *task.Group
+	vouch Vouch
 	dials chan struct{} // a token for each under way
 	seed  maphash.Seed
 	wake  task.Signal
@@ -46,14 +47,17 @@ type Publisher struct {
 	keysLearnt   int
 	todo         []func() // what must not be done under the lock, in order
 	tallies      map[uint64]*tally
+	tended       time.Time
+	tending      bool                    // some relay may have a standby, or a doubted id
+	asking       map[*master.Master]bool // its engine
 }
 
 // New returns a Publisher whose dials are among tasks.
-func New(subs *publish.Subscribers, port Port, tasks *task.Group) *Publisher {
+func New(subs *publish.Subscribers, port Port, tasks *task.Group, vouch Vouch) *Publisher {
 	return &Publisher{
-		subs: subs, port: port, tasks: tasks, dials: make(chan struct{}, maxDials), seed: maphash.MakeSeed(), wake: task.NewSignal(),
-		sessions: session.New(time.Now), relays: map[*session.Session]*relay{}, bySubscriber: map[*publish.Subscriber]*relay{},
-		tallies: map[uint64]*tally{},
+		subs: subs, port: port, tasks: tasks, vouch: vouch, dials: make(chan struct{}, maxDials), seed: maphash.MakeSeed(), wake: task.NewSignal(),
+		sessions: session.New(time.Now, subs.Routes.Keys.Shared), relays: map[*session.Session]*relay{}, bySubscriber: map[*publish.Subscriber]*relay{},
+		tallies: map[uint64]*tally{}, asking: map[*master.Master]bool{},
 	}
 }
 
@@ -95,8 +99,8 @@ func (p *Publisher) act(a session.Action) {
 	case session.Disconnect:
 		r.disconnect()
 	case session.Announce:
-		link, name := r.link, r.name
-		p.todo = append(p.todo, func() { link.Send(p.idFrame(name, a.Key)) })
+		link, name := r.up.link, r.name
+		p.todo = append(p.todo, func() { link.Send(p.idFrame(name.For(a.Key))) })
 	case session.Pace:
 		r.Feed = p.subs.Hub.Join(r.Peer.Conn, r.ID, r.Master.String(), a.StaleKey)
 	case session.PausePort:
@@ -114,9 +118,8 @@ func (p *Publisher) act(a session.Action) {
 	}
 }
 
-// idFrame returns a minion's id as it would give it to the master that has this key.
-func (p *Publisher) idFrame(name *identity.Name, key *saltcrypt.Crypticle) []byte {
-	body := name.For(key)
+// idFrame frames the envelope in which a minion gives its id.
+func (p *Publisher) idFrame(body []byte) []byte {
 	return slices.Concat(p.subs.Transport.Request(0, "", len(body)), body)
 }
 
@@ -151,13 +154,22 @@ func (p *Publisher) Route(table *route.Table) {
 		p.sessions.StartedElsewhere()
 	}
 	for _, move := range moves {
-		var sessions []*session.Session
-		for _, s := range move.Subscribers {
-			sessions = append(sessions, &p.bySubscriber[s].session)
+		if move.SharedKeys {
+			move = p.follow(move, now)
 		}
-		p.subs.Hub.Move(move.Feeds(), move.To.String(), false, now, now)
-		p.sessions.Move(sessions, move.To.String())
+		p.moveAnew(move, now)
 	}
+	p.tend(now)
+}
+
+// moveAnew moves subscribers whose id must be given under another key.
+func (p *Publisher) moveAnew(move *publish.Move, now time.Time) {
+	var sessions []*session.Session
+	for _, s := range move.Subscribers {
+		sessions = append(sessions, &p.bySubscriber[s].session)
+	}
+	p.subs.Hub.Move(move.Feeds(), move.To.String(), false, now, now)
+	p.sessions.Move(sessions, move.To.String())
 }
 
 // Rekeyed implements master.Audience.
@@ -227,7 +239,9 @@ func (p *Publisher) Answered(a request.Answer) {
 // Tick does what is due to time alone.
 func (p *Publisher) Tick(now time.Time) {
 	p.lock()
-	p.sessions.Tick()
+	if p.sessions.Tick(); now.Sub(p.tended) >= tendEvery {
+		p.tend(now)
+	}
 	p.subs.Pace(now)
 	p.reportTallies(now)
 	p.unlock()

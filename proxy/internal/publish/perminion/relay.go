@@ -31,9 +31,32 @@ type relay struct {
 	// The Publisher's lock guards the rest.
 	session  session.Session
 	name     *identity.Name // nil unless frame has been read
-	attempt  int            // what comes of an earlier connection to a master is ignored
+	up       *upstream      // whose publishes the minion gets; nil for none
+	standbys []*upstream
+	ticket   []byte // its id, as an engine has sealed it to outlast a rotation of the AES key
+}
+
+// upstream is one minion's connection to one master. The Publisher's lock guards it.
+type upstream struct {
+	master   *master.Master
+	restarts int // of that master, at first
 	stopDial func()
-	link     *transport.Link
+	link     *transport.Link // nil until it is made
+	ended    bool
+	standby
+}
+
+func newUpstream(m *master.Master) *upstream {
+	return &upstream{master: m, restarts: m.State().Restarts}
+}
+
+func (u *upstream) end() {
+	if u.ended = true; u.stopDial != nil {
+		u.stopDial()
+	}
+	if u.link != nil {
+		u.link.Abort(errMoved)
+	}
 }
 
 // Serve takes a minion's publish connection.
@@ -79,6 +102,9 @@ func (r *relay) Closed(*netio.Batch, error) {
 	if r.frame != nil {
 		p.sessions.Leave(&r.session)
 		p.actAll()
+		for _, u := range r.standbys {
+			u.end()
+		}
 		p.subs.Leave(&r.Subscriber)
 		delete(p.relays, &r.session)
 		delete(p.bySubscriber, &r.Subscriber)
@@ -87,43 +113,47 @@ func (r *relay) Closed(*netio.Batch, error) {
 
 // connect starts to connect r to its master. With a nil key, the minion's id is passed on as it came.
 func (r *relay) connect(key *saltcrypt.Crypticle) {
-	p, m, name, attempt := r.publisher, r.Master, r.name, r.attempt
-	r.stopDial, _ = p.tasks.Go(func(ctx context.Context) {
+	r.up = newUpstream(r.Master)
+	name := r.name
+	r.open(r.up, func() []byte {
+		if key == nil {
+			return r.frame
+		}
+		return r.publisher.idFrame(name.For(key))
+	})
+}
+
+// open starts to make u's connection, and to give the minion's id over it.
+func (r *relay) open(u *upstream, frame func() []byte) {
+	p := r.publisher
+	u.stopDial, _ = p.tasks.Go(func(ctx context.Context) {
 		// Nothing has been sent yet, so a failed dial need not cost the minion its connection.
-		link, err := r.dial(ctx, m, attempt)
-		for ; err != nil; link, err = r.dial(ctx, m, attempt) {
+		link, err := r.dial(ctx, u)
+		for ; err != nil; link, err = r.dial(ctx, u) {
 			if !task.Sleep(ctx, session.VerdictTime) {
 				return
 			}
 		}
-		frame := r.frame
-		if key != nil {
-			frame = p.idFrame(name, key)
-		}
-		link.Send(frame)
+		link.Send(frame())
 		p.subs.Lock()
 		defer p.subs.Unlock()
-		if r.attempt != attempt {
+		if u.ended {
 			link.Abort(errMoved)
 			return
 		}
-		r.link, r.stopDial = link, nil
-		p.sessions.Connected(&r.session)
+		if u.link, u.stopDial, u.askAt = link, nil, time.Now().Add(confirmTime); u == r.up {
+			p.sessions.Connected(&r.session)
+		}
 	})
 }
 
 func (r *relay) disconnect() {
-	if r.stopDial != nil {
-		r.stopDial()
-	}
-	if r.link != nil {
-		r.link.Abort(errMoved)
-	}
-	r.attempt, r.stopDial, r.link = r.attempt+1, nil, nil
+	r.up.end()
+	r.up = nil
 }
 
-func (r *relay) dial(ctx context.Context, m *master.Master, attempt int) (*transport.Link, error) {
-	p := r.publisher
+func (r *relay) dial(ctx context.Context, u *upstream) (*transport.Link, error) {
+	p, m := r.publisher, u.master
 	select {
 	case p.dials <- struct{}{}:
 		defer func() { <-p.dials }()
@@ -136,16 +166,17 @@ func (r *relay) dial(ctx context.Context, m *master.Master, attempt int) (*trans
 		Role: transport.PublishClient,
 		Receive: func(b *netio.Batch, f transport.Frame) {
 			if m.Blame(report.PublishPort, f.Err); f.Kind == transport.Message {
-				r.deliver(b, m, attempt, f.Wire)
+				r.deliver(b, u, f.Wire)
 			}
 		},
 		Closed: func(cause error) {
 			p.subs.Lock()
 			defer p.subs.Unlock()
-			if r.attempt == attempt {
+			if u == r.up {
 				m.Blame(report.PublishPort, cause)
 				p.sessions.Broke(&r.session)
 			}
+			u.ended = true
 		},
 	}.Dial(ctx, m.Target())
 }

@@ -142,6 +142,9 @@ func (p *Publisher) Route(table *route.Table) {
 	}
 }
 
+// Prepared is always so, since every standby is subscribed to.
+func (*Publisher) Prepared(*master.Master, time.Time) bool { return true }
+
 // Rekeyed implements master.Audience.
 func (p *Publisher) Rekeyed(m *master.Master) {
 	p.subs.Lock()

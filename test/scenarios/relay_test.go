@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -129,20 +130,36 @@ func TestRelayRunsJobsFromAStandby(t *testing.T) {
 			master.Settings["sharedsecret"] = "sesame"
 			master.Settings["external_auth"] = lab.Settings{"sharedsecret": lab.Settings{"bob": []any{lab.Settings{"web1": []string{"test.arg"}}}}}
 		}
+		l.File("present.sls", fmt.Sprintf(`{%% do salt["relay.tally"](%q, "present") %%}`, s.reactions))
+		for i, master := range s.masters {
+			s.own[i]["url"], master.Settings["engines"] = "http://"+s.proxy.Admin, []lab.Settings{{"saltweir": lab.Settings{"interval": 1}}}
+			present := lab.Settings{"salt/presence/present": []string{filepath.Join(l.Dir, "files", "present.sls")}}
+			master.Settings["reactor"] = append(master.Settings["reactor"].([]lab.Settings), present)
+		}
 		startAPI := b.API()
 		s.start()
 		s.proxy.AwaitCaughtUp(a, b)
 
 		l.Step("a job runs once, and so do its reactors", s.runsOnce)
+		presence := func() [3]int {
+			return [3]int{len(b.Events("salt/presence/present")), s.reactions.count("present", "a"), s.reactions.count("present", "b")}
+		}
+		before := presence()
 		l.Step("each kind of target and of command", s.takesEveryCommand)
 		l.Step("a long job and a minion that is down", s.waitsAsSaltDoes)
 		l.Step("rights", func(t *testing.T) { s.keepsRights(t, startAPI()) })
+		l.Step("only the active master reacts to presence", func(t *testing.T) {
+			if now := presence(); now[0] == before[0] || now[1] == before[1] || now[2] > before[2] {
+				t.Errorf("the standby's events, and each master's reactions, went from %v to %v", before, now)
+			}
+		})
 		l.Step("saltweir sees nothing amiss", func(t *testing.T) {
 			if found := s.proxy.Logged("reached no minion"); len(found) > 0 || s.proxy.Metric("saltweir_findings", `code="job_unheard"`) > 0 {
 				t.Errorf("it takes a relayed job for unheard: %q", found)
 			}
 		})
 		l.Step("the active master dies", s.outlastsTheActiveMaster)
+		l.Step("a master dies with a return that it has not passed on", s.showsWhatADeadMasterTook)
 	})
 }
 
@@ -220,8 +237,8 @@ func (s *relaySite) keepsRights(t *testing.T, api string) {
 	if got := shown(t, allowed); !strings.Contains(got, "__pub_user:sudo_ann") {
 		t.Errorf("the job of a user in publisher_acl shows %s", got)
 	}
-	if _, code := refused.Result(); code == 0 {
-		t.Error("a job that publisher_acl forbids succeeds")
+	if out, _ := refused.Result(); !strings.Contains(out, "Authorization error") {
+		t.Errorf("a job that publisher_acl forbids shows %s", out)
 	}
 
 	call := func(target, function string, args ...string) string {
@@ -264,6 +281,31 @@ func (s *relaySite) outlastsTheActiveMaster(t *testing.T) {
 	if arrivals := gate.Arrivals(); len(arrivals) != 2 {
 		t.Errorf("the job that was running has run on %q", arrivals)
 	}
+}
+
+func (s *relaySite) showsWhatADeadMasterTook(t *testing.T) {
+	standby, active, gate := s.masters[0], s.masters[1], s.lab.Gate()
+	s.lab.Start(standby)
+	s.awaitRelay()
+	waiting := standby.PlainSalt("--timeout=1", "web*", "lab.hold", gate.Path)
+	gate.Await(2)
+	var job lab.Job
+	for _, event := range standby.Events("salt/job/") {
+		if strings.HasSuffix(event.Tag, "/new") && strings.Contains(string(event.Data), gate.Path) {
+			job.JID = strings.Split(event.Tag, "/")[2]
+		}
+	}
+	engines := active.Children("engines.saltweir")
+	if len(engines) != 1 {
+		t.Fatalf("%s has the engines %v", active.Name, engines)
+	}
+	must(t, syscall.Kill(engines[0], syscall.SIGSTOP))
+	gate.Open()
+	awaitLookup(s.lab, job, "map[web1:web1 web2:web2]", active)
+	s.lab.Lapse(time.Second) // for the minions to be answered
+	active.Kill()
+	s.lab.Start(active)
+	expectShown(t, waiting, bothWebs)
 }
 
 func TestRelayGivesUpAJobThatCannotRunInTime(t *testing.T) {
@@ -311,6 +353,47 @@ func TestRelayReachesEveryShard(t *testing.T) {
 		}
 		if got := c.Count(fleet.JobReceived); got != 2*c.size {
 			t.Errorf("%d minions got two jobs %d times in all", c.size, got)
+		}
+	})
+}
+
+// Both the top masters and those below them are linked. It takes four masters, so `make test` leaves it out.
+func TestRelayGivesNoSyndicAJobTwice(t *testing.T) {
+	if !*everyRow {
+		t.Skip("`make test-relay` runs it")
+	}
+	onEverySalt(t, func(t *testing.T, l *lab.Lab) {
+		lower := newRelaySite(l, 1)
+		upper := &site{lab: l, masters: []*lab.Master{l.Master("top"), l.Master("top-standby")}}
+		upper.proxy = l.Proxy(upper.masters[0].Addr, upper.masters[1].Addr)
+		upper.link()
+		var syndics []*lab.Syndic
+		for i, top := range upper.masters {
+			top.Settings["order_masters"], lower.masters[i].Settings["syndic_master"] = true, upper.proxy.Addr
+			top.Forget("web1")
+			syndics = append(syndics, l.Syndic("syndic-"+lower.masters[i].Name, lower.masters[i], upper.proxy.Addr))
+		}
+		lower.start()
+		upper.start()
+		upper.awaitRelay()
+		start(l, syndics)
+		l.Eventually("both syndics to subscribe", func() bool { return upper.proxy.Status().Pools[0].Subscribers == len(syndics) })
+		upper.masters[0].Reach(lower.minions...)
+
+		standby := upper.masters[1]
+		expectShown(t, standby.PlainSalt("--timeout=30", "web*", "relay.tally", string(lower.runs), "above"), "map[web1:web1] 0")
+		job := lower.tallied(standby, "moving")
+		standby.Await(job, lower.minions...)
+		upper.masters[0].Kill()
+		upper.proxy.AwaitActive(standby)
+		standby.Ping(lower.minions...)
+		for _, master := range lower.masters {
+			if n := len(master.Events("salt/job/" + job.JID + "/new")); n != 1 {
+				t.Errorf("the syndic of %s has passed the job on %d times", master.Name, n)
+			}
+		}
+		if n := len(lower.masters[1].Returns(job)); n > 0 {
+			t.Errorf("the lower standby has relayed its syndic's job, and has %d returns of it", n)
 		}
 	})
 }

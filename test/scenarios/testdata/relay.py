@@ -13,10 +13,11 @@ __opts__: dict[str, Any]
 
 def tally(path: str, what: str, pause: float = 0) -> str:
     """Add a line to a file, and return the id of the daemon that did."""
+    who = str(__opts__["id"]).removesuffix("_master")
     with open(path, "a", encoding="utf-8") as file:
-        file.write(f"{what} {__opts__['id']}\n")
+        file.write(f"{what} {who}\n")
     time.sleep(pause)
-    return str(__opts__["id"])
+    return who
 
 
 def loop(name: str, runs: str, log: str, stop: str) -> None:

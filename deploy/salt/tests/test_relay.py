@@ -85,7 +85,8 @@ class DispatchTest(unittest.TestCase):
     def test_a_job_in_doubt_goes_again_only_to_a_minion_that_listens_and_lacks_it(self):
         o = self.in_doubt()
         self.assertEqual(o.wait(1), ["b probe1 m1,m2"])
-        self.assertEqual(o.returns("probe1", "b", "m1", value={}) + o.returns("probe1", "b", "m2", value={"pid": 7}), [False] * 2)
+        self.assertEqual(o.returns("probe1", "b", "m1", value={}), [False])
+        o.returns("probe1", "b", "m2", value={"pid": 7})
         self.assertEqual(o.wait(100), ["b job m1"])
 
     def test_a_minion_that_may_have_forgotten_the_jid_is_not_sent_it_again(self):
@@ -96,7 +97,7 @@ class DispatchTest(unittest.TestCase):
             for _ in range(100):
                 o.dispatch.typed_elsewhere()
 
-        for forget in restart, many_jobs:
+        for forget in restart, many_jobs, lambda o: o.dispatch.skipped(o.now):
             o = self.in_doubt()
             o.wait(1)
             forget(o)
@@ -169,7 +170,8 @@ class DispatchTest(unittest.TestCase):
         ]:
             load = narrowed({"tgt_type": kind, "tgt": target, **more}, ["m1", "m2"])
             for minion, role, want in ("m1", "front door", True), ("m2", "back", False), ("m3", "front door", False):
-                opts = {**salt.config.DEFAULT_MINION_OPTS, "id": minion, "grains": {"role": role}, "pillar": {"role": role}}
+                data = {"role": role}
+                opts = {**salt.config.DEFAULT_MINION_OPTS, "id": minion, "grains": data, "pillar": data}
                 self.assertEqual(salt.loader.matchers(opts)["compound_match.match"](load["tgt"], opts), want, load)
         self.assertIsNone(narrowed({"tgt_type": "pillar_exact", "tgt": "a:b"}, ["m1"]))
 

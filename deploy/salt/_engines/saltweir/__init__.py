@@ -23,8 +23,8 @@ __runners__: Mapping[str, Callable[..., Any]]
 
 def __virtual__() -> bool:
     """The master's first process loads this before it forks its workers, which is the one chance to tap them."""
-    own = __opts__.get("saltweir") or {}
-    if __opts__.get("__role") == "master" and isinstance(own, dict) and own.get("link_key_file") and own.get("relay", 1):
+    own = __opts__.get("saltweir")
+    if isinstance(own, dict) and own.get("link_key_file") and own.get("relay", True):
         from . import tap
 
         tap.install()

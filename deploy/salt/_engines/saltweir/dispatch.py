@@ -126,7 +126,7 @@ class Dispatch:
         self._polled: dict[str, _Job] = {}
         self._listening: dict[str, str] = {}  # minions that have just answered a probe, and through which master
         self._count = 0
-        self._moved = self._lost = self._probed = self._resent = -math.inf
+        self._changed = self._moved = self._lost = self._probed = self._resent = -math.inf
 
     def jids(self) -> list[str]:
         """Any thread may call this."""
@@ -143,7 +143,7 @@ class Dispatch:
         self._by_jid.setdefault(load["jid"], []).append(delivery)
         if self._me in self._fleet.servers:
             delivery.published_by.add(self._me)
-        elif not self._fleet.known:
+        elif not self._fleet.known or at < self._changed:  # It may have had minions then.
             delivery.sent, delivery.number, delivery.trial_ends = at, self._count, at
             delivery.doubt()
         if load["fun"] == FIND_JOB:
@@ -196,9 +196,13 @@ class Dispatch:
         """Some of what a master with minions had to say may never come."""
         self._lost = now
 
+    def skipped(self, now: float) -> None:
+        """Some of what a master said was dropped, which may have been of restarts."""
+        self._lost, self._count = now, self._count + _JID_QUEUE
+
     def locate(self, fleet: Fleet, now: float) -> None:
         if fleet != self._fleet:
-            self._fleet, self._moved = fleet, now
+            self._fleet, self._changed, self._moved = fleet, now, now
             for delivery in self._deliveries:
                 delivery.doubt()
         if fleet.landing:

@@ -1,6 +1,6 @@
 """
-What masters say to each other about jobs. Each has one outbox, which the others pull from, each for what is addressed to
-it. So a tunnel that is cut loses nothing, and the two tunnels of a pair of saltweirs repeat nothing.
+What masters say to each other about jobs. Each has one outbox, from which the others pull what is addressed to
+them. So a tunnel that is cut loses nothing, and the two tunnels of a pair of saltweirs repeat nothing.
 """
 
 import dataclasses
@@ -16,7 +16,7 @@ from .tunnel import Channel, Peer
 TOPIC = "jobs/1"
 EVERYONE = ""
 
-_OUTBOX_BYTES, _ANSWER_BYTES, _NOTE_BYTES = 32 << 20, 4 << 20, 200
+_OUTBOX_BYTES, _ANSWER_BYTES, _NOTE_BYTES = 32 << 20, 4 << 20, 400
 _LONG_POLL, _SILENCE, _FORGOTTEN = 1.0, 5.0, 600.0
 
 

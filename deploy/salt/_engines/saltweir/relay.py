@@ -137,8 +137,11 @@ class Relay:
 
     def _typed(self, at: float, load: Load, record: Load) -> None:
         self._locate()
+        now = time.monotonic()
         # saltweir gives a lane's master no place, since that has every minion itself.
-        if self._role.place() or self._role.active() is None and time.monotonic() - self._linked < _LINK_GRACE:
+        linked = self._role.place() or self._role.active() is None and now - self._linked < _LINK_GRACE
+        # An engine that was stopped cannot know what has become of the jobs of that time.
+        if linked and now - at < dispatch.TRIAL:
             self._dispatch.typed(at, load, record)
 
     def _heard(self, run: str, note: Note) -> None:
@@ -154,7 +157,7 @@ class Relay:
             case "restart":
                 self._dispatch.restarted(note.name)
             case "gap":
-                self._dispatch.lost(time.monotonic())
+                self._dispatch.skipped(time.monotonic())
             case "event":
                 if self._returned(note.name, data := tap.unpack(note.body), run):
                     self._fire(note.name, data, relayed_from=self.peers.words().get(run, Word()).name)

@@ -21,6 +21,7 @@ import salt.payload
 log = logging.getLogger(__name__)
 
 _PREP_PUB = ["self", "minions", "jid", "clear_load", "extra", "missing"]
+_SEND_PUB = ["self", "load"]
 # An engine that is frozen costs a publish no more than this.
 _PATIENCE = 0.5
 
@@ -33,7 +34,9 @@ def install() -> None:
     """Call it in the master's first process, before that forks its workers."""
     funcs = salt.master.ClearFuncs
     prepare, send = getattr(funcs, "_prep_pub", None), getattr(funcs, "_send_pub", None)
-    if not prepare or not send or hasattr(send, "installed_by") or [*inspect.signature(prepare).parameters] != _PREP_PUB:
+    if not prepare or not send or hasattr(send, "installed_by"):
+        return
+    if [*inspect.signature(prepare).parameters] != _PREP_PUB or [*inspect.signature(send).parameters] != _SEND_PUB:
         return
 
     def _prep_pub(self: Any, minions: Any, jid: str, clear_load: Any, extra: Any, missing: Any) -> Any:

@@ -29,7 +29,7 @@ func newCrowd(t testing.TB, l *lab.Lab, name string, size int, address string, m
 	needDescriptors(t, 3*size+1000)
 	f, err := fleet.New(fleet.Config{
 		Master: netip.AddrPortFrom(netip.MustParseAddr(address), 4506), Transport: l.Salt.Transport,
-		Name: name, Size: size, Source: netip.MustParseAddr("127.250.0.1"), Sources: size,
+		Name: name, Size: size, Source: netip.MustParseAddr("127.250.0.1"), Sources: size, JIDQueue: 100,
 	})
 	if err != nil {
 		t.Fatal(err)

@@ -351,7 +351,7 @@ func TestRelayReachesEveryShard(t *testing.T) {
 			}
 			c.ping(t, master)
 		}
-		if got := c.Count(fleet.JobReceived); got != 2*c.size {
+		if got := c.Count(fleet.Published); got != 2*c.size {
 			t.Errorf("%d minions got two jobs %d times in all", c.size, got)
 		}
 	})

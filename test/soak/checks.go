@@ -49,7 +49,7 @@ func (l *ledger) judge(s setup, now time.Time) *verdict {
 	defer hold(&l.mu)()
 	v := &verdict{excused: map[*exception]usage{}}
 	for _, id := range slices.Sorted(maps.Keys(l.minions)) {
-		l.checkDelivery(v, id)
+		l.checkDelivery(v, s, id)
 		l.checkReturns(v, s, id, now)
 		l.checkPresence(v, s, id)
 	}
@@ -57,8 +57,9 @@ func (l *ledger) judge(s setup, now time.Time) *verdict {
 }
 
 // checkDelivery holds each master's jobs to their order. Independent masters
-// have none between them.
-func (l *ledger) checkDelivery(v *verdict, id string) {
+// have none between them. An engine may send a job again after later ones, so
+// with the link only the serials show the order.
+func (l *ledger) checkDelivery(v *verdict, s setup, id string) {
 	a := l.minions[id]
 	for _, stray := range a.strays {
 		v.violate("delivery", "%s got a reply that was not its own: %s", id, stray)
@@ -73,7 +74,7 @@ func (l *ledger) checkDelivery(v *verdict, id string) {
 		case j == nil: // the operator has yet to write it down
 		case ran[r.jid]:
 			v.violate("delivery", "%s ran %v twice", id, j)
-		case latest[j.master] != nil && latest[j.master].number > j.number:
+		case !s.linked() && latest[j.master] != nil && latest[j.master].number > j.number:
 			v.violate("delivery", "%s ran %v after %v", id, j, latest[j.master])
 		default:
 			latest[j.master] = j

@@ -40,6 +40,9 @@ func (r *rig) newMinion(n int, key *saltcrypt.PrivateKey) *minion {
 		Master: netip.AddrPortFrom(r.front, retPort), Transport: r.transport, Size: 1, Name: fmt.Sprint("sim", n),
 		Key: key, Source: r.newAddress(), Patience: minionPatience, Observe: m.observe,
 	}
+	if r.linked() {
+		m.config.JIDQueue = 100 // The engines send a job again after a change of master, and count on this.
+	}
 	if n == 1 {
 		m.config.Patience.Return, m.config.Patience.ReturnTries = hastyReturn, 1
 	}

@@ -41,6 +41,9 @@ type Config struct {
 
 	Ramp     time.Duration // over which the minions start; by default all at once
 	Patience Patience      // by default Stock()
+	// JIDQueue is minion_jid_queue_hwm: a minion skips a job that is among so many of its last. By default it
+	// skips none, so that a job which is delivered twice shows.
+	JIDQueue int
 	// Observe, if set, is told each Event, from many goroutines at once.
 	Observe func(Event)
 }

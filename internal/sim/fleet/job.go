@@ -28,6 +28,7 @@ type inbox struct {
 	// Whoever drains owns these. A master's serials start again with each key.
 	key    *saltcrypt.Crypticle
 	serial int64
+	jids   []string
 }
 
 func (m *Minion) deliver(ctx context.Context, publish pack.Value) {
@@ -83,7 +84,9 @@ func (m *Minion) take(ctx context.Context, publish pack.Value) {
 		m.inbox.serial = serial
 	}
 	m.report(Published, jid, nil)
-	if targets(job, m.id) {
+	if targets(job, m.id) && !slices.Contains(m.inbox.jids, jid) {
+		m.inbox.jids = append(m.inbox.jids, jid)
+		m.inbox.jids = m.inbox.jids[max(len(m.inbox.jids)-m.fleet.config.JIDQueue, 0):]
 		m.report(JobReceived, jid, nil)
 		m.fleet.tasks.Go(func() { m.giveReturn(ctx, jid, job) })
 	}

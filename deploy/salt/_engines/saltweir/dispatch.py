@@ -172,7 +172,7 @@ class Dispatch:
             return True
         job.awaited.discard(minion)
         # A minion that finds a job running has got it, too.
-        for delivery in self._by_jid.get(job.about if job.about and value else jid, []):
+        for delivery in self._by_jid.get(job.about if job.about and value and isinstance(value, dict) else jid, []):
             delivery.awaited.discard(minion)
             delivery.owed.discard(minion)
             delivery.heard = True
@@ -262,8 +262,8 @@ class Dispatch:
         if not (minions := sorted(set().union(*(d.owed - d.restarted for d in owing)))):
             return []
         self._probed, about = now, owing[0].load
-        load = {"jid": self._new_jid(), "fun": FIND_JOB, "arg": [about["jid"]], "tgt": minions, "tgt_type": "list"}
-        load |= {"ret": "", "user": about["user"]}
+        load: Load = {"jid": self._new_jid(), "fun": FIND_JOB, "arg": [about["jid"]], "user": about["user"]}
+        load |= {"tgt": minions, "tgt_type": "list", "ret": ""}
         self._add(load["jid"], _Job(now, now, set(), about=about["jid"], is_probe=True))
         return [Publish(by, load, {**load, "Minions": minions}, now + TRIAL) for by in sorted(self._fleet.servers)]
 

@@ -1,6 +1,7 @@
 package fanout
 
 import (
+	"iter"
 	"slices"
 	"time"
 )
@@ -8,6 +9,33 @@ import (
 // Keep has the Hub keep publishes past ReplayWindow for CatchUp, or stop that.
 // The bound on their bytes still holds, and the oldest go first.
 func (h *Hub) Keep(on bool) { h.keeping = on }
+
+// Trim drops what was kept from before a time, but for each master's last such
+// publish: the other host of a pair may name that one as the last that it gave.
+func (h *Hub) Trim(before time.Time) {
+	for _, f := range h.feeds {
+		for len(f.recent) > 1 && f.recent[1].Received.Before(before) {
+			f.recentSize -= len(f.recent[0].Wire)
+			f.recent[0], f.recent = nil, f.recent[1:]
+		}
+	}
+}
+
+// Recent returns what is kept of master's publishes, oldest first.
+func (h *Hub) Recent(master string) []*Publish { return h.feed(master).recent }
+
+// Subscribers yields them all.
+func (h *Hub) Subscribers() iter.Seq[*Subscriber] {
+	return func(yield func(*Subscriber) bool) {
+		for _, f := range h.feeds {
+			for s := range f.subscribers {
+				if !yield(s) {
+					return
+				}
+			}
+		}
+	}
+}
 
 // Defer has s given nothing until CatchUp. Its topics come one by one, and what
 // it missed under each must be merged into one order.

@@ -22,7 +22,8 @@ const (
 )
 
 // replay keeps track of the minions that were present when saltweir
-// last stopped, to give them what they miss until they subscribe again.
+// last stopped, or that the other host of a pair has, to give them what they
+// miss until they subscribe again.
 //
 // A minion that has itself just started must be given no old job. Up to Salt
 // 3007 only such a one signs in before it subscribes. From 3008 one that has
@@ -31,6 +32,7 @@ const (
 type replay struct {
 	awaited map[string]*absentee // by id, as the roster writes it
 	until   time.Time
+	standby bool                              // the other host still has them
 	late    map[*publish.Subscriber]*absentee // subscribed, and not yet caught up
 	serving map[*master.Master]time.Time      // since when; zero for those of the first choice
 }
@@ -144,4 +146,29 @@ func (r *replay) catchUp(ss *publish.Subscribers, now time.Time) (done bool) {
 		delete(r.awaited, report.Text(s.ID))
 	}
 	return over || len(r.awaited) == 0
+}
+
+// giveUp lets those that have subscribed to a passive host go on with nothing old.
+func (r *replay) giveUp(ss *publish.Subscribers, now time.Time) {
+	for s, c := range r.late {
+		if now.Sub(c.subscribed) < announceTime {
+			continue
+		}
+		if ss.Has(s) {
+			ss.Hub.CatchUp(s.Feed, now, now)
+		}
+		delete(r.late, s)
+		delete(r.awaited, report.Text(s.ID))
+	}
+}
+
+// waiting returns the subscribers that r is yet to catch up.
+func (r *replay) waiting() map[*fanout.Subscriber]bool {
+	feeds := map[*fanout.Subscriber]bool{}
+	if r != nil {
+		for s := range r.late {
+			feeds[s.Feed] = true
+		}
+	}
+	return feeds
 }

@@ -35,13 +35,17 @@ type Publisher struct {
 	subs       *publish.Subscribers
 	staleUntil time.Time              // newcomers may hold another master's key
 	replay     atomic.Pointer[replay] // nil once no minion of the last run is awaited
+
+	// These are for a pair, and the lock of subs guards them.
+	seen      map[string]uint64 // by master, the digest of its last publish that was not held
+	heldUntil time.Time
 }
 
 // New returns a Publisher. present are the ids of the minions that saltweir had when it last stopped.
 func New(subs *publish.Subscribers, present []string) *Publisher {
-	p := &Publisher{subs: subs}
-	if pool := subs.Pool; pool.RestartReplay > 0 && pool.SubscriberIDs && len(present) > 0 {
-		p.replay.Store(newReplay(present, time.Now().Add(pool.RestartReplay)))
+	p := &Publisher{subs: subs, seen: map[string]uint64{}}
+	if p.replays() && len(present) > 0 {
+		p.replay.Store(newReplay(present, time.Now().Add(subs.Pool.RestartReplay)))
 		subs.Hub.Keep(true)
 	}
 	return p
@@ -58,7 +62,10 @@ func (p *Publisher) Deliver(m *master.Master, job master.Publish) {
 	}
 	delivery := ss.Hub.Publish(m.Name, &fanout.Publish{Topic: job.Topic, Wire: job.Wire, Received: time.Now()})
 	done := ss.Describe(m, delivery, time.Since(delivery.Received))
-	if done.Outcome == report.NoMinions && p.replay.Load() != nil && (!ss.Routes.Started || ss.Routes.Serves(m)) {
+	if !p.held() {
+		p.seen[m.Name] = digest(job.Wire)
+	}
+	if r := p.replay.Load(); done.Outcome == report.NoMinions && r != nil && !r.standby && (!ss.Routes.Started || ss.Routes.Serves(m)) {
 		done.Outcome = report.Kept
 	}
 	ss.Reporter.Sealed(done, job.Envelope)
@@ -89,6 +96,9 @@ func (s *subscriber) Receive(_ *netio.Batch, f transport.Frame) error {
 		stale := now.Before(p.staleUntil)
 		if s.Feed = ss.Hub.Join(s.Peer.Conn, s.ID, s.Master.String(), stale); stale {
 			ss.NeedKey(s.Master)
+		}
+		if p.held() {
+			s.Feed.Defer()
 		}
 		p.replay.Load().subscribed(&s.Subscriber, now)
 	case transport.Subscribe:
@@ -180,10 +190,7 @@ func (p *Publisher) Answered(a request.Answer) {
 // Tick does what is due to time alone.
 func (p *Publisher) Tick(now time.Time) {
 	p.subs.Lock()
-	if r := p.replay.Load(); r != nil && r.catchUp(p.subs, now) {
-		p.replay.Store(nil)
-		p.subs.Hub.Keep(false)
-	}
+	p.tickReplay(now)
 	p.subs.Pace(now)
 	p.subs.Unlock()
 	p.subs.SignInAheadOfJobs()

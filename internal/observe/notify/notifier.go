@@ -34,6 +34,8 @@ type Notifier struct {
 	mu      sync.Mutex // guards senders and what they hold; never held during I/O
 	senders map[string]*sender
 	updated time.Time
+	// unsettled is when alerts were last taken on that this host has yet to find for itself.
+	unsettled time.Time
 }
 
 // New returns a Notifier that carries on from what the last one left in
@@ -43,6 +45,7 @@ func New(cfg config.Alerts, stateDir string, log *slog.Logger) (*Notifier, error
 		return nil, err
 	}
 	n := &Notifier{log: log, memory: newMemory(stateDir, log), metrics: newMetrics(), post: post, began: time.Now(), changed: make(chan struct{}, 1)}
+	n.unsettled = n.began
 	n.Configure(cfg)
 	n.memory.restore(n.senders)
 	return n, nil
@@ -113,7 +116,7 @@ func (n *Notifier) Update(found []findings.Finding) {
 			all = append(slices.Clip(found), alive)
 		}
 		before := len(s.queue)
-		dropped := s.update(all, s.settings, now.Sub(n.began) >= settleFor, now)
+		dropped := s.update(all, s.settings, now.Sub(n.unsettled) >= settleFor, now)
 		if dropped > 0 || len(s.queue) > before {
 			n.metrics.dropped.WithLabelValues(s.route.Name).Add(float64(dropped))
 			signal(s.wake)

@@ -19,9 +19,10 @@ const (
 // outbox decides what one URL is to be told. It does no I/O and reads no clock.
 type outbox struct {
 	open     map[string]alert // firing, once the queue has been sent; by key
-	restored map[string]bool  // those of open that the last run found, and this one has not yet
+	restored map[string]bool  // those of open that the last run or the last holder found, and this one has not yet
 	queue    []alert
 	sending  []alert // taken from the queue, and not yet answered
+	holder   holder
 }
 
 func newOutbox() *outbox { return &outbox{open: map[string]alert{}, restored: map[string]bool{}} }
@@ -41,6 +42,7 @@ func wanted(f findings.Finding, route config.Route) bool {
 // route's settings have become.
 func (o *outbox) update(found []findings.Finding, s settings, settled bool, now time.Time) (dropped int) {
 	lasting, notes := map[string]bool{}, map[string]string{}
+	left := o.holder.leftToHolder(found, now)
 	for _, f := range found {
 		k := key(f)
 		a, isOpen := o.open[k]
@@ -52,7 +54,9 @@ func (o *outbox) update(found []findings.Finding, s settings, settled bool, now 
 			notes[k] = "It still holds, but the route no longer takes it."
 			delete(o.restored, k)
 			continue
-		case isOpen && (f.Code != findings.Failover || f.Since.Equal(a.Since)):
+		case !isOpen && left[k]:
+			continue
+		case isOpen && (f.Code != findings.Failover || sameFailover(a, f, s)):
 			f.Since = a.Since // which may be before a restart
 			a.Finding = f
 			o.open[k] = a
@@ -72,7 +76,7 @@ func (o *outbox) update(found []findings.Finding, s settings, settled bool, now 
 			continue
 		}
 		if o.restored[k] && note == "" {
-			note = "It has not been seen since saltweir restarted."
+			note = "It has not been seen since saltweir restarted, or took a pair's address over."
 		}
 		delete(o.open, k)
 		delete(o.restored, k)

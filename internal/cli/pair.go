@@ -21,18 +21,18 @@ func newPairCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "pair",
 		Short:   "Share an address with a second saltweir, under keepalived",
-		Example: "  saltweir pair check\n  saltweir pair follow",
+		Example: "  saltweir pair check\n  saltweir pair follow\n  saltweir pair move",
 		Args:    refuseUnknownVerb,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.PersistentFlags().StringVar(&p.file, "pair-config", "/etc/saltweir/pair.yaml", "the YAML `FILE` that names the shared address and the other host")
 	cmd.PersistentFlags().StringVar(&p.dir, "state-dir", config.Default().StateDir, "the state `DIR` of this host's saltweir")
-	cmd.AddCommand(p.newCheckCommand(), p.newFollowCommand())
+	cmd.AddCommand(p.newCheckCommand(), p.newFollowCommand(), p.newMoveCommand())
 	return cmd
 }
 
 func (p *pairing) newCheckCommand() *cobra.Command {
-	var serving bool
+	var serving, watch bool
 	cmd := &cobra.Command{
 		Use:   "check",
 		Short: "Say whether this host may hold the address",
@@ -44,14 +44,22 @@ other host's has one.`,
 		PreRunE: refuseEmptyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// A bad file may be on both hosts, so it must not cost them the address.
-			_, own, peer, err := p.load()
+			settings, own, port, err := p.load()
+			var peer pair.Saltweir
 			if err != nil {
 				console.NewPrinter(cmd.ErrOrStderr()).Say("saltweir: judging this host alone: %v", err)
+			} else {
+				peer = port
 			}
-			if serving {
-				peer = nil
+			var verdict pair.Verdict
+			switch ctx := cmd.Context(); {
+			case watch:
+				verdict = pair.Watch(ctx, settings.Addresses, p.dir, own, peer)
+			case serving:
+				verdict = pair.Check(ctx, own, nil)
+			default:
+				verdict = pair.Confirm(ctx, pair.Check(ctx, own, peer), p.dir)
 			}
-			verdict := pair.Check(cmd.Context(), own, peer)
 			passed, word := verdict.Fit && (verdict.Serving || !serving), "unfit"
 			if passed {
 				word = "fit"
@@ -61,6 +69,8 @@ other host's has one.`,
 		},
 	}
 	cmd.Flags().BoolVar(&serving, "serving", false, "pass only if every pool has a live master, whatever the other host has")
+	cmd.Flags().BoolVar(&watch, "watch", false, "wait most of a second, and fail only if the holder's saltweir has died or is moving the address")
+	cmd.MarkFlagsMutuallyExclusive("serving", "watch")
 	return cmd
 }
 
@@ -70,8 +80,8 @@ func (p *pairing) newFollowCommand() *cobra.Command {
 		Use:   "follow",
 		Short: "Follow the other host, and wake its minions after a takeover",
 		Long: `Run on both hosts, beside saltweir. While the other host holds the address, keep
-this one on the same master and note the other's connections. Once this host
-holds it, reset those connections, so that no minion waits on a dead one.
+this one's master, drains, roster and alerts in step with it. Once this host
+holds it, reset the other's connections, so that no minion waits on a dead one.
 Needs CAP_NET_RAW.`,
 		Example: "  saltweir pair follow --verbose",
 		Args:    noArguments,
@@ -88,7 +98,7 @@ Needs CAP_NET_RAW.`,
 				level = slog.LevelDebug
 			}
 			follower := pair.Follower{
-				Addresses: settings.Addresses, StateDir: p.dir, Own: own[0], Peer: peer,
+				Addresses: settings.Addresses, StateDir: p.dir, Keys: settings.Keys, Own: own[0], Peer: peer,
 				Log: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level})),
 			}
 			return follower.Run(ctx)
@@ -98,9 +108,39 @@ Needs CAP_NET_RAW.`,
 	return cmd
 }
 
+func (p *pairing) newMoveCommand() *cobra.Command {
+	var force bool
+	cmd := &cobra.Command{
+		Use:   "move",
+		Short: "Give the address to the other host",
+		Long: `Run on the holder. Check that the other host is ready to take the address, have
+keepalived move it there, and return once it has moved.`,
+		Example: "  saltweir pair move",
+		Args:    noArguments,
+		PreRunE: refuseEmptyFlags,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			settings, _, peer, err := p.load()
+			if err != nil {
+				return err
+			}
+			mover := pair.Mover{Addresses: settings.Addresses, StateDir: p.dir, Own: p.socket(), Peer: peer, Force: force}
+			if err := mover.Move(cmd.Context()); err != nil {
+				return err
+			}
+			holder, _ := peer.Origin()
+			console.NewPrinter(cmd.OutOrStdout()).Say("%s holds %s now, and this host is passive", holder, settings.Addresses[0])
+			return nil
+		},
+	}
+	cmd.Flags().BoolVar(&force, "force", false, "give the address up even if the other host is not known to be ready")
+	return cmd
+}
+
+func (p *pairing) socket() *console.Client { return console.OverSocket(control.Transport(p.dir)) }
+
 // load returns the control socket as the first of own, even with an error.
-func (p *pairing) load() (settings pair.Settings, own []pair.Saltweir, peer pair.Saltweir, err error) {
-	own = []pair.Saltweir{console.OverSocket(control.Transport(p.dir))}
+func (p *pairing) load() (settings pair.Settings, own []pair.Saltweir, peer *console.Client, err error) {
+	own = []pair.Saltweir{p.socket()}
 	if settings, err = pair.Load(p.file); err != nil {
 		return settings, own, nil, err
 	}
@@ -118,5 +158,5 @@ func (p *pairing) load() (settings pair.Settings, own []pair.Saltweir, peer pair
 	if err != nil {
 		return settings, own, nil, badPort("peer_admin")
 	}
-	return settings, own, port, nil
+	return settings, own, port.Over(pair.Transport(settings.Keys)), nil
 }

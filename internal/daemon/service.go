@@ -53,6 +53,7 @@ type service struct {
 	traces      *traces.Store
 	meter       *advise.Meter
 	connections pair.Connections
+	pair        pair.Host
 }
 
 // newService does all that can fail, and starts nothing, so that a start-up
@@ -98,6 +99,7 @@ func newService(version string, reloader *reloader, stderr io.Writer) (*service,
 		return nil, errors.Join(err, s.adminPort.Close(), s.state.Close())
 	}
 	s.state.Readiness.Restore(s.proxy)
+	s.pair.Parts = pair.Parts{Proxy: s.proxy, Roster: s.state.Roster, Readiness: s.state.Readiness, Findings: s.findings, Alerts: s.alerts, Log: s.log}
 	reloader.proxy, reloader.state, reloader.alerts, reloader.links = s.proxy, s.state, s.alerts, s.links
 	return s, nil
 }
@@ -109,7 +111,7 @@ func (s *service) addReaders(cfg config.Config) (err error) {
 	s.findings = findings.New(s.state.Roster)
 	s.findings.Tell(s.alerts.Update)
 	s.keys, err = unseal.New(cfg, unseal.Options{
-		InOrder: report.Tee(s.offenders.Report, s.state.Report, s.findings.Report, s.meter.Report, s.connections.Report, s.links.Report),
+		InOrder: report.Tee(s.offenders.Report, s.state.Report, s.findings.Report, s.meter.Report, s.connections.Report, s.pair.Report, s.links.Report),
 		Named:   report.Tee(func(e report.Event) { s.jobs.Report(e) }, s.traces.Report),
 		Status:  s.status, Minions: s.state.Roster.List, OwnTraces: !s.telemetry.JoinsTraces(),
 	})
@@ -143,7 +145,7 @@ func (s *service) sources() admin.Sources {
 		Traces: s.traces.List, History: s.traces.History, Jobs: s.keys.Jobs.List, Job: s.keys.Jobs.Get, Connections: s.connections.List,
 		Advice:  func(q advise.Question) advise.Report { return s.meter.Advise(q, s.status()) },
 		Link:    func() mirror.Survey { return s.mirror.Survey(s.status(), time.Now()) },
-		Running: s.jobs.Running, Prospects: s.state.Readiness.Prospects,
+		Running: s.jobs.Running, Pair: &s.pair, Prospects: s.state.Readiness.Prospects,
 		Drift: func() mirror.Drift { return s.mirror.Drift(s.status()) },
 	}
 }

@@ -28,6 +28,7 @@ func (s *service) listenControl(dir string, api http.Handler) func(context.Conte
 		return cfg, nil
 	})
 
+	s.pair.Serve(server)
 	control.ExpectReconnects.Serve(server, func(context.Context, string, struct{}) (struct{}, error) {
 		p.ExpectReconnects()
 		return struct{}{}, nil

@@ -15,6 +15,7 @@ import (
 
 var (
 	zeromq3008   = lab.Salt{Version: lab.V3008, Transport: lab.ZeroMQ}
+	tcp3008      = lab.Salt{Version: lab.V3008, Transport: lab.TCP}
 	earlyTCP3007 = lab.Salt{Version: lab.EarlyV3007, Transport: lab.TCP}
 )
 
@@ -62,6 +63,9 @@ func (s *saltSite) start() {
 	}
 	s.awaitAnswers(s.masters[0])
 	s.awaitStandby()
+	if s.lab.Salt.Transport == lab.ZeroMQ {
+		s.awaitRoster()
+	}
 }
 
 // pinger pings each minion until it has answered, ever more slowly: a 3007.1
@@ -98,23 +102,31 @@ func (s *saltSite) awaitAnswers(master *lab.Master) {
 	s.lab.Eventually("the minions to answer through "+s.holder.name, newPinger(master, s.minions...).allAnswered)
 }
 
-// survive returns how long after a fault every minion had answered through the other host.
-func (s *saltSite) survive(t testing.TB, master *lab.Master, fault func()) time.Duration {
+// survive returns how long after a fault the address had moved, and every minion had answered through
+// the other host. On zeromq that is to a job which was published at the fault, and only then.
+func (s *saltSite) survive(t testing.TB, master *lab.Master, fault func()) (moved, answered time.Duration) {
 	began := time.Now()
 	fault()
+	var job lab.Job
+	if s.lab.Salt.Transport == lab.ZeroMQ {
+		job = master.Publish("*", "test.ping")
+	}
 	s.takeover()
-	moved := time.Since(began)
-	s.awaitAnswers(master)
-	answered := time.Since(began)
+	if moved = time.Since(began); s.lab.Salt.Transport == lab.ZeroMQ {
+		master.Await(job, s.minions...)
+	} else {
+		s.awaitAnswers(master)
+	}
+	answered = time.Since(began)
 	t.Logf("the address moved after %.1f s, and all had answered after %.1f s", moved.Seconds(), answered.Seconds())
-	return answered
+	return moved, answered
 }
 
 // rejoin waits for a host that was cut off to yield, and for the minions to be at ease.
 func (s *saltSite) rejoin(master *lab.Master) {
 	s.lab.Eventually(s.passive.name+" to miss its masters", func() bool {
 		changes := s.passive.keepalived.Logged("Changing effective priority")
-		return len(changes) > 0 && strings.HasSuffix(changes[len(changes)-1], "to 50")
+		return len(changes) > 0 && strings.HasSuffix(changes[len(changes)-1], "to 200")
 	})
 	s.passive.heal()
 	s.lab.Eventually("one host to yield", func() bool { return s.holder.holds() != s.passive.holds() })
@@ -130,6 +142,7 @@ func TestHolderIsKilled(t *testing.T) {
 	t.Parallel()
 	s := newSaltSite(t, zeromq3008, 2, 2)
 	s.start()
+	s.awaitCheckedStandby(s.passive)
 	// The other host would not choose this master by itself.
 	chosen := s.masters[1]
 	s.holder.Shell(`saltweir switch --force "$1"`, chosen.Addr)
@@ -188,31 +201,30 @@ func TestTCPMinionsOf3007DoNotHang(t *testing.T) {
 	s.lab.Step("the holder is killed", func(t *testing.T) { s.survive(t, master, s.holder.saltweir.Kill) })
 }
 
-// BenchmarkTakeover gives the times in docs/high-availability.md.
+// BenchmarkTakeover gives the times in docs/high-availability.md: the slowest of each fault.
 func BenchmarkTakeover(b *testing.B) {
-	for _, salt := range []lab.Salt{zeromq3008, earlyTCP3007} {
-		for _, fault := range []string{"killed", "cut"} {
-			b.Run(salt.String()+"/"+fault, func(b *testing.B) {
-				s := newSaltSite(b, salt, 1, 3)
-				s.start()
-				master := s.masters[0]
-				var slowest time.Duration
-				for b.Loop() {
-					var answered time.Duration
-					if fault == "cut" {
-						answered = s.survive(b, master, s.holder.cut)
-						s.rejoin(master)
-					} else {
-						answered = s.survive(b, master, s.holder.saltweir.Kill)
-						s.passive.saltweir.Launch()
-						s.awaitStandby()
-					}
-					slowest = max(slowest, answered)
-				}
-				b.ReportMetric(0, "ns/op")
-				b.ReportMetric(slowest.Seconds(), "slowest-s")
-			})
-		}
+	for _, salt := range []lab.Salt{zeromq3008, tcp3008} {
+		b.Run(salt.String(), func(b *testing.B) {
+			s := newSaltSite(b, salt, 1, 3)
+			s.start()
+			master, slowest := s.masters[0], map[string]time.Duration{}
+			measure := func(name string, fault func()) {
+				s.awaitStandby()
+				moved, answered := s.survive(b, master, fault)
+				slowest[name+"-moved-s"], slowest[name+"-answered-s"] = max(slowest[name+"-moved-s"], moved), max(slowest[name+"-answered-s"], answered)
+			}
+			for b.Loop() {
+				measure("killed", s.holder.saltweir.Kill)
+				s.passive.saltweir.Launch()
+				measure("planned", s.holder.move)
+				measure("cut", s.holder.cut)
+				s.rejoin(master)
+			}
+			b.ReportMetric(0, "ns/op")
+			for unit, took := range slowest {
+				b.ReportMetric(took.Seconds(), unit)
+			}
+		})
 	}
 }
 

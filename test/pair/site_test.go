@@ -16,6 +16,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/saltweir/saltweir/internal/ha/pair"
+	"github.com/saltweir/saltweir/internal/observe/findings"
 	"github.com/saltweir/saltweir/report"
 	"github.com/saltweir/saltweir/test/lab"
 )
@@ -29,11 +31,12 @@ const (
 
 // site is a bridge with two saltweir hosts on it.
 type site struct {
-	t       testing.TB
-	lab     *lab.Lab
-	bridge  *lab.Namespace
-	shared  string
-	dialled int
+	t        testing.TB
+	lab      *lab.Lab
+	bridge   *lab.Namespace
+	shared   string
+	dialled  int
+	settings string // more for saltweir.yaml, with HOST for the name
 	// takeover swaps these two.
 	holder, passive *host
 }
@@ -127,8 +130,8 @@ func (h *host) write(path, text string) {
 func (s *site) start(transport string, masters ...string) {
 	for _, h := range []*host{s.holder, s.passive} {
 		h.write("/etc/saltweir/saltweir.yaml", fmt.Sprintf(
-			"admin: %s\ndns: {servers: ['127.0.0.1:53']}\npools:\n- {listen: '%s', transport: %s, masters: [%s]}\n",
-			h.admin, s.shared, transport, strings.Join(masters, ", ")))
+			"admin: %s\ndns: {servers: ['127.0.0.1:53']}\npools:\n- {listen: '%s', transport: %s, masters: [%s]}\n%s",
+			h.admin, s.shared, transport, strings.Join(masters, ", "), strings.ReplaceAll(s.settings, "HOST", h.name)))
 		h.saltweir.Launch()
 		h.follower.Launch()
 	}
@@ -215,6 +218,10 @@ func (h *host) awaitPolls(n int) {
 func (s *site) awaitStandby() {
 	s.passive.awaitState("BACKUP")
 	s.passive.awaitPolls(2) // the first may have been under way
+	s.lab.Eventually(s.passive.name+" to be passive, and fit", func() bool {
+		var state pair.State
+		return s.passive.get("pair", &state) && state.Role == findings.Passive && state.Managed
+	})
 }
 
 // takeover waits until the passive host has the address.
@@ -233,6 +240,8 @@ func (s *site) stayPut(seconds int) {
 			s.holder.name, states, s.passive.name, s.passive.states())
 	}
 }
+
+func (h *host) move() { h.Shell("saltweir pair move") }
 
 // cut stops all of a host's traffic. Its carrier stays, so it is not told, and keeps the address.
 func (h *host) cut()  { h.site.bridge.Shell(`ip link set dev "$1" nomaster`, h.name) }

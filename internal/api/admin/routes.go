@@ -38,6 +38,7 @@ type Sources struct {
 	Job         func(jid string, limit int) (jobs.Detail, bool)
 	Running     func(master string) jobs.Running
 	Connections func() pair.Listing
+	Pair        *pair.Host
 }
 
 // API returns the read-only routes, with no guard on who may read them.
@@ -56,9 +57,9 @@ func API(from Sources) http.Handler {
 	addTraces(mux, from)
 	addAdvice(mux, from)
 	addJobs(mux, from)
-	addConnections(mux, from.Connections)
+	addPair(mux, from.Connections, from.Pair)
 	page.Add(mux)
-	return readOnly(mux)
+	return readOnly(from.Pair.Prove(mux))
 }
 
 // readOnly stands before every route, so that a new one cannot forget it.

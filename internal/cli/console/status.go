@@ -93,6 +93,9 @@ func (p *Printer) verdict(o Overview) {
 	label := map[findings.Word]cell{findings.Safe: word("SAFE"), findings.AtRisk: word("AT RISK"), findings.Down: word("DOWN")}[o.Word].
 		in(cmp.Or(map[findings.Severity]tone{findings.Critical: bad, findings.Warning: "1;" + caution}[o.Tone], "1;"+good))
 	rows := [][]cell{{label, word(inLocalTime(o.Summary) + ".").in(strong)}}
+	if o.Pair != nil && len(o.Pair.Addresses) > 0 {
+		rows = append(rows, []cell{{}, pairLine(o.Pair)})
+	}
 	if move := o.LastMove; move != nil {
 		what := "Last failover"
 		if move.Planned {

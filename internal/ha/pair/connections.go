@@ -1,7 +1,7 @@
 // Package pair lets two saltweirs share an address under keepalived. Check
 // tells keepalived whether a host may hold the address. A Follower keeps the
 // passive host in step with the holder, and after a takeover tells minions that
-// their connections are gone.
+// their connections are gone. A Host is saltweir's own side of that.
 package pair
 
 import (

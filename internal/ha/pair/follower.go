@@ -2,20 +2,23 @@ package pair
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/saltweir/saltweir/internal/api/control"
+	"github.com/saltweir/saltweir/internal/observe/findings"
 	"github.com/saltweir/saltweir/report"
 )
 
 const (
 	pollTime     = time.Second
 	pollPatience = 5 * time.Second
-	watchTime    = 100 * time.Millisecond
+	watchTime    = 50 * time.Millisecond
 	// At most 5,000 connections a second, in bursts that fit a socket's buffer.
 	burstSize = 50
 	burstTime = 10 * time.Millisecond
@@ -24,17 +27,22 @@ const (
 // Follower runs beside saltweir on both hosts of a pair.
 type Follower struct {
 	Addresses []netip.Addr
-	StateDir  string // of this host's saltweir, for its control socket
-	Own, Peer Saltweir
+	StateDir  string   // of this host's saltweir, for its control socket
+	Keys      []string // with which that saltweir is to prove its answers
+	Own       Saltweir
+	Peer      Peer
 	Log       *slog.Logger
 
-	mu     sync.Mutex // guards ledger
-	ledger *ledger
+	telling sync.Mutex // keeps an old role from overtaking a new one
+
+	mu      sync.Mutex // guards these three
+	ledger  *ledger
+	heard   heard
+	trouble map[string]string // what was last logged, by subject
 
 	// These are the polling goroutine's.
 	holder  []report.PoolStatus // the peer's pools, as last seen while this host was passive
 	planned []order             // by the last poll
-	trouble map[string]string   // what was last logged, by subject
 }
 
 // Run follows until ctx ends. It fails at once if it could never tickle.
@@ -52,6 +60,9 @@ func (f *Follower) Run(ctx context.Context) error {
 	}
 	f.ledger, f.trouble = newLedger(f.Addresses), map[string]string{}
 	f.Log.Info("the follower is running", "addresses", f.Addresses)
+	if host, url := f.Peer.Origin(); len(f.Keys) == 0 && !strings.HasPrefix(url, "https:") {
+		f.Log.Warn("whoever answers at the peer's address is believed while this host is passive; set key_file in pair.yaml on both hosts", "peer", host)
+	}
 
 	// A poll of a lost peer takes seconds to fail, just when the tickles are due.
 	var polling sync.WaitGroup
@@ -63,6 +74,8 @@ func (f *Follower) Run(ctx context.Context) error {
 			f.poll(ctx)
 		}
 	})
+	polling.Go(func() { f.followPublishes(ctx) })
+	polling.Go(func() { f.followMinions(ctx) })
 	return f.watch(ctx)
 }
 
@@ -71,10 +84,16 @@ func (f *Follower) Run(ctx context.Context) error {
 // the address, and the one that keeps it then learns of the other's connections.
 func (f *Follower) watch(ctx context.Context) error {
 	var before []netip.Addr
+	var told time.Time
 	for sleep(ctx, watchTime) {
 		held, err := heldAmong(f.Addresses)
 		if err != nil {
 			return err
+		}
+		// Before any tickle, so that a minion which comes back is expected.
+		if !slices.Equal(held, before) || time.Since(told) >= pollTime {
+			f.say(ctx, f.tell(ctx), "", "this host's saltweir cannot be told its role")
+			told = time.Now()
 		}
 		for _, address := range f.Addresses {
 			switch holds, had := slices.Contains(held, address), slices.Contains(before, address); {
@@ -137,28 +156,47 @@ func (f *Follower) expectReconnects(ctx context.Context) error {
 func (f *Follower) poll(running context.Context) {
 	ctx, cancel := context.WithTimeout(running, pollPatience)
 	defer cancel()
-	listing, err := f.Peer.Connections(ctx)
-	var pools []string
-	if err == nil {
-		f.mu.Lock()
-		pools = f.ledger.note(listing, time.Now())
-		known := len(f.ledger.entries)
-		f.mu.Unlock()
-		f.Log.Debug("read the peer's connections", "known", known)
-	}
-	if running.Err() != nil {
-		return
-	}
-	f.say(err, "the peer's connections are being read", "the peer's connections cannot be read, so a takeover would miss its new ones")
+	pools, err := f.readPeer(ctx)
+	f.say(running, err, "the peer's connections are being read", "the peer's connections cannot be read, so a takeover would miss its new ones")
 
 	ctx, cancel = context.WithTimeout(running, pollPatience)
 	defer cancel()
-	if err = f.align(ctx, pools); running.Err() == nil {
-		f.say(err, "", "this host's saltweir cannot be kept in step with the holder")
-	}
+	f.say(running, f.align(ctx, pools), "", "this host's saltweir cannot be kept in step with the holder")
 }
 
-// align takes the pools in which the peer has minions on a shared address.
+// readPeer returns the pools that the other host serves on a shared address.
+func (f *Follower) readPeer(ctx context.Context) ([]string, error) {
+	listing, err := f.Peer.Connections(ctx)
+	if err != nil {
+		return nil, err
+	}
+	f.mu.Lock()
+	pools := f.ledger.note(listing, time.Now())
+	known := len(f.ledger.entries)
+	f.mu.Unlock()
+
+	// One that is of an older release, or has no follower, shows its role only by its minions.
+	state, _ := f.Peer.PairState(ctx)
+	switch {
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case state.Role == findings.Passive:
+		pools = nil // what it lists is left from its last turn
+	case state.Role == findings.Holder:
+		here, _ := f.Own.Status(ctx)
+		pools = sharedPools(here, f.Addresses)
+	case len(pools) > 0:
+		state.Role = findings.Holder
+	}
+	f.mu.Lock()
+	f.heard.state, f.heard.at = state, time.Now()
+	f.mu.Unlock()
+	f.Log.Debug("read the peer's connections", "known", known)
+	_ = f.tell(ctx) // watch logs a failure
+	return pools, nil
+}
+
+// align takes the pools that the peer serves on a shared address.
 func (f *Follower) align(ctx context.Context, pools []string) error {
 	held, err := heldAmong(f.Addresses)
 	if err != nil {
@@ -178,7 +216,7 @@ func (f *Follower) align(ctx context.Context, pools []string) error {
 		return nil
 	}
 	_, err = control.Passive.Send(ctx, f.StateDir, control.PassiveRequest{Pools: pools})
-	f.say(err, "", "this host's saltweir cannot be told that it is passive, so it may report the minions as vanished")
+	f.say(ctx, err, "", "this host's saltweir cannot be told that it is passive, so it may report the minions as vanished")
 	there, err := f.Peer.Status(ctx)
 	if err != nil {
 		return err
@@ -218,7 +256,12 @@ func (f *Follower) give(ctx context.Context, orders []order) (refused error) {
 }
 
 // say logs a trouble when it begins, and its end if there are words for that.
-func (f *Follower) say(err error, well, unwell string) {
+func (f *Follower) say(ctx context.Context, err error, well, unwell string) {
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	state := well
 	if err != nil {
 		state = unwell

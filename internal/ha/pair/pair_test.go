@@ -237,6 +237,7 @@ func TestSettings(t *testing.T) {
 		"addresses: [192.0.2.10/24]":            "no prefix length",
 		"addresses: [0.0.0.0]":                  "two hosts can share",
 		address:                                 "peer_admin is missing",
+		address + "peer_admin: a:1\nkey_file:":  "not an absolute path",
 		address + "peer: x":                     `line 2: unknown key "peer"`,
 		address + "peer_admin: [secret]":        "line 2: peer_admin has the wrong shape",
 		address + "admin: a:1\npeer_admin: a:1": "are the same",

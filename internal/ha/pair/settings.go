@@ -9,10 +9,13 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/saltweir/saltweir/internal/salt/engine"
 )
 
 // Settings is a host's pair.yaml.
@@ -20,6 +23,8 @@ type Settings struct {
 	Addresses []netip.Addr // that keepalived moves
 	Admin     string       // this host's admin port; may be empty
 	PeerAdmin string       // the other host's
+	KeyFile   string
+	Keys      []string // those in KeyFile, if there is one
 }
 
 // Load reads a pair.yaml. Its errors are ready to print.
@@ -31,6 +36,16 @@ func Load(file string) (Settings, error) {
 	settings, err := parse(text)
 	if err != nil {
 		return Settings{}, fmt.Errorf("%s: %w", file, err)
+	}
+	if settings.KeyFile == "" {
+		return settings, nil
+	}
+	keys, err := engine.ReadKeyFile(settings.KeyFile)
+	if err != nil {
+		return Settings{}, fmt.Errorf("%s: key_file: %w", file, err)
+	}
+	for _, key := range keys {
+		settings.Keys = append(settings.Keys, key.Encode())
 	}
 	return settings, nil
 }
@@ -44,14 +59,14 @@ func parse(text []byte) (s Settings, err error) {
 	var addresses []string
 	for _, key := range slices.Sorted(maps.Keys(keys)) {
 		node := keys[key]
-		into, known := map[string]any{"addresses": &addresses, "admin": &s.Admin, "peer_admin": &s.PeerAdmin}[key]
+		into, known := map[string]any{"addresses": &addresses, "admin": &s.Admin, "peer_admin": &s.PeerAdmin, "key_file": &s.KeyFile}[key]
 		switch {
 		case !known:
-			return s, fmt.Errorf("line %d: unknown key %q; the keys are addresses, admin and peer_admin", node.Line, key)
+			return s, fmt.Errorf("line %d: unknown key %q; the keys are addresses, admin, peer_admin and key_file", node.Line, key)
 		case key == "addresses" && node.Kind == yaml.ScalarNode:
 			addresses = strings.Fields(node.Value)
 		case node.Decode(into) != nil:
-			return s, fmt.Errorf("line %d: %s has the wrong shape; addresses takes a list, and the others HOST:PORT or a URL", node.Line, key)
+			return s, fmt.Errorf("line %d: %s has the wrong shape; addresses takes a list, key_file a path, and the others HOST:PORT or a URL", node.Line, key)
 		}
 	}
 	for _, word := range addresses {
@@ -66,6 +81,8 @@ func parse(text []byte) (s Settings, err error) {
 		return s, errors.New("addresses is missing; list keepalived's virtual_ipaddress")
 	case s.PeerAdmin == "":
 		return s, errors.New("peer_admin is missing; give the other host's admin port, as HOST:PORT or a URL")
+	case keys["key_file"].Line > 0 && !filepath.IsAbs(s.KeyFile):
+		return s, errors.New("key_file is not an absolute path; give one such as /etc/saltweir/pair.key, or leave the line out")
 	case s.PeerAdmin == s.Admin:
 		return s, errors.New("admin and peer_admin are the same; admin is this host's port, and peer_admin the other's")
 	case slices.Contains(s.Addresses, addressIn(s.PeerAdmin)):

@@ -32,6 +32,7 @@ type Verdict struct {
 	Summary string   `json:"summary"` // the worst thing that is true
 	Tone    Severity `json:"tone"`
 	Fleet   []Fleet  `json:"fleet"` // for each pool
+	Pair    *Pair    `json:"pair,omitempty"`
 }
 
 // Evidence is what a verdict rests on. All but Status may be a moment old, so
@@ -43,6 +44,7 @@ type Evidence struct {
 	Link     mirror.Survey
 	Fleet    []Fleet
 	Known    int // minions in the roster
+	Pair     *Pair
 }
 
 // Verdict judges the fleet.
@@ -54,7 +56,7 @@ func (e Evidence) Verdict() Verdict {
 	}
 	v := Verdict{Fleet: e.Fleet}
 	v.Word, v.Tone, v.Summary = e.judge()
-	return v
+	return e.Pair.amend(v)
 }
 
 // of narrows the evidence to one pool, and what concerns all of them.
@@ -164,7 +166,7 @@ func (e Evidence) served() string {
 	fleet, active := e.Fleet[0], activeMasters(e.Status.Pools[0])
 	switch {
 	case fleet.Passive && fleet.Served == 0:
-		return "this host is passive: the other of the pair has the minions"
+		return e.Pair.passive()
 	case fleet.Expected == 0 && len(active) == 1:
 		return active[0].Address + " serves no minion yet"
 	case len(active) == 1:

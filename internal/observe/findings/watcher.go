@@ -44,6 +44,7 @@ type Watcher struct {
 	roster  *roster.Roster
 	history *history
 	seen    atomic.Pointer[Evidence] // at the last look, with the hidden findings too
+	pair    atomic.Pointer[Pair]
 	wake    chan struct{}
 	tell    func([]Finding)
 
@@ -89,7 +90,7 @@ func (w *Watcher) Current() []Finding { return w.seen.Load().shown().Findings }
 // Evidence returns all that a verdict rests on, with a status that is newer than the last look.
 func (w *Watcher) Evidence(status report.Status) Evidence {
 	e := w.seen.Load().shown()
-	e.Status = status
+	e.Status, e.Pair = status, w.pair.Load().current()
 	return e
 }
 

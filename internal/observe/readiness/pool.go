@@ -72,6 +72,8 @@ type master struct {
 	key        key
 	keyChecked time.Time // zero until it has answered the key check in this life
 	accepted   bool      // it has shown its publish port in this life
+	// toldWrongPort says that it showed a wrong one to the other host of a pair, and none here since.
+	toldWrongPort bool
 
 	doubts  map[string]doubt // by id, in this life
 	doubted time.Time        // when one of them last signed in
@@ -119,7 +121,7 @@ func (m *master) rouse() {
 func (m *master) mayHaveRestarted() {
 	m.life++
 	clear(m.doubts)
-	m.key, m.keyChecked, m.accepted = key{Seal: m.key.Seal}, time.Time{}, false
+	m.key, m.keyChecked, m.accepted, m.toldWrongPort = key{Seal: m.key.Seal}, time.Time{}, false, false
 	m.rouse()
 }
 
@@ -209,7 +211,7 @@ func (m *master) showed(k report.MasterKey) {
 	if m.key.Fingerprint != k.Fingerprint.Body {
 		m.key.Fingerprint = k.Fingerprint.Body
 	}
-	m.key.Signed, m.accepted = k.Signed, true
+	m.key.Signed, m.accepted, m.toldWrongPort = k.Signed, true, false
 }
 
 // hold makes room. A minion that has made a request gets a second chance, which

@@ -237,7 +237,7 @@ func (c *Checker) gradePool(whole report.Status, status report.PoolStatus, membe
 			g.master.refused, g.master.lacked = len(g.row.Refusing) > 0, g.row.NotAccepted
 		}
 		for i := range grades {
-			g, wrongPort := &grades[i], masters[i].WrongPublishPort != ""
+			g, wrongPort := &grades[i], masters[i].WrongPublishPort != "" || grades[i].master.toldWrongPort
 			if engine := g.master.engine; engine.Up && engine.PublishPort != 0 {
 				wrongPort = engine.PublishPort != status.PublishPort
 			}

@@ -61,6 +61,9 @@ func (r *Roster) decide(m *minion, now time.Time, clock time.Duration) (Change, 
 		p.lostAt = r.clock + r.opts.Grace
 		r.leaving.add(p.lostAt, m)
 	}
+	if p := &m.presence; m.vouched && p.present && p.open == 0 && clock >= p.lostAt && clock < r.vouchedUntil {
+		r.awaitVouched(m)
+	}
 	if !m.presence.decide(clock) {
 		return Change{}, false
 	}

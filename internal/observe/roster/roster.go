@@ -50,6 +50,8 @@ type Roster struct {
 	restored timers[*minion]
 	leaving  timers[*minion]
 	review   timers[*minion] // due at once
+
+	vouchedUntil time.Duration
 }
 
 // minion has its flags side by side, which keeps it within 256 bytes.
@@ -61,6 +63,7 @@ type minion struct {
 	presence     presence
 	verified     bool // a master is known to have accepted it; only then is it in the roster
 	unsaved      bool // it is in Roster.unsaved
+	vouched      bool // the other host of a pair has it
 	shownPresent bool
 	shownSince   int64
 	savedRequest int64 // LastRequest as it was last saved

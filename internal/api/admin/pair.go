@@ -1,0 +1,29 @@
+package admin
+
+import (
+	"encoding/json"
+	"net/http"
+
+	"github.com/saltweir/saltweir/internal/ha/pair"
+)
+
+// addPair adds what the other host of a pair reads. That is every second, so none of it is indented.
+func addPair(mux *http.ServeMux, connections func() pair.Listing, host *pair.Host) {
+	answer := func(w http.ResponseWriter, body any) {
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(body) // it fails only if the client has left
+	}
+	mux.HandleFunc("/api/v1/connections", func(w http.ResponseWriter, _ *http.Request) { answer(w, connections()) })
+	mux.HandleFunc("/api/v1/pair", func(w http.ResponseWriter, _ *http.Request) { answer(w, host.State()) })
+	mux.HandleFunc("/api/v1/pair/minions", func(w http.ResponseWriter, r *http.Request) {
+		if q := newQuery(r, "after"); !q.refused(w) {
+			answer(w, host.Minions(q.Get("after")))
+		}
+	})
+	mux.HandleFunc("/api/v1/pair/publishes", func(w http.ResponseWriter, r *http.Request) {
+		q := newQuery(r, "after")
+		if after := q.seq("after", q.Get("after"), 0); !q.refused(w) {
+			answer(w, host.Publishes(r.Context(), after))
+		}
+	})
+}

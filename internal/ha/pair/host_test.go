@@ -1,0 +1,135 @@
+package pair
+
+import (
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/observe/findings"
+	"github.com/saltweir/saltweir/internal/observe/notify"
+	"github.com/saltweir/saltweir/internal/observe/readiness"
+	"github.com/saltweir/saltweir/internal/observe/roster"
+	"github.com/saltweir/saltweir/report"
+)
+
+// fakeProxy has pool x on every address, and pool "own" on one that is not shared.
+type fakeProxy struct{ calls []string }
+
+func (*fakeProxy) Status() report.Status {
+	x, own := pool("x", "a*", "b"), pool("own", "c*", "d")
+	x.Listen, own.Listen = "0.0.0.0", "192.0.2.21"
+	return report.Status{Pools: []report.PoolStatus{x, own}}
+}
+
+func (*fakeProxy) LastPublishes(string) map[string]uint64 { return map[string]uint64{"a": 7} }
+func (*fakeProxy) HoldPublishes(string, time.Time)        {}
+func (p *fakeProxy) StandBy(pool string, _ []string)      { p.calls = append(p.calls, "stand by "+pool) }
+
+func (p *fakeProxy) TakeOver(pool string, last map[string]uint64, heard time.Time) {
+	p.calls = append(p.calls, fmt.Sprint("take over ", pool, " ", last, " ", time.Since(heard)))
+}
+
+func newHost(t *testing.T) (*Host, *fakeProxy) {
+	log, proxy, minions := slog.New(slog.DiscardHandler), &fakeProxy{}, roster.New(roster.Options{MaxMinions: 10}, nil)
+	alerts, err := notify.New(config.Alerts{}, t.TempDir(), log)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &Host{Parts: Parts{proxy, minions, readiness.New(readiness.Options{}, nil), findings.New(minions), alerts, log}}, proxy
+}
+
+func as(role findings.Role, holder string, address netip.Addr) word {
+	return word{Pair: findings.Pair{Role: role, Holder: holder, Peer: "weir2", PeerHeard: true, Addresses: []netip.Addr{address}}}
+}
+
+func TestATakeoverTrustsOnlyALateWordOfTheHolder(t *testing.T) {
+	for age, want := range map[time.Duration]string{4 * time.Second: "map[a:7] 4s", time.Minute: "map[] 0s"} {
+		synctest.Test(t, func(t *testing.T) {
+			h, proxy := newHost(t)
+			h.hear(as(findings.Passive, "weir2", shared))
+			w := as(findings.Holder, "", shared)
+			w.Last, w.LastAge = map[string]map[string]uint64{"x": {"a": 7}}, age
+			h.hear(w)
+			h.hear(w)
+			if got := strings.Join(proxy.calls, ", "); got != "stand by x, take over x "+want {
+				t.Errorf("a word of %v ago: %s", age, got)
+			}
+		})
+	}
+}
+
+func TestOnlyAHostThatHasTheAddressNamesItsPublishes(t *testing.T) {
+	for address, want := range map[netip.Addr]uint64{netip.MustParseAddr("127.0.0.1"): 7, shared: 0} {
+		h, _ := newHost(t)
+		h.hear(as(findings.Holder, "", address))
+		h.Report(&report.Publish{})
+		if got := h.Publishes(t.Context(), 0); got.Count != 1 || got.Last["x"]["a"] != want {
+			t.Errorf("with %v: %+v", address, got)
+		}
+	}
+}
+
+func TestTheHolderTakesNoRosterAndNoVerdict(t *testing.T) {
+	for role, holder := range map[findings.Role]string{findings.Passive: "weir2", findings.Holder: ""} {
+		h, _ := newHost(t)
+		w := as(role, holder, shared)
+		w.Peer.Verdict = findings.Verdict{Word: findings.Down, Tone: findings.Critical, Summary: "all is lost"}
+		h.hear(w)
+		h.adopt(adoption{Minions: Minions{Page: roster.Page{Minions: []roster.Minion{{ID: "web", Pool: "x"}, {ID: "db", Pool: "own"}}}}})
+		got := fmt.Sprint(h.Roster.Counts().Known, " ", h.State().Verdict.Word)
+		if want := map[findings.Role]string{findings.Passive: "1 down", findings.Holder: "0 safe"}[role]; got != want {
+			t.Errorf("%s: got %q, want %q", role, got, want)
+		}
+	}
+}
+
+func TestAPassiveHostThatHearsNoHolderIsNotSafe(t *testing.T) {
+	h, _ := newHost(t)
+	if h.hear(as(findings.Passive, "", shared)); h.State().Verdict.Word != findings.AtRisk {
+		t.Errorf("%+v", h.State().Verdict)
+	}
+}
+
+func TestWhatHindersAMove(t *testing.T) {
+	status := func(masters string) report.Status {
+		p := pool("x", strings.Fields(masters)...)
+		p.Listen = shared.String()
+		return report.Status{Pools: []report.PoolStatus{p}}
+	}
+	for _, c := range []struct {
+		own, peer         bool
+		here, there, want string
+	}{
+		{true, true, "a* bd", "a* bd", "<nil>"},
+		{true, true, "a-", "a*", "<nil>"},
+		{false, true, "a*", "a*", "on this host"},
+		{true, false, "a*", "a*", "on the other host"},
+		{true, true, "a*", "a-", "no live master"},
+		{true, true, "a* b", "a b*", "active master and drains"},
+		{true, true, "a* bd", "a* b", "active master and drains"},
+	} {
+		err := hindrance(State{Managed: c.own}, State{Managed: c.peer}, status(c.here), status(c.there), []netip.Addr{shared})
+		if !strings.Contains(fmt.Sprint(err), c.want) {
+			t.Errorf("%+v: %v", c, err)
+		}
+	}
+}
+
+func TestACheckByHandIsNotKeepalived(t *testing.T) {
+	var s streak
+	start := time.Now()
+	for _, c := range []struct {
+		second int
+		steady bool
+	}{{0, false}, {10, false}, {11, false}, {13, true}, {14, true}, {20, false}} {
+		now := start.Add(time.Duration(c.second) * time.Second)
+		if s.add(now); s.steady(now) != c.steady || s.steady(now.Add(time.Minute)) {
+			t.Errorf("at %d s: %+v", c.second, s)
+		}
+	}
+}

@@ -72,7 +72,7 @@ class PartsTest(unittest.TestCase):
             ({"mirror": {"Pillar": False}}, "no setting 'Pillar'"),
             ({"link_port": "4507"}, "make it a whole number"),
             ({"link_port": 0}, "must be a port"),
-            ({"share_keys": True}, "cannot share keys"),
+            ({"share_keys": "yes"}, "make it true or false"),
         ]:
             with self.assertRaisesRegex(ValueError, message):
                 read(given)

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/ha/link/keyshare"
 	"github.com/saltweir/saltweir/internal/salt/engine"
 	"github.com/saltweir/saltweir/report"
 )
@@ -39,11 +40,13 @@ type Links struct {
 	changed  signal
 	kept     keptAsker
 	claims   claims
+	keys     sharedKeys
 }
 
 // New returns the Links of some pools.
 func New(pools []config.Pool) *Links {
 	l := &Links{silence: silence, changed: newSignal(), kept: keptAsker{lines: map[route]keptLine{}}, claims: claims{holders: map[string]string{}}}
+	l.keys.book = keyshare.New()
 	l.masters.Store(&map[string]*master{})
 	l.Configure(pools)
 	return l
@@ -71,6 +74,7 @@ func (l *Links) master(name string) *master { return (*l.masters.Load())[name] }
 
 // Report is a report.Sink.
 func (l *Links) Report(event report.Event) {
+	l.keys.report(event)
 	switch e := event.(type) {
 	case *report.Request:
 		if e.Outcome == report.OK && (e.Kind == report.KindEncrypted || e.Kind == report.KindPillar) {
@@ -108,6 +112,7 @@ func (l *Links) Run(ctx context.Context, opts Options) error {
 		var p plan
 		if settings := *l.settings.Load(); len(settings) > 0 {
 			status := opts.Status()
+			l.keys.with(func(book *keyshare.Book, now time.Time) { book.Follow(status, now) })
 			p = makePlan(settings, status, landings.follow(status, time.Now()), l.silence)
 		}
 		l.followMasters(ctx, p, opts, &running)
@@ -127,7 +132,7 @@ func (l *Links) followMasters(ctx context.Context, p plan, opts Options, running
 	for name, want := range p.masters {
 		m := old[name]
 		if m == nil {
-			m = newMaster(name, want, opts, l.changed, &l.claims)
+			m = newMaster(name, want, opts, l.changed, &l.claims, &l.keys)
 			ctx, cancel := context.WithCancel(ctx)
 			done := make(chan struct{})
 			m.stop = func() { cancel(); <-done }

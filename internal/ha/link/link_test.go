@@ -163,7 +163,9 @@ func TestAnEngineIsToldItsRoleAndWhoWasServed(t *testing.T) {
 	first, second := r.engine(a, enginetest.Script{}), r.engine(b, enginetest.Script{})
 	r.start(a, b)
 	is := func(active bool) func(engine.Question) bool {
-		return func(q engine.Question) bool { return *q.Role == engine.Role{Active: active, Minions: 7, Relays: true, Serves: active} }
+		return func(q engine.Question) bool {
+			return *q.Role == engine.Role{Active: active, Minions: 7, Relays: true, Serves: active}
+		}
 	}
 	r.awaitPoll(first, "a to be active", is(true))
 	r.awaitPoll(second, "b to stand by", is(false))

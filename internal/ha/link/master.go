@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/saltweir/saltweir/internal/ha/link/keyshare"
 	"github.com/saltweir/saltweir/internal/salt/engine"
 )
 
@@ -29,6 +30,7 @@ type master struct {
 	name    string
 	opts    Options
 	claims  *claims
+	keys    *sharedKeys
 	stop    func()
 	alive   signal                  // its probes are answered again
 	news    signal                  // there is something to tell the engine
@@ -41,7 +43,8 @@ type master struct {
 	mu      sync.Mutex // guards the rest
 	want    assignment
 	touched map[string]struct{}
-	heard   []string // the last Poll.RelaysWith
+	ordered engine.KeysOrder // in the last poll that had one
+	heard   []string         // the last Poll.RelaysWith
 }
 
 // session is one control connection that has answered a poll. Tunnels last no longer than it does.
@@ -51,15 +54,16 @@ type session struct {
 	topics []string
 }
 
-func newMaster(name string, want assignment, opts Options, changed signal, c *claims) *master {
-	return &master{name: name, want: want, opts: opts, claims: c, changed: changed, alive: newSignal(), news: newSignal(), touched: map[string]struct{}{}}
+func newMaster(name string, want assignment, opts Options, changed signal, c *claims, keys *sharedKeys) *master {
+	return &master{name: name, want: want, opts: opts, claims: c, keys: keys, changed: changed, alive: newSignal(), news: newSignal(), touched: map[string]struct{}{}}
 }
 
 func (m *master) follow(want assignment) {
+	order := m.keys.order(m.name)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.want.role.Minions = want.role.Minions // which is no reason to poll early
-	if want != m.want {
+	if want != m.want || order != nil && *order != m.ordered {
 		m.news.raise()
 	}
 	m.want = want
@@ -93,6 +97,7 @@ func (m *master) takeTouched() []string {
 func (m *master) run(ctx context.Context) {
 	for wait := firstRedial; ; wait = min(2*wait, lastRedial) {
 		err := m.converse(ctx, m.assignment().target)
+		m.keys.with(func(book *keyshare.Book, _ time.Time) { book.Unlinked(m.name) })
 		if m.session.Swap(nil) != nil {
 			m.changed.raise()
 			wait = firstRedial
@@ -153,15 +158,19 @@ func (m *master) converse(ctx context.Context, target engine.Target) error {
 }
 
 func (m *master) poll(ctx context.Context, conn *engine.Conn, want assignment) (engine.Poll, error) {
-	q := engine.Question{Touched: m.takeTouched(), After: &m.cursor}
+	q := engine.Question{Touched: m.takeTouched(), After: &m.cursor, SharedKeys: m.keys.order(m.name)}
 	if want.decided {
 		q.Role = &want.role
 	}
 	poll, err := conn.Poll(ctx, q)
 	if err == nil {
 		m.cursor = poll.Cursor
+		m.keys.with(func(book *keyshare.Book, now time.Time) { book.Polled(m.name, poll.SharedKeys, now) })
 		m.mu.Lock()
 		m.heard = poll.RelaysWith
+		if q.SharedKeys != nil {
+			m.ordered = *q.SharedKeys
+		}
 		m.mu.Unlock()
 	} else if failure, ok := errors.AsType[*engine.Error](err); ok && failure.Cause != engine.Failed {
 		// They go with the next connection, unless they may be what the engine has refused.

@@ -6,8 +6,9 @@ import (
 	"github.com/saltweir/saltweir/report"
 )
 
-// Describe adds to a status where jobs can be run.
+// Describe adds to a status where jobs can be run, and which masters hold their pool's keys.
 func (l *Links) Describe(status report.Status) report.Status {
+	l.keys.describe(status)
 	for i, pool := range status.Pools {
 		anyMaster := slices.ContainsFunc(pool.Masters, func(m report.MasterStatus) bool { return m.Active })
 		for _, from := range pool.Masters {

@@ -8,6 +8,7 @@ from . import shape, wire
 from .drift import Drift
 from .mirror import Mirror
 from .role import Place, Role
+from .sharing import Sharing, Unshared
 from .sources import Sources
 from .summaries import Summaries, gone
 
@@ -27,6 +28,7 @@ class State:
     disputes: Callable[[], dict[str, str]]
     unannounced: tuple[str, ...]  # the kinds that a minion's request may change with no event
     relays_with: Callable[[], list[str]] | None = None
+    sharing: Sharing | Unshared | None = None
 
     def status(self) -> wire.Message:
         disputes = self.disputes()
@@ -35,6 +37,7 @@ class State:
             "disputes": [{"id": minion, "cause": disputes[minion]} for minion in sorted(disputes)[:_DISPUTES]],
             "dispute_count": len(disputes),
             "relays_with": self.relays_with() if self.relays_with else None,
+            "shared_keys": self.sharing.status() if self.sharing else None,
             "problems": self.mirror.problems.sentences(),
         }
 
@@ -48,9 +51,14 @@ class Polls:
 
     def close(self) -> None:
         self._state.role.left(self)
+        if self._state.sharing:
+            self._state.sharing.left(self)
 
     def answer(self, question: wire.Message) -> wire.Message:
         state = self._state
+        # The serial comes first, since a master publishes other masters' jobs as soon as it knows its role.
+        if state.sharing and "shared_keys" in question:
+            state.sharing.told(self, shape.field(question, "shared_keys", dict))
         if "role" in question:
             role = shape.field(question, "role", dict)
             place = Place(*(shape.field(role, name, bool, False) for name in Place._fields))

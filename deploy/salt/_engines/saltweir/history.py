@@ -98,6 +98,10 @@ class History:
     def decided(self, key: Key, held: bool = False) -> "History":
         return History(self.verdicts.instead(Choice(key.verdict(), held)), self.requests.instead(Choice(key.request())))
 
+    def has_missed(self, other: "History") -> bool:
+        """Return whether the other has done away with a verdict that this one never had."""
+        return bool(other.verdicts.past - self.verdicts.past - self.verdicts.choices.keys())
+
     def revives(self, key: Key) -> bool:
         return key.state == ACCEPTED and _found_tag(key) in self.verdicts.past and key not in self.verdicts.keys()
 

@@ -30,6 +30,7 @@ class Store(Protocol):
     def all(self) -> dict[str, Key]: ...
     def read(self, minion: str) -> Key: ...
     def write(self, minion: str, key: Key) -> None: ...
+    def ask_for_rotation(self) -> None: ...
     def revoke(self, minion: str, successor: Key) -> None:
         """Do what else salt-key does when an accepted key goes."""
 
@@ -63,7 +64,7 @@ class Keys:
     ) -> None:
         self._store, self._ledger, self._announce, self._listener = store, ledger, announce, listener
         self._problems, self._mass_deletion, self._cache_is_new = problems, own.mass_deletion, cache_is_new
-        self._mirrored, self._clock = "keys" in own.mirror, clock
+        self._mirrored, self._shares_keys, self._clock = "keys" in own.mirror, own.share_keys, clock
         self._lock = threading.Lock()
         self._started = False
         # Accepted keys that have just gone, and deleted ones that are back unasked, as the store has them now.
@@ -238,6 +239,9 @@ class Keys:
                 self._judge()
             for minion, history in histories.items():
                 row = self._row(minion)
+                # A minion that came and went on another master knows the shared key, though this one never accepted it.
+                if self._shares_keys and row.seen.state != ACCEPTED and row.history.has_missed(history):
+                    self._store.ask_for_rotation()
                 self._save(minion, _Row(row.history.merge(history), row.seen, row.writing))
             return self._enforce(histories)
 

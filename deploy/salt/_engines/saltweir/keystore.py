@@ -63,13 +63,16 @@ class KeyFolders:
                 with contextlib.suppress(FileNotFoundError):
                     os.remove(os.path.join(folder, minion))
 
-    def revoke(self, minion: str, successor: Key) -> None:
+    def ask_for_rotation(self) -> None:
         opts = self._opts
         if opts["rotate_aes_key"]:
             named = "master_id" in inspect.signature(salt.crypt.dropfile).parameters
             with umask.LOCK:
                 salt.crypt.dropfile(opts["cachedir"], opts["user"], *([opts["id"]] if named else []))
-        if successor.state != REJECTED and not opts.get("preserve_minion_cache"):
+
+    def revoke(self, minion: str, successor: Key) -> None:
+        self.ask_for_rotation()
+        if successor.state != REJECTED and not self._opts.get("preserve_minion_cache"):
             datastore.forget(self._cache, minion)
 
 

@@ -35,14 +35,13 @@ class Settings:
     drift_interval: int
     relay: bool = True
     relay_max_age: int = 60
+    share_keys: bool = False
 
 
 def read(opts: dict[str, Any]) -> Settings:
     """Raises ValueError, with what to do. A misspelt key is refused: it may have been meant to turn something off."""
     given = {name: value for name, value in opts["saltweir"].items() if name not in _OF_THE_RUNNER}
     values = _over(_DEFAULTS, given, "saltweir")
-    if values.pop("share_keys"):
-        raise ValueError("saltweir:share_keys is on, but this engine cannot share keys; turn it off")
     if not 0 < values["link_port"] < 65536 or values["drift_interval"] < 1 or values["mass_deletion"] < 1:
         raise ValueError("saltweir:link_port must be a port, and drift_interval and mass_deletion at least 1")
     if values["relay_max_age"] < 5:

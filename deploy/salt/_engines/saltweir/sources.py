@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from . import wire
 
 _MOST = 64
+_CAUGHT_UP = 3.0
 
 
 class Source:
@@ -51,6 +52,10 @@ class Sources:
             if len(self._by_peer) > _MOST:
                 del self._by_peer[min(self._by_peer, key=lambda name: self._by_peer[name].status()["connected"])]
             return source
+
+    def has_caught_up(self, peer: str) -> bool:
+        behind = self.get(peer).status()["behind"]
+        return behind is not None and behind < _CAUGHT_UP
 
     def status(self) -> list[wire.Message]:
         with self._lock:

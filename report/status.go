@@ -75,6 +75,9 @@ type MasterStatus struct {
 	Kept               int `json:"kept"` // requests whose minion gave up, under this master's key
 	// Link is LinkUp, LinkDown or LinkOff.
 	Link string `json:"link"`
+	// SharedKeysReason says why SharedKeys is KeysJoining or KeysMissing, as a clause about the master.
+	SharedKeys       SharedKeys `json:"shared_keys,omitempty"`
+	SharedKeysReason string     `json:"shared_keys_reason,omitempty"`
 	// Fault is a code for Reason, where the cause is one that has a remedy of its own.
 	Fault Fault `json:"fault,omitempty"`
 	// SlowMinions names who sent the oldest unanswered requests, while Fault is FaultSlowRequests.

@@ -36,6 +36,8 @@ type Question struct {
 
 	// Role is set in each poll of a running saltweir, and not by doctor.
 	Role *Role `json:"role,omitempty"`
+	// SharedKeys is set in a poll of an engine whose last Poll had SharedKeys, while its pool has minions.
+	SharedKeys *KeysOrder `json:"shared_keys,omitempty"`
 	// Touched lists, in a poll, minions whose encrypted requests this master has answered since
 	// the last. Salt fires no event for a change to the mine, so this says where to look.
 	Touched []string `json:"touched,omitempty"`
@@ -111,6 +113,8 @@ type Poll struct {
 	Sources []Source `json:"sources"`
 	// RelaysWith lists the peers whose jobs and returns this master hears. It is nil if the engine relays no jobs.
 	RelaysWith []string `json:"relays_with"`
+	// SharedKeys is nil unless the master has share_keys.
+	SharedKeys *SharedKeys `json:"shared_keys"`
 	// Disputes lists up to 1,000 of DisputeCount keys that wait for `salt-run saltweir.settle`.
 	Disputes     []Dispute `json:"disputes"`
 	DisputeCount int       `json:"dispute_count"`

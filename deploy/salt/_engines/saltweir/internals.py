@@ -7,7 +7,7 @@ import pathlib
 import tempfile
 import time
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import salt.channel.server
@@ -73,10 +73,12 @@ class Secrets:
         return self._accepted[1]
 
 
-def check(opts: dict[str, Any]) -> bool:
+def check(opts: dict[str, Any], mirrors: Sequence[str]) -> bool:
     """Return whether Salt's workers read a session key again once its file is replaced. Raises Unfit."""
     if opts.get("cluster_id"):
-        raise Unfit("it is in a master cluster, which shares keys by itself")
+        raise Unfit("it is in a master cluster, which shares keys by itself; turn saltweir:share_keys off")
+    if "keys" not in mirrors:
+        raise Unfit("it does not mirror minions' keys, so it would miss deletions; turn saltweir:mirror:keys on")
     try:
         _check_secrets()
         with tempfile.TemporaryDirectory(dir=opts["cachedir"]) as folder, umask.LOCK:

@@ -14,7 +14,7 @@ import salt.crypt
 import salt.utils.job
 import salt.version
 
-from . import datastore, jobstore, keystore, server, settings, tap, tls, wire
+from . import datastore, internals, jobstore, keystore, server, settings, sharing, tap, tls, wire
 from .bus import Bus
 from .control import State
 from .drift import Drift
@@ -73,6 +73,8 @@ class _Link:
         self._key_store, self._job_store = keystore.of(opts), jobstore.of(opts)
         self._changes: Feed[Change] = Feed(100_000)
         self._summaries = Summaries()
+        sources = Sources()
+        shared = self._open_sharing(sources) if own.share_keys else None
         self._keys, kinds = self._open_kinds()
         # Salt fires no event for the mine, and can be told to fire none for grains and pillar.
         unannounced = ("mine",) if opts.get("minion_data_cache_events") else datastore.KINDS
@@ -83,12 +85,28 @@ class _Link:
             run=run,
             mirror=Mirror(kinds, self._changes, problems),
             summaries=self._summaries,
-            sources=Sources(),
+            sources=sources,
             drift=Drift(),
             role=role,
             disputes=self._keys.disputes.copy if "keys" in own.mirror else dict,
             unannounced=unannounced,
             relays_with=self._relay.peers.addresses if self._relay else None,
+            sharing=shared,
+        )
+
+    def _open_sharing(self, sources: Sources) -> sharing.Sharing | sharing.Unshared:
+        try:
+            rereads = internals.check(self._opts, self._own.mirror)
+        except internals.Unfit as unfit:
+            log.warning("The saltweir engine shares no keys: %s", unfit)
+            return sharing.Unshared(str(unfit))
+        return sharing.Sharing(
+            self._opts,
+            rereads,
+            self._key_store,
+            self._summaries.key_changes.head,
+            lambda minion: self._keys.accepts(minion),
+            sources.has_caught_up,
         )
 
     def _open_kinds(self) -> tuple[Keys, dict[str, Kind]]:
@@ -130,6 +148,9 @@ class _Link:
         tunnels = Tunnels(state.run, own.mirror, state.mirror, state.drift)
         topics: dict[str, Topic] = {TOPIC: self._relay.peers} if self._relay else {}
         vouch = Subscribers(opts, self._seal, self._key_store.read).vouch
+        if isinstance(state.sharing, sharing.Sharing):
+            topics[sharing.TOPIC] = state.sharing
+            _keep_running(self._problems, "share keys", state.sharing.run)
         port = server.LinkPort(own.link_key_file, self._seal, self._hello(), state, tunnels, kept.judge, vouch, topics)
         runners = server.RunnerSocket(state, list(own.mirror), self._keys.settle)
         bus = Bus(opts, state.mirror, self._summaries, self._keys, kept, state.role, self._relay)

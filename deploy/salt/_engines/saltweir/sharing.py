@@ -44,17 +44,18 @@ class Unshared:
 
 
 class Sharing:
-    """A tunnel.Topic. Making one raises internals.Unfit."""
+    """A tunnel.Topic. rereads is what internals.check has returned."""
 
     def __init__(
         self,
         opts: dict[str, Any],
+        rereads: bool,
         store: KeyFolders,
         key_changes: Callable[[], int],
         accepts: Callable[[str], bool],
         has_caught_up: Callable[[str], bool],
     ) -> None:
-        rereads, started = internals.check(opts), psutil.Process(os.getppid()).create_time()
+        started = psutil.Process(os.getppid()).create_time()
         self._sessions = Sessions(os.path.join(opts["cachedir"], "sessions"), opts["publish_session"], rereads, started)
         self._secrets = internals.Secrets(opts, store, key_changes)
         self._agreement = Agreement(self._secrets, time.monotonic())

@@ -206,6 +206,10 @@ func (b *Book) Polled(name string, said *engine.SharedKeys, now time.Time) {
 	if said != nil && (said.Epoch < 0 || said.Epoch > mostReported) {
 		said = &engine.SharedKeys{Problem: "its serial is out of range; restart salt-master there"}
 	}
+	if !m.linked {
+		// It may have been restored from a snapshot of its memory, with serials that it has used since.
+		m.pool.floor = max(m.pool.floor, m.used)
+	}
 	first := m.heard.IsZero()
 	if m.linked, m.said, m.heard, m.copied = true, said, now, (time.Time{}); first {
 		m.used = max(m.used, m.epoch())

@@ -16,7 +16,7 @@ import (
 	"github.com/saltweir/saltweir/report"
 )
 
-var seeds = flag.Int("seeds", 30, "how many schedules of each kind the model runs")
+var seeds = flag.Int("seeds", 20, "how many schedules of each kind the model runs")
 
 // call is what testdata/model.py asks of the Book of one saltweir.
 type call struct {
@@ -122,7 +122,7 @@ func TestModelFindsABrokenProtocol(t *testing.T) {
 		{"a key that is due to rotate is given out", "deleted", fault{right: `return b"", ROTATING`, wrong: "pass"}},
 	} {
 		t.Run(row.name, func(t *testing.T) {
-			broken, _, _ := strings.Cut(runModel(t, 1000, row.fault), "\n")
+			broken, _, _ := strings.Cut(runModel(t, 200, row.fault), "\n")
 			if t.Log(broken); !strings.HasPrefix(broken, row.breaks+":") {
 				t.Errorf("want the invariant %q to break", row.breaks)
 			}

@@ -117,6 +117,7 @@ class World:
         self.wires: dict[tuple[Any, ...], Callable[[], None]] = {}
         self.snapshots = {m.name: copy.deepcopy(m) for m in self.masters}
         self.auths = self.refused = 0
+        self.mirror_stalls = self.needs_link = False
         for host in self.hosts:
             self.restart_saltweir(host)
 
@@ -156,9 +157,8 @@ class World:
 
     def talk(self, host: Host, puller: Master, server: Master) -> None:
         wire = host.name, puller.name, server.name
-        if self.random.random() < 0.7:
+        if not self.mirror_stalls:
             puller.salt.learn(server.salt.minions)
-        caught_up = all(puller.salt.minions.get(m, 0) >= state for m, state in server.salt.minions.items())
         request = puller.engine.request(puller.clock)
 
         def arrive() -> None:
@@ -169,8 +169,7 @@ class World:
             puller.engine.take(request, key, refusal, puller.clock)
             puller.copied = puller.clock
 
-        # The engine's own test of this is a few seconds old.
-        if request and (caught_up or self.random.random() < 0.5):
+        if request:
             self.wires[wire] = arrive
 
     def round(self, haste: float = 1.0) -> None:
@@ -272,6 +271,8 @@ class World:
         self.stop(master, "down")
         self.tell(f"{master.name} is restored; with its memory: {memory}")
         vars(master).update(vars(copy.deepcopy(self.snapshots[master.name])), state="up")
+        # Only saltweir can tell it that a key which was its own has been shared since.
+        self.needs_link |= memory and not master.engine._shared
         if not memory:
             master.boot(master.salt.minions)
 
@@ -340,7 +341,7 @@ def ordinary(w: World) -> None:
 def mishap(w: World) -> None:
     host, master, minion = w.random.choice(w.hosts), w.random.choice(w.masters), w.random.choice(w.minions)
     match w.random.choice("move move move cut mend stop resume resume saltweir engine age accept delete snapshot "
-                          "restore wander".split()):  # fmt: skip
+                          "restore wander stall".split()):  # fmt: skip
         case "move" if master.state == "up":
             w.move(host, master)
         case "cut":
@@ -378,6 +379,10 @@ def mishap(w: World) -> None:
         case "snapshot" if master.state == "up":
             w.tell(f"a snapshot of {master.name} is taken")
             w.snapshots[master.name] = copy.deepcopy(master)
+            master.salt.serial += 1000  # It goes on with many jobs.
+        case "stall":
+            w.mirror_stalls = not w.mirror_stalls
+            w.tell(f"the mirror of minions' keys stalls: {w.mirror_stalls}")
         case "restore":
             w.restore(master, w.random.random() < 0.5)
         case "wander":
@@ -398,11 +403,15 @@ def chaotic(w: World) -> None:
         for host in w.hosts:
             if host.active.state != "up":
                 w.resume(host.active)
+        if w.needs_link:
+            w.cut.clear()
+        w.needs_link = False
         w.publish_all()
         w.wait(LEASE + 5 if w.cut else 5)
         w.check_heard("although all has been still")
     w.tell("all is mended")
     w.cut.clear()
+    w.mirror_stalls = False
     for master in w.masters:
         w.resume(master)
     for minion in w.minions:

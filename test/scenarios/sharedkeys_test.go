@@ -1,0 +1,149 @@
+package scenarios
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/saltweir/saltweir/report"
+	"github.com/saltweir/saltweir/test/lab"
+)
+
+// secretsEngine writes down a digest of its master's AES key, which a test compares with one that a minion holds.
+const secretsEngine = `import hashlib, os, time
+import salt.master
+
+def start():
+    path = os.path.join(__opts__["root_dir"], "aes.digest")
+    while True:
+        with open(path + ".new", "w") as file:
+            file.write(hashlib.sha256(salt.master.SMaster.secrets["aes"]["secret"].value).hexdigest())
+        os.replace(path + ".new", path)
+        time.sleep(0.1)
+`
+
+const credsModule = `import hashlib
+import salt.crypt
+
+def aes():
+    (creds,) = salt.crypt.AsyncAuth.creds_map.values()
+    return hashlib.sha256(creds["aes"].encode()).hexdigest()
+`
+
+// rotationRunner has Salt's own maintenance rotate the key, by the same call as when the key has grown old.
+const rotationRunner = `import inspect
+import salt.crypt
+
+def now():
+    named = "master_id" in inspect.signature(salt.crypt.dropfile).parameters
+    salt.crypt.dropfile(__opts__["cachedir"], __opts__["user"], *([__opts__["id"]] if named else []))
+`
+
+// keyedSite has two masters that share keys.
+type keyedSite struct {
+	*site
+	a, b *lab.Master
+}
+
+func (s *keyedSite) aesOf(master *lab.Master) string {
+	digest, _ := os.ReadFile(filepath.Join(master.Dir, "aes.digest"))
+	return string(digest)
+}
+
+// auths counts how often the masters have given a minion its keys.
+func (s *keyedSite) auths(minion *lab.Minion) (n int) {
+	for _, master := range s.masters {
+		for _, event := range master.Events("salt/auth") {
+			var auth struct{ ID, Act string }
+			if json.Unmarshal(event.Data, &auth) == nil && auth.ID == minion.ID && auth.Act == "accept" {
+				n++
+			}
+		}
+	}
+	return n
+}
+
+// awaitRotation waits until both masters have one key, which is not the old one.
+func (s *keyedSite) awaitRotation(old string) {
+	s.lab.Eventually("both masters to have a new key", func() bool { return s.aesOf(s.a) != old && s.aesOf(s.a) == s.aesOf(s.b) })
+	s.proxy.AwaitSharedKeys(s.a, s.b)
+}
+
+func TestLinkedMastersKeepTheirKeysInStep(t *testing.T) {
+	rows := []lab.Salt{zeromq3006}
+	if *everyRow {
+		rows = append(rows, zeromq3007, zeromq3008, tcp3006, tcp3007, tcp3008)
+	}
+	onRows(t, rows, func(_ *testing.T, l *lab.Lab) {
+		s := &keyedSite{site: newSite(l, 2, 2)}
+		s.a, s.b = s.masters[0], s.masters[1]
+		l.Module("engines/digest.py", secretsEngine)
+		l.Module("modules/creds.py", credsModule)
+		l.Module("runners/rotation.py", rotationRunner)
+		for i, own := range s.link() {
+			own["share_keys"] = true
+			s.masters[i].Settings["loop_interval"] = 1
+			s.masters[i].Settings["engines"] = []lab.Settings{{"saltweir": lab.Settings{}}, {"digest": lab.Settings{}}}
+		}
+		s.start()
+		s.proxy.AwaitSharedKeys(s.a, s.b)
+		web, gone := s.minions[0], s.minions[1]
+		// moved pings through the master that has taken over, and fails if that has cost an auth.
+		moved := func(t *testing.T, to *lab.Master, before int) {
+			t.Helper()
+			s.proxy.AwaitActive(to)
+			to.Ping(web)
+			if n := s.auths(web) - before; n != 0 {
+				t.Errorf("%s has authed %d times, want none", web.ID, n)
+			}
+		}
+
+		l.Step("a restarted master rejoins", func(t *testing.T) {
+			before := s.auths(web)
+			s.a.Kill()
+			moved(t, s.b, before)
+			l.Start(s.a)
+			s.proxy.AwaitState(report.Up, s.a)
+			s.proxy.AwaitSharedKeys(s.a)
+			s.b.Kill()
+			moved(t, s.a, before)
+			l.Start(s.b)
+			s.proxy.AwaitState(report.Up, s.b)
+			s.proxy.AwaitSharedKeys(s.b)
+		})
+		l.Step("a key is deleted on the standby", func(t *testing.T) {
+			known, before := s.a.Run(gone, "creds.aes"), s.auths(gone)
+			if known != s.aesOf(s.a) || known != s.aesOf(s.b) {
+				t.Fatalf("the minion holds %v, and the masters %s and %s", known, s.aesOf(s.a), s.aesOf(s.b))
+			}
+			s.b.SaltKey("-d", gone.ID).Output()
+			s.awaitRotation(known.(string))
+			s.a.Reach(web)
+			awaitKey(l, gone.ID, pending, s.a)
+			if s.auths(gone) != before {
+				t.Errorf("%s got a key after it was deleted", gone.ID)
+			}
+			gone.Kill()
+		})
+		l.Step("Salt rotates on either master", func(*testing.T) {
+			for _, master := range s.masters {
+				old := s.aesOf(master)
+				master.Runner(new(any), "rotation.now")
+				s.awaitRotation(old)
+				s.a.Reach(web)
+			}
+		})
+		l.Step("a master that was left with a lower serial takes the minions back", func(t *testing.T) {
+			before := s.auths(web)
+			for _, to := range []*lab.Master{s.b, s.a} {
+				s.proxy.AwaitSharedKeys(s.a, s.b)
+				runHere(t, l.Binary(), "switch", to.Address(), "--state-dir", s.proxy.StateDir)
+				moved(t, to, before)
+			}
+			if refused := web.Logged("invalid serial"); len(refused) > 0 {
+				t.Errorf("%s has refused a publish: %s", web.ID, refused[0])
+			}
+		})
+	})
+}

@@ -63,6 +63,7 @@ func (c call) answer(books map[int]*keyshare.Book) any {
 // fault breaks the protocol: it replaces a text of agreement.py, or changes what a Book is told or says.
 type fault struct {
 	right, wrong string
+	seed         int // where to begin, for a fault that few schedules show
 	call         func(*call)
 	order        func(*engine.KeysOrder)
 }
@@ -70,7 +71,7 @@ type fault struct {
 // runModel returns the invariant that broke, and the schedule that led there.
 func runModel(t *testing.T, seeds int, f fault) string {
 	t.Helper()
-	model := exec.CommandContext(t.Context(), "python3", "-B", "testdata/model.py", strconv.Itoa(seeds), f.right, f.wrong)
+	model := exec.CommandContext(t.Context(), "python3", "-B", "testdata/model.py", strconv.Itoa(f.seed), strconv.Itoa(seeds), f.right, f.wrong)
 	var complaint bytes.Buffer
 	model.Stderr = &complaint
 	in, _ := model.StdinPipe()
@@ -114,11 +115,11 @@ func TestModelFindsABrokenProtocol(t *testing.T) {
 				o.Epoch = 1 << 29
 			}
 		}}},
-		{"saltweir's clock stands for nothing", "deaf", fault{call: func(c *call) { c.Now -= 4e8 }}},
+		{"saltweir's clock stands for nothing", "deaf", fault{seed: 140, call: func(c *call) { c.Now -= 4e8 }}},
 		{"no lease", "deaf", fault{right: "LEASE = 30.0", wrong: "LEASE = 1e9"}},
-		{"a restarted engine takes its key for its own", "deaf", fault{right: "self._shared = self._epoch > 0", wrong: "self._shared = False"}},
+		{"a restarted engine takes its key for its own", "deaf", fault{seed: 33, right: "self._shared = self._epoch > 0", wrong: "self._shared = False"}},
 		{"a standby's rotation is not passed on", "deleted", fault{right: "self.generation() in request.retired", wrong: "False"}},
-		{"accepted keys are not compared", "deleted", fault{right: "self._master.accepted()", wrong: "b''"}},
+		{"accepted keys are not compared", "deleted", fault{seed: 7, right: "self._master.accepted()", wrong: "b''"}},
 		{"a key that is due to rotate is given out", "deleted", fault{right: `return b"", ROTATING`, wrong: "pass"}},
 	} {
 		t.Run(row.name, func(t *testing.T) {

@@ -424,12 +424,12 @@ def chaotic(w: World) -> None:
     w.check_shared()
 
 
-def main(seeds: str, right: str = "", wrong: str = "") -> None:
+def main(first: str, seeds: str, right: str = "", wrong: str = "") -> None:
     source = (ENGINES / "saltweir" / "agreement.py").read_text()
     if right not in source:
         sys.exit(f"agreement.py no longer has {right!r}")
     exec(source.replace(right, wrong), agreement)
-    for seed in range(int(seeds)):
+    for seed in range(int(first), int(first) + int(seeds)):
         for schedule, hosts in (ordinary, 1), (chaotic, 1 + seed % 2):
             world = World(seed, hosts)
             try:

@@ -13,7 +13,10 @@ import (
 // explain completes the sentence "its request port ..." for a failed dial.
 func explain(err error) string {
 	var violation *report.Violation
+	var known explained
 	switch {
+	case errors.As(err, &known):
+		return known.words
 	case errors.As(err, &violation):
 		return "cannot be used: " + violation.Detail
 	case errors.Is(err, syscall.ECONNREFUSED):

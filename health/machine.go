@@ -1,6 +1,7 @@
 package health
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -115,12 +116,22 @@ func (m *machine) echoed(sent, now time.Time) {
 // stalled says that saltweir itself did not run for so long, which counts
 // against no one.
 func (m *machine) stalled(d time.Duration, now time.Time) {
+	m.paused(d, now)
+	m.echoes = echoes{}
+}
+
+// paused moves on what was due by the time that saltweir has lost, and forgets a dial that ran out of it.
+func (m *machine) paused(d time.Duration, now time.Time) {
 	for _, t := range []*time.Time{&m.request.expected, &m.publish.expected, &m.lastReply} {
 		if *t = t.Add(d); t.After(now) {
 			*t = now
 		}
 	}
-	m.echoes = echoes{}
+	for _, p := range []*port{&m.request, &m.publish} {
+		if m.verdict.State != report.Down && errors.Is(p.err, context.DeadlineExceeded) {
+			p.err = nil
+		}
+	}
 }
 
 // judge returns the verdict as of now. If the master is needed, because

@@ -20,12 +20,13 @@ const (
 
 // Monitor watches one master.
 type Monitor struct {
-	config  Config
-	dial    Dial
-	watcher Watcher
-	start   time.Time    // probes carry the time since, which pairs an answer with its question
-	replied atomic.Int64 // when a worker last answered a minion, since start
-	wake    chan struct{}
+	config   Config
+	dial     Dial
+	watcher  Watcher
+	start    time.Time    // probes carry the time since, which pairs an answer with its question
+	replied  atomic.Int64 // when a worker last answered a minion, since start
+	wake     chan struct{}
+	restored time.Time // when its Snapshot was taken; zero if it has none
 
 	mu      sync.Mutex // guards machine and probes; never held while calling the watcher
 	machine *machine
@@ -54,6 +55,9 @@ func (m *Monitor) Observe(t Traffic) { m.update(false, func(time.Time) { m.machi
 
 // Run probes the master until ctx ends.
 func (m *Monitor) Run(ctx context.Context) {
+	if !m.restored.IsZero() {
+		m.update(false, func(now time.Time) { m.machine.paused(now.Sub(m.restored), now) })
+	}
 	var ports sync.WaitGroup
 	defer ports.Wait()
 	ports.Go(func() { m.keepConnected(ctx, report.RequestPort) })
@@ -62,7 +66,7 @@ func (m *Monitor) Run(ctx context.Context) {
 	ticker := time.NewTicker(min(tick, m.config.Interval))
 	defer ticker.Stop()
 	var told Verdict
-	schedule := schedule{last: m.start}
+	schedule := schedule{last: time.Now()}
 	for {
 		select {
 		case <-ctx.Done():
@@ -131,18 +135,23 @@ func (m *Monitor) sentAt(n uint64) time.Time { return m.start.Add(time.Duration(
 // keepConnected redials a lost connection at once, to confirm the loss, and
 // then every Config.Interval.
 func (m *Monitor) keepConnected(ctx context.Context, port report.Port) {
-	wasConnected, brief := false, 0
+	var wasConnected, restored bool
+	m.update(false, func(time.Time) {
+		p := m.machine.port(port)
+		wasConnected, restored = !p.since.IsZero(), p.connected
+	})
+	brief := 0
 	for ctx.Err() == nil {
 		began := time.Now()
 		dialCtx, cancel := context.WithTimeout(ctx, m.config.Silence)
 		probe, err := m.dial(dialCtx, port)
 		cancel()
 		if err == nil {
-			if wasConnected && port == report.PublishPort {
+			if wasConnected && !restored && port == report.PublishPort {
 				m.watcher.Resubscribed()
 			}
-			wasConnected = true
-			err = m.listen(ctx, port, probe)
+			err = m.listen(ctx, port, probe, restored)
+			wasConnected, restored = true, false
 			if brief++; time.Since(began) > m.config.Interval {
 				brief = 0
 			}
@@ -161,10 +170,11 @@ func (m *Monitor) keepConnected(ctx context.Context, port report.Port) {
 	}
 }
 
-func (m *Monitor) listen(ctx context.Context, port report.Port, probe Probe) error {
+func (m *Monitor) listen(ctx context.Context, port report.Port, probe Probe, restored bool) error {
 	m.update(true, func(now time.Time) {
-		m.probes[port] = probe
-		m.machine.connected(port, probe.Pongs(), now)
+		if m.probes[port] = probe; !restored {
+			m.machine.connected(port, probe.Pongs(), now)
+		}
 	})
 	defer m.update(false, func(now time.Time) {
 		delete(m.probes, port)

@@ -32,6 +32,8 @@ func (p *Proxy) Switch(poolName, master string, force bool) error {
 // order returns once the change has been reported, so that its caller can have it stored.
 func (p *Proxy) order(poolName string, change func(*pool.Pool) error) error {
 	<-p.started
+	p.services.Tasks.Gate.Enter()
+	defer p.services.Tasks.Gate.Leave()
 	defer p.services.Reporter.Flush()
 	pl, err := p.pool(poolName)
 	if err != nil {
@@ -86,7 +88,7 @@ func (p *Proxy) Ask(ctx context.Context, pool, master string, signIn []byte) (re
 // connections for a moment, as it does when the proxy closes them itself.
 func (p *Proxy) ExpectReconnects() {
 	for _, pl := range p.pools {
-		pl.ExpectReconnects()
+		p.services.Tasks.Gate.Do(pl.ExpectReconnects)
 	}
 }
 
@@ -98,6 +100,8 @@ func (p *Proxy) Reload(cfg config.Config) (needRestart []string, err error) {
 		return nil, err
 	}
 	<-p.started
+	p.services.Tasks.Gate.Enter()
+	defer p.services.Tasks.Gate.Leave()
 	defer p.services.Reporter.Flush()
 	p.mu.Lock()
 	defer p.mu.Unlock()

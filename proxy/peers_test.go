@@ -3,6 +3,7 @@ package proxy
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"net/netip"
@@ -127,6 +128,9 @@ func (m *scriptedMaster) start(ports ...uint16) {
 		listener, err := net.Listen("tcp", netip.AddrPortFrom(m.address, port).String())
 		if err != nil {
 			m.rig.Fatal(err)
+		}
+		if m.rig.tls != nil {
+			listener = tls.NewListener(listener, m.rig.tls)
 		}
 		listeners = append(listeners, listener)
 		running.Go(func() {
@@ -278,6 +282,9 @@ func (r *rig) connect(port uint16, from origin) peer {
 		conn, err = dialer.Dial("tcp", netip.AddrPortFrom(r.config.Pools[from.pool].Listen, port).String())
 		return err == nil
 	})
+	if r.tls != nil {
+		conn = tls.Client(conn, r.tls)
+	}
 	p := peer{wire{netio.NewBlocking(conn), r.transport == config.TCP}, r}
 	r.Cleanup(p.Close)
 	p.Send([]byte(from.preface))

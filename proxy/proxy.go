@@ -16,6 +16,7 @@ import (
 	"github.com/saltweir/saltweir/discovery"
 	"github.com/saltweir/saltweir/health"
 	"github.com/saltweir/saltweir/internal/netio"
+	"github.com/saltweir/saltweir/proxy/internal/handover"
 	"github.com/saltweir/saltweir/proxy/internal/listen"
 	"github.com/saltweir/saltweir/proxy/internal/master"
 	"github.com/saltweir/saltweir/proxy/internal/pool"
@@ -50,6 +51,9 @@ type Options struct {
 	Secrets bool
 	// Link is nil if no engine can be asked.
 	Link Link
+	// Inherit is what another Proxy's Suspend returned, with descriptors of this process. New owns those, even if
+	// it fails. It takes over what fits the config, and closes the rest. Until Run nothing is read, written or reported.
+	Inherit *Handover
 }
 
 // Link is what the proxy asks of the engines on its masters. No minion's request waits for it.
@@ -90,10 +94,31 @@ type Proxy struct {
 
 	mu     sync.Mutex // guards config, and orders reloads
 	config config.Config
+
+	phaseMu      sync.Mutex // guards phase, and orders the steps of a handover
+	phase        phase
+	phaseChanged sync.Cond
+	released     chan struct{}
 }
 
 // New binds the ports of every pool. The caller must go on to Run, which frees them.
 func New(cfg config.Config, opts Options) (*Proxy, error) {
+	if opts.Inherit == nil {
+		return newProxy(cfg, opts, nil)
+	}
+	r, err := handover.Decode(opts.Inherit.State, opts.Inherit.Descriptors)
+	if err != nil {
+		return nil, err
+	}
+	p, err := newProxy(cfg, opts, r)
+	if unread := r.Close(); unread != nil && err == nil {
+		p.letGo()
+		return nil, unread
+	}
+	return p, err
+}
+
+func newProxy(cfg config.Config, opts Options, inherit *handover.Reader) (*Proxy, error) {
 	cfg, err := cfg.Checked()
 	if err != nil {
 		return nil, err
@@ -101,7 +126,8 @@ func New(cfg config.Config, opts Options) (*Proxy, error) {
 	if opts.Link == nil {
 		opts.Link = noLink{}
 	}
-	p := &Proxy{config: cfg, link: opts.Link, budget: netio.NewBudget(cfg.Limits.Buffered), started: make(chan struct{})}
+	p := &Proxy{config: cfg, link: opts.Link, budget: netio.NewBudget(cfg.Limits.Buffered), started: make(chan struct{}), released: make(chan struct{})}
+	p.phaseChanged.L = &p.phaseMu
 	s := pool.Services{
 		Limits: cfg.Limits, SignInAhead: cfg.Identity != nil && cfg.Identity.SignInAhead, Memory: opts.Memory, Keys: opts.Link.SharesKeys, Vouch: opts.Link.Vouch,
 		IsSelf: func(a netip.AddrPort) bool {
@@ -111,7 +137,10 @@ func New(cfg config.Config, opts Options) (*Proxy, error) {
 		Limiter:  listen.NewLimiter(cfg.Limits.Connections, cfg.Limits.ConnectionsPerAddress, p.budget),
 		Poller:   netio.NewPoller(), Reporter: reporter.New(opts.Report, opts.Secrets), Tasks: task.NewGroup(),
 	}
-	s.Spool = spool.Open(opts.KeptDir, spoolLimits(cfg), s.Reporter)
+	if inherit != nil {
+		p.startSuspended(s)
+	}
+	s.Spool = spool.Open(opts.KeptDir, spoolLimits(cfg), s.Reporter, &s.Tasks.Gate, inherit)
 	s.Masters = master.NewSet(master.Settings{
 		Health: health.Config(cfg.Health), Limits: netio.Limits{MessageTime: cfg.Limits.MessageTime, Believe: believedOfMaster},
 		Identity: opts.Identity, DeepProbe: cfg.Identity != nil && cfg.Identity.DeepProbe, DownSince: opts.Memory.DownSince,
@@ -120,13 +149,15 @@ func New(cfg config.Config, opts Options) (*Proxy, error) {
 	p.services = s
 	p.services.Memory = report.Memory{}
 	for _, settings := range cfg.Pools {
-		pl, err := pool.New(settings, cfg.Admission, newTransport(settings, cfg.Limits), s)
+		pl, err := pool.New(settings, cfg.Admission, newTransport(settings, cfg.Limits), s, inherit)
 		if err != nil {
-			p.shut()
-			s.Poller.Close()
+			p.letGo()
 			return nil, fmt.Errorf("%s: pool %q %w", settings.Origin, settings.Name, err)
 		}
 		p.pools = append(p.pools, pl)
+	}
+	if inherit != nil {
+		p.inherit(inherit)
 	}
 	return p, nil
 }
@@ -143,7 +174,7 @@ func newTransport(settings config.Pool, limits config.Limits) transport.Transpor
 }
 
 // Run serves until ctx ends. It then accepts no more connections, lets the
-// requests in flight finish within the shutdown timeout, and closes everything.
+// requests in flight finish within the shutdown timeout, and closes everything. It also returns after Release.
 func (p *Proxy) Run(ctx context.Context) error {
 	s := p.services
 	s.Tasks.Go(s.Reporter.Run)
@@ -160,9 +191,13 @@ func (p *Proxy) Run(ctx context.Context) error {
 			return &route.Table{}
 		})
 	})
+	p.Resume() // if it has inherited
 	close(p.started)
 
-	<-ctx.Done()
+	if own := p.awaitEnd(ctx); !own {
+		p.letGo()
+		return nil
+	}
 	stopDelivering()
 	p.shut()
 	p.mu.Lock()
@@ -196,9 +231,11 @@ func (p *Proxy) tick(ctx context.Context) {
 			return
 		case <-ticker.C:
 		}
-		for _, pl := range p.pools {
-			pl.Tick(time.Now())
-		}
+		p.services.Tasks.Gate.Do(func() {
+			for _, pl := range p.pools {
+				pl.Tick(time.Now())
+			}
+		})
 		if p.services.Reporter.Flush(); !p.services.Poller.Stuck() {
 			p.ticks.Add(1)
 		}

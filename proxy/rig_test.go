@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"crypto/tls"
 	"net"
 	"net/netip"
 	"os"
@@ -40,14 +41,17 @@ func newAddress() netip.Addr {
 // rig is a proxy with scripted masters.
 type rig struct {
 	testing.TB
-	transport string
-	config    config.Config
-	memory    report.Memory
-	identity  *identity.Identity
-	keptDir   string
-	link      Link
-	proxy     *Proxy
-	stop      func() // and wait
+	transport      string
+	config         config.Config
+	memory         report.Memory
+	identity       *identity.Identity
+	tls            *tls.Config // of the masters and the minions; nil for none
+	keptDir        string
+	link           Link
+	inherit        *Handover // for the next proxy
+	inheritedState []byte    // by the last
+	proxy          *Proxy
+	stop           func() // and wait
 
 	mu     sync.Mutex
 	events []report.Event
@@ -87,8 +91,20 @@ func (r *rig) pool(masters ...*scriptedMaster) *config.Pool {
 
 func (r *rig) launch() {
 	r.Helper()
+	r.build()
+	r.run()
+	r.Cleanup(func() {
+		if s := r.proxy.Status(); s.BufferedBytes != 0 || s.Connections != 0 {
+			r.Errorf("left after stopping: %d bytes, %d connections", s.BufferedBytes, s.Connections)
+		}
+	})
+	r.Cleanup(func() { r.stop() })
+}
+
+func (r *rig) build() {
+	r.Helper()
 	var err error
-	r.proxy, err = New(r.config, Options{Link: r.link, KeptDir: r.keptDir, Memory: r.memory, Identity: r.identity, Secrets: r.identity != nil, Report: func(e report.Event) {
+	r.proxy, err = New(r.config, Options{Inherit: r.inherit, Link: r.link, KeptDir: r.keptDir, Memory: r.memory, Identity: r.identity, Secrets: r.identity != nil, Report: func(e report.Event) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if _, benchmark := r.TB.(*testing.B); !benchmark {
@@ -98,16 +114,17 @@ func (r *rig) launch() {
 	if err != nil {
 		r.Fatal(err)
 	}
+	if r.inherit != nil {
+		r.inherit, r.inheritedState = nil, r.inherit.State
+	}
+}
+
+func (r *rig) run() {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	running.Go(func() { _ = r.proxy.Run(ctx) })
+	p := r.proxy
+	running.Go(func() { _ = p.Run(ctx) })
 	r.stop = func() { cancel(); running.Wait() }
-	r.Cleanup(func() {
-		r.stop()
-		if s := r.proxy.Status(); s.BufferedBytes != 0 || s.Connections != 0 {
-			r.Errorf("left after stopping: %d bytes, %d connections", s.BufferedBytes, s.Connections)
-		}
-	})
 }
 
 // start launches the proxy and waits until every master is up.

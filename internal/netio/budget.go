@@ -54,12 +54,15 @@ func (b *Budget) Take(n, size int) error {
 		Size(int64(size)), Size(b.limit))}
 }
 
-// Give returns n bytes that Take charged.
-func (b *Budget) Give(n int) {
+// Charge is Take for bytes that are held already, and so cannot be refused.
+func (b *Budget) Charge(n int) {
 	for ; b != nil && n != 0; b = b.whole {
-		b.used.Add(-int64(n))
+		b.used.Add(int64(n))
 	}
 }
+
+// Give returns n bytes that were charged.
+func (b *Budget) Give(n int) { b.Charge(-n) }
 
 // Used returns the bytes charged now.
 func (b *Budget) Used() int64 { return b.used.Load() }

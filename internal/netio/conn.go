@@ -55,6 +55,8 @@ type driver interface {
 	// takeOver is offered the writing of what the system did not take.
 	takeOver(c *Conn) bool
 	close(c *Conn)
+	// frozen reports whether nothing may be read or written.
+	frozen() bool
 }
 
 // Conn is a connection with one Handler and any number of writers.

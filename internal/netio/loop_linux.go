@@ -28,9 +28,10 @@ const (
 // of that. Its epoll descriptor is itself waited on through Go's poller, so a
 // loop at rest holds no thread.
 type loop struct {
-	fd   int
-	file *os.File // of fd; its read deadline is the loop's alarm
-	raw  syscall.RawConn
+	poller *Poller
+	fd     int
+	file   *os.File // of fd; its read deadline is the loop's alarm
+	raw    syscall.RawConn
 
 	mu      sync.Mutex
 	inbox   []*Conn // that were started or aborted
@@ -48,14 +49,14 @@ type loop struct {
 }
 
 // newLoops returns fewer loops than cores only if the system refuses more.
-func newLoops() (loops []*loop) {
+func newLoops(p *Poller) (loops []*loop) {
 	for range runtime.GOMAXPROCS(0) {
 		fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 		if err != nil {
 			break
 		}
 		_ = unix.SetNonblock(fd, true) // which has Go's poller take it
-		l := &loop{fd: fd, file: os.NewFile(uintptr(fd), "epoll"), conns: []*Conn{nil}, buffer: make([]byte, bufferSize)}
+		l := &loop{poller: p, fd: fd, file: os.NewFile(uintptr(fd), "epoll"), conns: []*Conn{nil}, buffer: make([]byte, bufferSize)}
 		if l.raw, err = l.file.SyscallConn(); err != nil || l.file.SetReadDeadline(time.Time{}) != nil {
 			_ = l.file.Close()
 			break
@@ -123,8 +124,10 @@ func (l *loop) write(c *Conn, parts [][]byte) int { return transmit(uintptr(c.fd
 // takeOver declines, since epoll will say when there is room.
 func (l *loop) takeOver(*Conn) bool { return false }
 
+func (l *loop) frozen() bool { return l.poller.frozen.Load() }
+
 func (l *loop) close(c *Conn) {
-	if c.discard.Load() {
+	if c.discard.Load() && !l.poller.released.Load() {
 		_ = unix.SetsockoptLinger(int(c.fd), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
 	}
 	_ = unix.Close(int(c.fd))
@@ -135,7 +138,12 @@ func (l *loop) run(ctx context.Context) {
 	defer context.AfterFunc(ctx, l.call)()
 	poll := func(uintptr) (leave bool) { return l.poll() || l.called.Load() }
 	for sweep := time.Now(); ; _ = l.raw.Read(poll) {
-		if stopped := l.readInbox(ctx); stopped {
+		stopped := l.readInbox(ctx)
+		for !stopped && l.frozen() {
+			l.park()
+			stopped = l.readInbox(ctx)
+		}
+		if stopped {
 			break
 		}
 		if now := time.Now(); !now.Before(sweep) {
@@ -145,12 +153,40 @@ func (l *loop) run(ctx context.Context) {
 		l.batch.Flush()
 		_ = l.file.SetReadDeadline(sweep)
 	}
-	for _, c := range l.conns {
-		if c != nil {
-			l.remove(c, ErrStopped)
-		}
+	for _, c := range l.appendConns(nil) {
+		l.remove(c, ErrStopped)
 	}
 	l.batch.Flush()
+}
+
+// park waits until the Poller thaws. Epoll keeps the events that come meanwhile.
+func (l *loop) park() {
+	l.batch.Flush()
+	lost, _ := l.poller.park()
+	for _, c := range l.appendConns(nil) {
+		c.thawed(lost)
+	}
+}
+
+func (l *loop) appendConns(all []*Conn) []*Conn {
+	for _, c := range l.conns {
+		if c != nil {
+			all = append(all, c)
+		}
+	}
+	return all
+}
+
+// appendUnseen appends the connections that were started while the loop was parked.
+func (l *loop) appendUnseen(all []*Conn) []*Conn {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, c := range l.inbox {
+		if c.slot == 0 {
+			all = append(all, c)
+		}
+	}
+	return all
 }
 
 func (l *loop) readInbox(ctx context.Context) (stopped bool) {

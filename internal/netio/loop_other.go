@@ -9,13 +9,19 @@ import (
 )
 
 // Only Linux has loops. Elsewhere each connection is a stream.
-type loop struct{}
+type loop struct{ driver }
 
-func newLoops() []*loop { return nil }
+func newLoops(*Poller) []*loop { return nil }
 
 func (*loop) adopt(*Conn, *net.TCPConn) bool { return false }
 
 func (*loop) run(context.Context) {}
+
+func (*loop) call() {}
+
+func (*loop) appendConns(all []*Conn) []*Conn { return all }
+
+func (*loop) appendUnseen(all []*Conn) []*Conn { return all }
 
 func (*loop) stuck() bool { return false }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // ErrStopped ends the connections of a Poller that has stopped.
@@ -18,6 +19,12 @@ type Poller struct {
 	next  atomic.Uint32
 	stop  func()
 
+	readers          Gate // each is inside, unless it is parked
+	frozen, released atomic.Bool
+	frozenAt         time.Duration // by clock
+	lost             atomic.Int64  // the time for which it has been frozen, in all
+	relays           relays
+
 	mu      sync.Mutex
 	streams map[*Conn]struct{} // nil once it has stopped
 	running sync.WaitGroup     // the loops, and the readers of streams
@@ -26,18 +33,26 @@ type Poller struct {
 // NewPoller returns a Poller that runs until Close.
 func NewPoller() *Poller {
 	ctx, stop := context.WithCancel(context.Background())
-	p := &Poller{loops: newLoops(), stop: stop, streams: map[*Conn]struct{}{}}
+	p := &Poller{stop: stop, streams: map[*Conn]struct{}{}}
+	p.relays.ctx, p.relays.stop = context.WithCancel(context.Background())
+	p.loops = newLoops(p)
 	for _, l := range p.loops {
-		p.running.Go(func() { l.run(ctx) })
+		p.readers.Enter()
+		p.running.Go(func() {
+			defer p.readers.Leave()
+			l.run(ctx)
+		})
 	}
 	return p
 }
+
+func (p *Poller) nextLoop() *loop { return p.loops[p.next.Add(1)%uint32(len(p.loops))] }
 
 // Adopt takes conn over. Its buffers are charged to budget, which may be nil.
 func (p *Poller) Adopt(conn net.Conn, limits *Limits, budget *Budget) *Conn {
 	c := &Conn{limits: limits, budget: budget}
 	plain, ok := conn.(*net.TCPConn)
-	if !ok || len(p.loops) == 0 || !p.loops[p.next.Add(1)%uint32(len(p.loops))].adopt(c, plain) {
+	if !ok || len(p.loops) == 0 || !p.nextLoop().adopt(c, plain) {
 		c.driver = newStream(conn, p)
 	}
 	return c

@@ -25,6 +25,9 @@ type stream struct {
 	poller  *Poller
 	buffer  []byte
 	writers sync.WaitGroup
+	waiting bool   // one of writers is at work; the Conn's lock guards it
+	torn    bool   // a write of theirs has failed
+	relay   *relay // that stands in for it in a handover
 }
 
 func newStream(conn net.Conn, p *Poller) *stream {
@@ -43,16 +46,41 @@ func (s *stream) start(c *Conn) {
 	}
 	go func() {
 		defer s.poller.untrack(c)
-		data, err := c.early, error(nil)
-		for c.early = nil; err == nil; {
-			if err = c.feed(b, data); err == nil {
-				b.Flush()
-				data, err = s.read(c)
-			}
+		s.poller.readers.Enter()
+		defer s.poller.readers.Leave()
+		err := s.serve(c, b)
+		if s.relayed() {
+			s.startRelay(c.limits.MessageTime)
+			c.finish(b, err)
+			return
 		}
 		s.end(c, b, err)
 	}()
 }
+
+func (s *stream) serve(c *Conn, b *Batch) (err error) {
+	data := c.early
+	c.early = nil
+	for c.Flush(); err == nil; data, err = s.read(c) {
+		if err := c.feed(b, data); err != nil {
+			return err
+		}
+		for b.Flush(); s.frozen(); {
+			lost, ok := s.poller.park()
+			if !ok {
+				return ErrStopped
+			}
+			c.thawed(lost)
+		}
+	}
+	return err
+}
+
+func (s *stream) frozen() bool { return s.poller != nil && s.poller.frozen.Load() }
+
+func (s *stream) released() bool { return s.poller != nil && s.poller.released.Load() }
+
+func (s *stream) relayed() bool { return s.released() && s.relay != nil }
 
 func (s *stream) end(c *Conn, b *Batch, cause error) {
 	c.fail(cause)
@@ -62,14 +90,14 @@ func (s *stream) end(c *Conn, b *Batch, cause error) {
 	b.Flush()
 }
 
-// read waits for some bytes, which are valid until the next read.
+// read waits for some bytes, which are valid until the next read. A Freeze makes it return none.
 func (s *stream) read(c *Conn) ([]byte, error) {
 	var deadline time.Time
 	if c.deadline != 0 {
 		deadline = epoch.Add(c.deadline)
 	}
 	_ = s.conn.SetReadDeadline(deadline)
-	if cause := c.aborted(); cause != nil {
+	if cause := c.aborted(); cause != nil || s.frozen() {
 		return nil, cause
 	}
 	into := c.target(s.buffer)
@@ -77,6 +105,7 @@ func (s *stream) read(c *Conn) ([]byte, error) {
 	switch {
 	case n == len(s.buffer) && n < bufferSize && c.budget == nil: // a peer would keep the larger one while idle
 		s.buffer = make([]byte, 2*n)
+	case n == 0 && errors.Is(err, os.ErrDeadlineExceeded) && s.poller != nil && (c.deadline == 0 || clock() < c.deadline):
 	case n == 0 && errors.Is(err, os.ErrDeadlineExceeded):
 		return nil, c.late()
 	case n == 0:
@@ -101,10 +130,11 @@ func (s *stream) takeOver(c *Conn) bool {
 	if c.cause != nil {
 		return false
 	}
+	s.waiting = true
 	s.writers.Go(func() {
 		c.mu.Lock()
 		c.drain(s.writeAll)
-		c.writing = false
+		c.writing, s.waiting = false, false
 		c.unlockAndRelease()
 	})
 	return true
@@ -121,17 +151,26 @@ func (s *stream) writeAll(c *Conn, parts [][]byte) int {
 		err = slowMessage("read", c.limits.MessageTime)
 	}
 	if err != nil {
+		s.torn = true
 		c.Abort(err)
 	}
 	return int(n)
 }
 
-func (s *stream) close(c *Conn) {
-	conn := s.conn
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn() // tls.Conn.Close waits seconds for a peer that does not read
+// socket returns what is to be closed. tls.Conn.Close waits seconds for a peer that does not read.
+func (s *stream) socket() net.Conn {
+	if secure, ok := s.conn.(*tls.Conn); ok {
+		return secure.NetConn()
 	}
-	if plain, ok := conn.(*net.TCPConn); ok && c.discard.Load() {
+	return s.conn
+}
+
+func (s *stream) close(c *Conn) {
+	if s.relayed() {
+		return
+	}
+	conn := s.socket()
+	if plain, ok := conn.(*net.TCPConn); ok && c.discard.Load() && !s.released() {
 		_ = plain.SetLinger(0)
 	}
 	_ = conn.Close()

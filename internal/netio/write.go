@@ -26,8 +26,9 @@ func (b *Batch) Flush() {
 
 // writer is the writing part of a Conn.
 type writer struct {
-	writing bool // someone is, and will see what is added to queue
-	retry   bool // the system may have made room since that write began
+	writing bool   // someone is, and will see what is added to queue
+	retry   bool   // the system may have made room since that write began
+	inWrite uint16 // how many buffers of queue are being written
 	queue   [][]byte
 	queued  int64
 	largest int64   // message since the queue was last empty
@@ -111,13 +112,13 @@ func (c *Conn) Flush() {
 // drain writes until the queue is empty, and reports false if the system has no
 // more room. It is called with mu held, and lets go of it while it writes.
 func (c *Conn) drain(write func(*Conn, [][]byte) int) bool {
-	for len(c.queue) > 0 && c.cause == nil {
+	for len(c.queue) > 0 && c.cause == nil && !c.driver.frozen() {
 		parts := c.queue[:min(len(c.queue), maxBatch)]
-		c.retry = false
+		c.retry, c.inWrite = false, uint16(len(parts))
 		c.mu.Unlock()
 		n := write(c, parts)
 		c.mu.Lock()
-		if c.consume(n) < len(parts) && !c.retry {
+		if c.inWrite = 0; c.consume(n) < len(parts) && !c.retry {
 			c.stalledAt.CompareAndSwap(0, int64(clock()))
 			return false
 		}

@@ -32,6 +32,7 @@ var ErrWrongKey = errors.New("the message was not encrypted with this key")
 type Crypticle struct {
 	block   cipher.Block
 	hmacKey []byte
+	text    string
 }
 
 // NewKeyString returns a random key, in the form that NewCrypticle takes.
@@ -58,7 +59,15 @@ func NewCrypticle(keyString string) (*Crypticle, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Crypticle{block: block, hmacKey: key[aesKeySize:]}, nil
+	return &Crypticle{block: block, hmacKey: key[aesKeySize:], text: keyString}, nil
+}
+
+// KeyString returns what NewCrypticle was given, which is a secret. It is empty for a nil Crypticle.
+func (c *Crypticle) KeyString() string {
+	if c == nil {
+		return ""
+	}
+	return c.text
 }
 
 // Seal encrypts msgpack. A reply has its request's nonce; all else has none.

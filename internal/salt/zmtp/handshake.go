@@ -39,7 +39,7 @@ const (
 	revision3 = 3
 )
 
-// stage is what a Parser waits for.
+// stage is what a Parser waits for. Save writes its number, so that never changes.
 type stage uint8
 
 const (

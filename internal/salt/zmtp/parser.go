@@ -117,5 +117,23 @@ func (p *Parser) Decode(wire []byte) (Event, error) {
 	return Event{Message: m, Answer: answer}, nil
 }
 
+// Save returns what the handshake has come to: its stage, the revision that we offered, and whether the peer answers a PING.
+func (p *Parser) Save() []byte {
+	saved := []byte{byte(p.stage), p.revision, 0}
+	if p.pongs {
+		saved[2] = 1
+	}
+	return saved
+}
+
+// Restore has a new Parser go on from a Save. It must then be shown the current message from its start.
+func (p *Parser) Restore(saved []byte) error {
+	if len(saved) < 3 || stage(saved[0]) > greeted {
+		return fmt.Errorf("%x is not the state of a ZMTP handshake", saved)
+	}
+	p.stage, p.revision, p.pongs = stage(saved[0]), saved[1], saved[2] != 0
+	return nil
+}
+
 // Greeted reports whether the handshake has ended.
 func (p *Parser) Greeted() bool { return p.stage == greeted }

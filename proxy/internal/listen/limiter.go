@@ -115,10 +115,7 @@ func (c *Limiter) identify(p *slot, address netip.Addr) error {
 	all := c.descriptors()
 	c.mu.Lock()
 	defer c.unlock()
-	t := c.addresses[address]
-	if t == nil {
-		t = &tally{budget: c.budget.Share()}
-	}
+	t := c.tallyOf(address)
 	if t.connections >= c.perAddress {
 		return &report.Violation{Cause: report.CausePerAddress, Detail: fmt.Sprintf(
 			"the address already has %d connections; if it is a NAT gateway, raise limits.connections_per_address", t.connections)}
@@ -131,9 +128,20 @@ func (c *Limiter) identify(p *slot, address netip.Addr) error {
 	if p.left {
 		return p.evicted
 	}
+	c.countAgainst(p, address, t)
+	return nil
+}
+
+func (c *Limiter) tallyOf(address netip.Addr) *tally {
+	if t := c.addresses[address]; t != nil {
+		return t
+	}
+	return &tally{budget: c.budget.Share()}
+}
+
+func (c *Limiter) countAgainst(p *slot, address netip.Addr, t *tally) {
 	p.address, p.budget, c.addresses[address] = address, t.budget, t
 	t.add(p, +1)
-	return nil
 }
 
 func (t *tally) add(p *slot, n int) {

@@ -9,12 +9,14 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/saltweir/saltweir/internal/netio"
+	"github.com/saltweir/saltweir/proxy/internal/handover"
 	"github.com/saltweir/saltweir/proxy/internal/reporter"
 	"github.com/saltweir/saltweir/proxy/internal/transport"
 	"github.com/saltweir/saltweir/report"
@@ -36,6 +38,7 @@ type Settings struct {
 	Limiter     *Limiter
 	Poller      *netio.Poller
 	Reporter    *reporter.Reporter
+	Gate        *netio.Gate
 }
 
 // Networks says who may connect, and who must open with a PROXY header.
@@ -51,14 +54,19 @@ type Port struct {
 	listener atomic.Pointer[net.TCPListener] // nil while it refuses connections
 	reopen   atomic.Pointer[time.Time]
 	shut     atomic.Bool
+
+	inherited  *net.TCPListener // from another process, if any
+	held       atomic.Bool
+	accepting  atomic.Bool
+	handshakes atomic.Int32
 }
 
-// Bind binds the port. Its error says what to change.
-func Bind(settings Settings) (*Port, error) {
+// Bind binds the port, or takes it from inherit, which may be nil. Its error says what to change.
+func Bind(settings Settings, inherit *handover.Reader) (*Port, error) {
 	l := &Port{Settings: settings}
 	l.SetNetworks(settings.Networks)
 	l.reopen.Store(&time.Time{})
-	err := l.listen()
+	err := l.bind(inherit)
 	if err == nil {
 		return l, nil
 	}
@@ -129,15 +137,19 @@ func (l *Port) Run(ctx context.Context, serve func(*Peer) transport.Receiver) {
 	var handshakes sync.WaitGroup
 	defer handshakes.Wait()
 	for !l.shut.Load() {
+		l.accepting.Store(true)
 		conn := l.accept()
 		if conn == nil {
+			l.accepting.Store(false)
 			time.Sleep(retryTime)
 			continue
 		}
 		switch p, proxied := l.admit(conn); {
 		case p == nil:
 		case proxied || l.TLS != nil:
+			l.handshakes.Add(1)
 			handshakes.Go(func() {
+				defer l.handshakes.Add(-1)
 				defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 				l.start(p, conn, proxied, serve)
 			})
@@ -147,17 +159,19 @@ func (l *Port) Run(ctx context.Context, serve func(*Peer) transport.Receiver) {
 	}
 }
 
-// accept returns nil during a pause, and after an error that it has reported.
+// accept returns nil while the Port is paused or held, and after an error that it has reported.
 func (l *Port) accept() (conn *net.TCPConn) {
 	var err error
-	if !l.Open() && l.due() {
+	if !l.Open() && l.due() && !l.held.Load() {
 		err = l.listen()
 	}
-	if listener := l.listener.Load(); listener != nil {
-		conn, err = listener.AcceptTCP()
+	if listener := l.listener.Load(); listener != nil && !l.held.Load() {
+		if conn, err = listener.AcceptTCP(); err == nil && listener == l.inherited {
+			_ = conn.SetKeepAliveConfig(netio.KeepAlive) // which only a listener made here knows of
+		}
 	}
 	switch {
-	case err == nil || errors.Is(err, net.ErrClosed):
+	case err == nil || errors.Is(err, net.ErrClosed) || errors.Is(err, os.ErrDeadlineExceeded):
 		return conn
 	case errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE):
 		err = outOfDescriptors(l.Limiter.descriptors())
@@ -200,15 +214,20 @@ func (l *Port) start(p *Peer, raw net.Conn, proxied bool, serve func(*Peer) tran
 		p.leave(err)
 		return
 	}
+	l.Gate.Enter()
+	defer l.Gate.Leave()
 	p.Conn = l.Poller.Adopt(conn, &l.Limits, p.Budget())
 	if evicted := l.Limiter.replace(&p.slot, p); evicted != nil {
 		p.Conn.Abort(evicted)
 	}
 	p.report(true)
 	p.Receiver = serve(p)
-	role := transport.RequestServer
+	transport.Serve(p.Conn, l.Transport, l.role(), p, early)
+}
+
+func (l *Port) role() transport.Role {
 	if l.Name == report.PublishPort {
-		role = transport.PublishServer
+		return transport.PublishServer
 	}
-	transport.Serve(p.Conn, l.Transport, role, p, early)
+	return transport.RequestServer
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/saltweir/saltweir/internal/netio"
 	"github.com/saltweir/saltweir/internal/salt/envelope"
+	"github.com/saltweir/saltweir/proxy/internal/handover"
 	"github.com/saltweir/saltweir/proxy/internal/master/admission"
 	"github.com/saltweir/saltweir/report"
 )
@@ -31,6 +32,8 @@ type Call struct {
 // Caller is told what becomes of a Call, and never under a Queue's lock.
 type Caller interface {
 	Advance(b *netio.Batch, r Result)
+	// Describe adds to a saved Call what the next process needs to make this Caller anew.
+	Describe(w *handover.Writer, saved *handover.Call)
 }
 
 // Trip says where a Call has been.

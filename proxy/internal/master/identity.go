@@ -152,6 +152,8 @@ func (m *Master) signIn(ctx context.Context) (accepted bool) {
 	i.mu.Unlock()
 	m.mu.Unlock()
 	session, err := i.self.SignIn(ctx, m.exchangeWithRetries)
+	m.gate.Enter()
+	defer m.gate.Leave()
 	learnt := i.signedIn(asked, session, err)
 	if learnt {
 		m.reporter.Secret(&report.SharedKey{Master: m.Name, Key: session.Shared})

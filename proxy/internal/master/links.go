@@ -78,7 +78,14 @@ func (ls *links) want(n int) {
 	}
 }
 
-func (ls *links) add(l *link) { ls.open, ls.free = append(ls.open, l), append(ls.free, l) }
+func (ls *links) add(l *link) {
+	if ls.open = append(ls.open, l); l.id == 0 {
+		ls.free = append(ls.free, l)
+	}
+	if ls.shared {
+		l.DiscardOnClose() // its requests are then sent again or kept, and must not arrive as well
+	}
+}
 
 // answered returns the id of the request that a reply over l is for, and frees l if it can be used again.
 func (ls *links) answered(l *link, id uint64, inFlight func(uint64) *Call, now time.Time) uint64 {

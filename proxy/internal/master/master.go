@@ -76,6 +76,11 @@ type Master struct {
 	users     atomic.Pointer[[]User]
 	service   service
 	published atomic.Pointer[time.Time] // when it last did
+	gate      *netio.Gate
+
+	requestProbe, publishProbe atomic.Pointer[probe] // the latest
+	inherited                  bool
+	inheritedLinks             []*link
 
 	workerSilence    time.Duration
 	showsCertificate bool      // saltweir does, to this master
@@ -102,6 +107,8 @@ func (m *Master) String() string {
 }
 
 func (m *Master) run(ctx context.Context) {
+	m.gate.Do(func() {}) // an inherited one waits here for the proxy to run
+	defer m.closeProbes()
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	tasks.Go(func() { m.serveQueue(ctx) })
@@ -138,6 +145,8 @@ func (m *Master) announce() {
 type watcher struct{ *Master }
 
 func (m watcher) Judged(v health.Verdict) {
+	m.gate.Enter()
+	defer m.gate.Leave()
 	var b netio.Batch
 	defer b.Flush()
 	was, live := m.State(), v.State.Live()
@@ -180,6 +189,8 @@ func (m watcher) Echoed(sent, now time.Time) {
 }
 
 func (m watcher) Resubscribed() {
+	m.gate.Enter()
+	defer m.gate.Leave()
 	m.Identity.Recheck() // before anyone can see the restart
 	m.update(func(s *State) {
 		s.Restarts++
@@ -191,6 +202,8 @@ func (m watcher) Resubscribed() {
 }
 
 func (m watcher) Needs() (needed, loaded bool) {
+	m.gate.Enter()
+	defer m.gate.Leave()
 	m.observe(time.Now())
 	load := m.Queue.Load()
 	return slices.ContainsFunc(*m.users.Load(), func(user User) bool { return user.Needs(m.Master) }),

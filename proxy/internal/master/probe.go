@@ -35,10 +35,11 @@ var quickKeepAlive = net.KeepAliveConfig{Enable: true, Idle: time.Second, Interv
 
 // probe is a health.Probe. Its connection closes when the master dies.
 type probe struct {
-	master *Master
-	target transport.Target
-	link   *transport.Link
-	signs  atomic.Pointer[health.Signs] // nil until Listen
+	master    *Master
+	target    transport.Target
+	link      *transport.Link
+	signs     atomic.Pointer[health.Signs] // nil until Listen
+	inherited bool                         // from another process, and not yet given to the monitor
 
 	// Unless the transport is multiplexed, each echo after the first dials anew, to meet any worker.
 	echoed   bool
@@ -57,11 +58,42 @@ func (m *Master) watched(role transport.Role) transport.Dialer {
 
 // probe is the master's health.Dial.
 func (m *Master) probe(ctx context.Context, port report.Port) (_ health.Probe, err error) {
-	p := &probe{master: m, target: m.target, echoes: make(chan uint64, maxEchoes), waiting: make(chan struct{}, maxEchoes)}
+	latest, dial := &m.requestProbe, (*probe).dialRequestPort
 	if port == report.PublishPort {
-		p.link, err = m.subscribe(ctx, p)
-		return p, err
+		latest, dial = &m.publishProbe, (*probe).dialPublishPort
 	}
+	p := latest.Load()
+	if p != nil && p.inherited {
+		p.inherited = false
+		return p, nil
+	}
+	p = m.newProbe()
+	if p.link, err = dial(p, ctx); err == nil {
+		latest.Store(p)
+	}
+	return p, err
+}
+
+func (m *Master) newProbe() *probe {
+	return &probe{master: m, target: m.target, echoes: make(chan uint64, maxEchoes), waiting: make(chan struct{}, maxEchoes)}
+}
+
+// closeProbes is for inherited ones, which the monitor may have stopped before it took.
+func (m *Master) closeProbes() {
+	for _, p := range []*probe{m.requestProbe.Load(), m.publishProbe.Load()} {
+		if p != nil {
+			p.link.Abort(errRetired)
+		}
+	}
+}
+
+func (p *probe) dialPublishPort(ctx context.Context) (*transport.Link, error) {
+	return p.master.subscriber(p).Dial(ctx, p.target)
+}
+
+// dialer returns that of a probe of the request port.
+func (p *probe) dialer() transport.Dialer {
+	m := p.master
 	d := m.watched(transport.RequestClient)
 	d.Receive = func(_ *netio.Batch, f transport.Frame) {
 		if f.Kind == transport.Pong {
@@ -73,13 +105,18 @@ func (m *Master) probe(ctx context.Context, port report.Port) (_ health.Probe, e
 			p.heard().Echo(n)
 		}
 	}
+	return d
+}
+
+func (p *probe) dialRequestPort(ctx context.Context) (*transport.Link, error) {
+	m := p.master
 	m.service.change(m.service.signIns.answered) // what was unanswered went with the last connection
-	p.link, err = d.Dial(ctx, m.target)
+	link, err := p.dialer().Dial(ctx, m.target)
 	traits, other := m.target.Transport.Traits(), m.target
 	if other.Transport = traits.Rival; traits.Rival != nil && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)) && echoOnce(ctx, other, 1) {
 		err = netio.Foreign(traits.Rival.Traits().FirstByte, traits.Name)
 	}
-	return p, err
+	return link, err
 }
 
 // heard returns whom to tell of a sign of life. Before Listen nothing has been asked.

@@ -12,6 +12,7 @@ import (
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/netio"
 	"github.com/saltweir/saltweir/internal/salt/envelope"
+	"github.com/saltweir/saltweir/proxy/internal/handover"
 	"github.com/saltweir/saltweir/proxy/internal/master/admission"
 	"github.com/saltweir/saltweir/proxy/internal/transport"
 	"github.com/saltweir/saltweir/proxy/internal/transport/zeromq"
@@ -20,6 +21,8 @@ import (
 
 // results is a Caller.
 type results chan Result
+
+func (results) Describe(*handover.Writer, *handover.Call) {}
 
 func (r results) Advance(_ *netio.Batch, result Result) { r <- result }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/saltweir/saltweir/internal/netio"
 	"github.com/saltweir/saltweir/internal/salt/identity"
 	"github.com/saltweir/saltweir/proxy/internal/certs"
+	"github.com/saltweir/saltweir/proxy/internal/handover"
 	"github.com/saltweir/saltweir/proxy/internal/reporter"
 	"github.com/saltweir/saltweir/proxy/internal/task"
 	"github.com/saltweir/saltweir/proxy/internal/transport"
@@ -51,6 +52,10 @@ type Set struct {
 
 	mu      sync.Mutex // guards masters, and a change of any master's users
 	masters map[key]running
+
+	// These are set only from Inherit until InheritCalls.
+	inherit *handover.Reader
+	heirs   map[*handover.Master]*Master
 }
 
 type running struct {
@@ -72,6 +77,7 @@ func (s *Set) Attach(a Address, user User) *Master {
 	m, known := s.masters[k]
 	if !known {
 		m.Master = s.newMaster(a)
+		s.adopt(m.Master)
 	}
 	if m.setUser(user.Pool, &user); !known {
 		m.stop, _ = s.settings.Tasks.Go(m.run)
@@ -102,7 +108,7 @@ func (s *Set) Detach(m *Master, pool string) {
 
 func (s *Set) newMaster(a Address) *Master {
 	m := &Master{
-		Name: a.Request.String(), reporter: s.settings.Reporter,
+		Name: a.Request.String(), reporter: s.settings.Reporter, gate: &s.settings.Tasks.Gate,
 		workerSilence: s.settings.Health.WorkerSilence, downSince: s.settings.DownSince[a.Request.String()],
 		target: transport.Target{Transport: a.Transport, Request: a.Request, Publish: a.Publish, Poller: s.settings.Poller, Limits: &s.settings.Limits},
 	}

@@ -1,7 +1,6 @@
 package master
 
 import (
-	"context"
 	"time"
 
 	"github.com/saltweir/saltweir/internal/netio"
@@ -15,10 +14,10 @@ type Publish struct {
 	Envelope    []byte // nil unless saltweir has an identity to open it
 }
 
-// subscribe opens saltweir's own subscription, which hands each publish to the
+// subscriber returns the Dialer of saltweir's own subscription, which hands each publish to the
 // pools. It is also the connection whose health counts, so p is told its signs of life.
 // Where publishes are targeted by connection, it gets only those that go to every minion.
-func (m *Master) subscribe(ctx context.Context, p *probe) (*transport.Link, error) {
+func (m *Master) subscriber(p *probe) transport.Dialer {
 	d := m.watched(transport.PublishClient)
 	d.Progress = func() { p.heard().Data() } // a pong can be stuck behind a long publish
 	d.Receive = func(_ *netio.Batch, f transport.Frame) {
@@ -40,7 +39,7 @@ func (m *Master) subscribe(ctx context.Context, p *probe) (*transport.Link, erro
 			m.Blame(report.PublishPort, cause)
 		}
 	}
-	return d.Dial(ctx, m.target)
+	return d
 }
 
 // Inspect returns one of the master's messages as a Publish. With an identity it

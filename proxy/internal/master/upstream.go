@@ -25,6 +25,9 @@ const (
 func (m *Master) serveQueue(ctx context.Context) {
 	var links sync.WaitGroup
 	defer links.Wait()
+	for _, l := range m.takeInheritedLinks() {
+		links.Go(func() { m.watchLink(ctx, l) })
+	}
 	ticker := time.NewTicker(sweepTime)
 	defer ticker.Stop()
 	for b := new(netio.Batch); ; b.Flush() {
@@ -33,8 +36,10 @@ func (m *Master) serveQueue(ctx context.Context) {
 			m.Queue.setLive(b, false)
 			return
 		case now := <-ticker.C:
-			m.Queue.Sweep(b, now)
-			m.Queue.Dispatch(b) // a reload may have raised its limit
+			m.gate.Do(func() {
+				m.Queue.Sweep(b, now)
+				m.Queue.Dispatch(b) // a reload may have raised its limit
+			})
 		case <-m.Queue.links.dial:
 			for ctx.Err() == nil && m.Queue.beginDial() {
 				links.Go(func() { m.serveLink(ctx) })
@@ -44,40 +49,49 @@ func (m *Master) serveQueue(ctx context.Context) {
 	}
 }
 
-func (m *Master) serveLink(ctx context.Context) {
-	var b netio.Batch
-	defer b.Flush()
-	began, l := time.Now(), &link{}
-	shared, giveUp := m.Queue.links.shared, unacknowledged
-	if shared {
+func (m *Master) linkDialer(l *link) transport.Dialer {
+	giveUp := unacknowledged
+	if m.Queue.links.shared {
 		giveUp = probeUnacknowledged // a dead one swallows a share of every minion's requests
 	}
-	dialCtx, cancel := context.WithTimeout(ctx, dialTime)
-	conn, err := transport.Dialer{
+	return transport.Dialer{
 		Role: transport.RequestClient, GiveUp: giveUp,
 		Receive: func(b *netio.Batch, f transport.Frame) { m.receive(b, l, f) },
-	}.Dial(dialCtx, m.target)
+	}
+}
+
+func (m *Master) serveLink(ctx context.Context) {
+	var b netio.Batch
+	began, l := time.Now(), &link{}
+	dialCtx, cancel := context.WithTimeout(ctx, dialTime)
+	conn, err := m.linkDialer(l).Dial(dialCtx, m.target)
 	if cancel(); err != nil {
 		task.Sleep(ctx, redialTime)
-	} else if shared {
-		conn.DiscardOnClose() // its requests are then sent again or kept, and must not arrive as well
 	}
-	m.Queue.endDial(&b, l, conn, began)
-	if b.Flush(); err != nil {
-		return
+	m.gate.Do(func() { m.Queue.endDial(&b, l, conn, began) })
+	if b.Flush(); err == nil {
+		m.watchLink(ctx, l)
 	}
-	err = conn.Wait(ctx)
+}
+
+// watchLink waits for a connection to end, and hands back what was in flight on it.
+func (m *Master) watchLink(ctx context.Context, l *link) {
+	var b netio.Batch
+	defer b.Flush()
+	err, shared := l.Wait(ctx), m.Queue.links.shared
 	m.Blame(report.RequestPort, err)
-	if !shared {
+	m.gate.Do(func() {
+		// A request that ends each connection that it is sent over takes others with it, so the next must wait.
+		if shared {
+			m.Queue.putOffDial()
+		}
 		m.Queue.lose(&b, l, err)
-		return
+	})
+	if shared {
+		b.Flush()
+		task.Sleep(ctx, redialTime)
+		m.gate.Do(func() { m.Queue.endDial(&b, nil, nil, time.Time{}) })
 	}
-	// A request that ends each connection that it is sent over takes others with it, so the next must wait.
-	m.Queue.putOffDial()
-	m.Queue.lose(&b, l, err)
-	b.Flush()
-	task.Sleep(ctx, redialTime)
-	m.Queue.endDial(&b, nil, nil, began)
 }
 
 // receive hands a reply to its Caller.

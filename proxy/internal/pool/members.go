@@ -127,6 +127,8 @@ func (p *Pool) resolved(e *entry, a discovery.Answer) {
 	if a.Err != nil {
 		problem = a.Err.Error()
 	}
+	p.services.Tasks.Gate.Enter()
+	defer p.services.Tasks.Gate.Leave()
 	p.mu.Lock()
 	defer p.unlock()
 	if p.stopped || e.rank == removed {
@@ -182,6 +184,9 @@ func (p *Pool) attach(e *entry, address netip.AddrPort, now time.Time) *member {
 	mb := &member{state: &master.State{Verdict: health.Verdict{State: report.Unknown}}, Master: p.services.Masters.Attach(master.Address{
 		Request: address, Publish: netip.AddrPortFrom(address.Addr(), e.PublishPort), Transport: p.transport, Certs: p.certs,
 	}, p.user(e))}
+	if p.knows(mb.Master) {
+		mb.state = mb.State()
+	}
 	p.observe(mb, now)
 	return mb
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/saltweir/saltweir/discovery"
 	"github.com/saltweir/saltweir/internal/netio"
 	"github.com/saltweir/saltweir/proxy/internal/certs"
+	"github.com/saltweir/saltweir/proxy/internal/handover"
 	"github.com/saltweir/saltweir/proxy/internal/listen"
 	"github.com/saltweir/saltweir/proxy/internal/master"
 	"github.com/saltweir/saltweir/proxy/internal/placement"
@@ -56,6 +57,8 @@ type publisher interface {
 	Prepared(to *master.Master, then time.Time) bool
 	Tick(time.Time)
 	Run(context.Context)
+	Save(*handover.Writer, *listen.Port, *handover.Pool)
+	Restore(r *handover.Reader, port *listen.Port, saved *handover.Pool, fits func(*handover.Peer) bool) (all bool)
 }
 
 // Pool serves one pool of the config.
@@ -84,7 +87,8 @@ type Pool struct {
 	fitness    map[string]report.Fitness
 	mirrors    map[string]report.Mirror
 	orders     report.Orders
-	sharedKeys bool // some of its masters have been seen to
+	sharedKeys bool              // some of its masters have been seen to
+	inherited  []handover.Member // only during Restore
 
 	policy   *placement.Policy
 	serving  []*member
@@ -94,15 +98,15 @@ type Pool struct {
 	left     map[report.Fault]departure
 }
 
-// New binds a pool's ports. The caller must see that they are shut.
-func New(settings config.Pool, admission config.Admission, t transport.Transport, s Services) (p *Pool, err error) {
+// New binds a pool's ports. The caller must see that they are shut. Unless inherit is nil, Restore must follow.
+func New(settings config.Pool, admission config.Admission, t transport.Transport, s Services, inherit *handover.Reader) (p *Pool, err error) {
 	p = &Pool{
 		Name: settings.Name, services: s, transport: t, hold: master.NewHold(), settings: settings, admission: admission,
 		left: map[report.Fault]departure{}, fitness: map[string]report.Fitness{}, mirrors: map[string]report.Mirror{},
 		orders: s.Memory.Orders[settings.Name], policy: placement.New(settings, s.Memory.Serving[settings.Name]),
 	}
 	p.services.Memory.Accepted, p.services.Memory.Present = nil, nil // which are large, and needed only here
-	if err := p.bind(); err != nil {
+	if err := p.bind(inherit); err != nil {
 		return nil, err
 	}
 	p.subscribers = publish.New(publish.Settings{
@@ -121,16 +125,18 @@ func New(settings config.Pool, admission config.Admission, t transport.Transport
 		Pool: p.Name, Transport: t, Nesting: s.Limits.Nesting, Watcher: watcher,
 		Accepted: s.Memory.Accepted, Spool: s.Spool, Reporter: s.Reporter, Tasks: s.Tasks,
 	}, p.table())
-	p.ExpectReconnects() // the last saltweir may have only just closed its connections
+	if inherit == nil {
+		p.ExpectReconnects() // the last saltweir may have only just closed its connections
+	}
 	p.listening = p.publishPort.Open()
 	return p, nil
 }
 
-func (p *Pool) bind() (err error) {
+func (p *Pool) bind(inherit *handover.Reader) (err error) {
 	s, limits := p.services, p.services.Limits
 	requests := listen.Settings{
 		Pool: p.Name, Name: report.RequestPort, Address: netip.AddrPortFrom(p.settings.Listen, p.settings.RetPort),
-		Networks: networks(p.settings), Transport: p.transport, Descriptors: 1, Limiter: s.Limiter, Poller: s.Poller, Reporter: s.Reporter,
+		Networks: networks(p.settings), Transport: p.transport, Descriptors: 1, Limiter: s.Limiter, Poller: s.Poller, Reporter: s.Reporter, Gate: &s.Tasks.Gate,
 		Limits: netio.Limits{HandshakeTime: limits.HandshakeTime, MessageTime: limits.MessageTime, Queue: limits.SubscriberQueue, Parts: 2 * request.MaxPending},
 	}
 	if p.settings.TLS != nil {
@@ -149,10 +155,10 @@ func (p *Pool) bind() (err error) {
 	} else {
 		publishes.GiveUp = shared.PingPatience
 	}
-	if p.requestPort, err = listen.Bind(requests); err != nil {
+	if p.requestPort, err = listen.Bind(requests, inherit); err != nil {
 		return err
 	}
-	if p.publishPort, err = listen.Bind(publishes); err != nil {
+	if p.publishPort, err = listen.Bind(publishes, inherit); err != nil {
 		p.requestPort.Shut()
 	}
 	return err
@@ -250,6 +256,11 @@ func (p *Pool) Finish(deadline time.Time) {
 	await(time.Now())
 	p.requests.Hold()
 	await(deadline)
+	p.Stop()
+}
+
+// Stop takes no more orders, and says that what ends from now on does so because saltweir stops.
+func (p *Pool) Stop() {
 	p.requests.Stop()
 	p.mu.Lock()
 	defer p.mu.Unlock()

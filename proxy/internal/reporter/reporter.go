@@ -29,6 +29,7 @@ type Reporter struct {
 	newest  atomic.Pointer[entry]
 	wake    task.Signal
 	passing sync.Mutex // held while the sink is called
+	held    bool       // passing guards it
 }
 
 type entry struct {
@@ -89,10 +90,32 @@ func (r *Reporter) add(e report.Event, routine bool) {
 	}
 }
 
-// Flush returns once the sink has had every report made so far.
+// Flush returns once the sink has had every report made so far, unless reports are held.
 func (r *Reporter) Flush() {
 	r.passing.Lock()
 	defer r.passing.Unlock()
+	if !r.held {
+		r.pass()
+	}
+}
+
+// Hold is Flush, after which the sink is given nothing until Unhold.
+func (r *Reporter) Hold() {
+	r.passing.Lock()
+	defer r.passing.Unlock()
+	r.pass()
+	r.held = true
+}
+
+// Unhold undoes Hold.
+func (r *Reporter) Unhold() {
+	r.passing.Lock()
+	defer r.passing.Unlock()
+	r.held = false
+	r.wake.Raise()
+}
+
+func (r *Reporter) pass() {
 	var oldest *entry
 	for e := r.newest.Swap(nil); e != nil; {
 		e.next, oldest, e = oldest, e, e.next

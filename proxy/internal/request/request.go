@@ -164,8 +164,9 @@ func (r *request) askToResend(b *netio.Batch, res master.Result) {
 	if s.traits.ReconnectTime > 0 {
 		if _, later := s.Tasks.Go(func(ctx context.Context) {
 			var b netio.Batch
+			s.Tasks.Gate.Do(r.save) // a handover does not find it if its minion leaves meanwhile
 			task.Sleep(ctx, s.traits.ReconnectTime)
-			answer(&b)
+			s.Tasks.Gate.Do(func() { answer(&b) })
 			b.Flush()
 		}); later {
 			return

@@ -71,6 +71,16 @@ func (t *Table) Member(m *master.Master) Member {
 	return Member{}
 }
 
+// Named returns the pool's master of that name, or nil.
+func (t *Table) Named(name string) *master.Master {
+	for _, mb := range t.Members {
+		if mb.Name == name {
+			return mb.Master
+		}
+	}
+	return nil
+}
+
 // Serves reports whether new requests can go to m.
 func (t *Table) Serves(m *master.Master) bool { return slices.Contains(t.Serving, m) }
 

@@ -80,7 +80,7 @@ func (s *Spool) Save(ctx context.Context) {
 		case <-ticker.C:
 			s.recheck()
 		}
-		s.Flush()
+		s.gate.Do(s.Flush)
 	}
 }
 
@@ -100,6 +100,9 @@ func (s *Spool) recheck() {
 
 // Flush writes and removes the files that are due. It must not run beside Save.
 func (s *Spool) Flush() {
+	if s.released.Load() {
+		return
+	}
 	s.mu.Lock()
 	dirty := slices.SortedFunc(maps.Keys(s.dirty), func(a, b *Entry) int { return cmp.Compare(a.serial, b.serial) })
 	clear(s.dirty)

@@ -8,9 +8,11 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/saltweir/saltweir/internal/netio"
+	"github.com/saltweir/saltweir/proxy/internal/handover"
 	"github.com/saltweir/saltweir/proxy/internal/master"
 	"github.com/saltweir/saltweir/proxy/internal/reporter"
 	"github.com/saltweir/saltweir/proxy/internal/route"
@@ -35,17 +37,25 @@ type Spool struct {
 	reporter *reporter.Reporter
 	room     task.Signal // a master may have some
 	unsaved  task.Signal
+	gate     *netio.Gate
+	released atomic.Bool // the folder is another process's
+
+	inherited map[uint64]*Entry // by serial, until EndInheritance
 
 	mu    sync.Mutex // guards the rest, and each Entry that it has been given
 	store *store
 	dirty map[*Entry]struct{} // whose file is to be written or removed
 }
 
-// Open returns a Spool with what dir holds. If dir is empty, nothing outlasts the process.
-func Open(dir string, limits Limits, r *reporter.Reporter) *Spool {
-	s := &Spool{folder: folder(dir), reporter: r, room: task.NewSignal(), unsaved: task.NewSignal(), dirty: map[*Entry]struct{}{}}
+// Open returns a Spool with what dir holds, or else inherit if that is not nil. If dir is empty, nothing outlasts the process.
+func Open(dir string, limits Limits, r *reporter.Reporter, gate *netio.Gate, inherit *handover.Reader) *Spool {
+	s := &Spool{folder: folder(dir), reporter: r, gate: gate, room: task.NewSignal(), unsaved: task.NewSignal(), dirty: map[*Entry]struct{}{}}
 	s.store = newStore(s.changed)
 	s.store.Limits = limits
+	if inherit != nil {
+		s.inherit(inherit)
+		return s
+	}
 	for _, e := range s.folder.read() {
 		s.store.serial = e.serial
 		s.store.keep(e)
@@ -143,6 +153,7 @@ func (s *Spool) Deliver(ctx context.Context, repeats Repeats, routes func(pool s
 		running.Wait()
 	}()
 	for swept := time.Now(); ; {
+		s.gate.Enter()
 		s.mu.Lock()
 		if now := time.Now(); now.Sub(swept) >= sweepEvery {
 			s.store.sweep(now)
@@ -169,6 +180,7 @@ func (s *Spool) Deliver(ctx context.Context, repeats Repeats, routes func(pool s
 			wait = offerEvery
 		}
 		s.mu.Unlock()
+		s.gate.Leave()
 		select {
 		case <-ctx.Done():
 			return
@@ -199,6 +211,8 @@ func (s *Spool) offer(ctx context.Context, repeats Repeats, m *master.Master, to
 		return false
 	}
 	repeat, later := repeats(ctx, to.pool, m.Name, e.Body)
+	s.gate.Enter()
+	defer s.gate.Leave()
 	s.mu.Lock()
 	settled := later && s.store.postpone(e, time.Now())
 	if repeat && !later {

@@ -5,10 +5,15 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/saltweir/saltweir/internal/netio"
 )
 
 // Group is a set of tasks.
 type Group struct {
+	// Gate is closed during a handover. A task is inside it for each step that changes what is handed over.
+	Gate netio.Gate
+
 	ctx    context.Context
 	cancel context.CancelFunc
 
@@ -34,11 +39,16 @@ func (g *Group) Go(task func(context.Context)) (stop func(), ok bool) {
 	return cancel, true
 }
 
+// Cancel tells every task to end.
+func (g *Group) Cancel() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.cancel()
+}
+
 // Stop ends every task, and waits for them.
 func (g *Group) Stop() {
-	g.mu.Lock()
-	g.cancel()
-	g.mu.Unlock()
+	g.Cancel()
 	g.running.Wait()
 }
 

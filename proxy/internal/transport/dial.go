@@ -50,15 +50,13 @@ func (d Dialer) Dial(ctx context.Context, to Target) (*Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Link{greeted: make(chan struct{}), done: make(chan struct{})}
+	var h *linkHandler
 	if d.Dedicated {
-		l.Conn = to.Poller.Dedicate(conn, to.Limits)
+		h = d.handle(to.Poller.Dedicate(conn, to.Limits))
 	} else {
-		l.Conn = to.Poller.Adopt(conn, to.Limits, nil)
+		h = d.handle(to.Poller.Adopt(conn, to.Limits, nil))
 	}
-	h := &linkHandler{handler: handler{conn: l.Conn}, link: l, dialer: d}
-	h.Receiver = h
-	handshake := h.open(to.Transport, d.Role)
+	l, handshake := h.link, h.open(to.Transport, d.Role)
 	if l.Start(h, nil); !handshake {
 		return l, nil
 	}
@@ -69,6 +67,12 @@ func (d Dialer) Dial(ctx context.Context, to Target) (*Link, error) {
 	case <-ctx.Done():
 	}
 	return nil, l.Wait(ctx)
+}
+
+func (d Dialer) handle(c *netio.Conn) *linkHandler {
+	h := &linkHandler{handler: handler{conn: c}, link: &Link{Conn: c, greeted: make(chan struct{}), done: make(chan struct{})}, dialer: d}
+	h.Receiver = h
+	return h
 }
 
 func (d Dialer) connect(ctx context.Context, to Target) (net.Conn, error) {

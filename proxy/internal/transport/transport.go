@@ -73,6 +73,10 @@ type Codec interface {
 	Decode(wire []byte) (f Frame, answer []byte, err error)
 	// ID returns what a Message would have for an ID, from its first bytes. ok is false during the handshake.
 	ID(start []byte) (id uint64, ok bool)
+	// Save returns what the Codec knew when the current message began, in a form that every later release must Restore.
+	Save() []byte
+	// Restore has a new Codec go on from a Save. It is then shown that message from its start.
+	Restore(saved []byte) error
 }
 
 // Kind is what a Frame means.

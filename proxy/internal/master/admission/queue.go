@@ -150,6 +150,11 @@ func (q *Queue[T]) Add(t *Ticket[T]) error {
 	if err := q.room(t); err != nil {
 		return err
 	}
+	q.add(t)
+	return nil
+}
+
+func (q *Queue[T]) add(t *Ticket[T]) {
 	q.count(t, +1)
 	q.serial++
 	t.serial = q.serial
@@ -157,13 +162,12 @@ func (q *Queue[T]) Add(t *Ticket[T]) error {
 		if twins, ok := q.twins[t.MinionID]; ok {
 			t.state = behindTwin
 			twins.push(t)
-			return nil
+			return
 		}
 		q.twins[t.MinionID] = &list[T]{}
 	}
 	t.state = inLine
 	q.lines[t.Class].add(t)
-	return nil
 }
 
 // room keeps the last eighth for addresses that have nothing queued, so that

@@ -134,13 +134,17 @@ func (p *Publisher) Run(ctx context.Context) {
 			return
 		case <-p.wake:
 		}
-		p.subs.Lock()
-		todo := p.todo
-		p.todo = nil
-		p.subs.Unlock()
-		for _, do := range todo {
-			do()
-		}
+		p.tasks.Gate.Do(p.doPutOff)
+	}
+}
+
+func (p *Publisher) doPutOff() {
+	p.subs.Lock()
+	todo := p.todo
+	p.todo = nil
+	p.subs.Unlock()
+	for _, do := range todo {
+		do()
 	}
 }
 

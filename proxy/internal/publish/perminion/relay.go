@@ -134,6 +134,8 @@ func (r *relay) open(u *upstream, frame func() []byte) {
 				return
 			}
 		}
+		p.tasks.Gate.Enter()
+		defer p.tasks.Gate.Leave()
 		link.Send(frame())
 		p.subs.Lock()
 		defer p.subs.Unlock()
@@ -153,7 +155,7 @@ func (r *relay) disconnect() {
 }
 
 func (r *relay) dial(ctx context.Context, u *upstream) (*transport.Link, error) {
-	p, m := r.publisher, u.master
+	p := r.publisher
 	select {
 	case p.dials <- struct{}{}:
 		defer func() { <-p.dials }()
@@ -162,6 +164,11 @@ func (r *relay) dial(ctx context.Context, u *upstream) (*transport.Link, error) 
 	}
 	ctx, cancel := context.WithTimeout(ctx, dialTime)
 	defer cancel()
+	return r.dialer(u).Dial(ctx, u.master.Target())
+}
+
+func (r *relay) dialer(u *upstream) transport.Dialer {
+	p, m := r.publisher, u.master
 	return transport.Dialer{
 		Role: transport.PublishClient,
 		Receive: func(b *netio.Batch, f transport.Frame) {
@@ -178,5 +185,5 @@ func (r *relay) dial(ctx context.Context, u *upstream) (*transport.Link, error) 
 			}
 			u.ended = true
 		},
-	}.Dial(ctx, m.Target())
+	}
 }

@@ -187,6 +187,8 @@ func (p *Publisher) ask(m *master.Master, questions []question) {
 	}
 	_, p.asking[m] = p.tasks.Go(func(ctx context.Context) {
 		current, lasting, err := p.vouch(ctx, m.Name, ids)
+		p.tasks.Gate.Enter()
+		defer p.tasks.Gate.Leave()
 		p.lock()
 		defer p.unlock()
 		delete(p.asking, m)

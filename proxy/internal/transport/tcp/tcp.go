@@ -80,6 +80,11 @@ type codec struct {
 
 func (*codec) ID([]byte) (id uint64, ok bool) { return 0, true }
 
+// Save has nothing to keep: each frame stands alone.
+func (*codec) Save() []byte { return nil }
+
+func (*codec) Restore([]byte) error { return nil }
+
 func (c *codec) Decode(wire []byte) (transport.Frame, []byte, error) {
 	read, err := tcpframe.Decode(wire)
 	f := transport.Frame{Kind: transport.Message, Wire: wire, Body: read.Body}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -63,7 +64,7 @@ new one, across saltweir's restarts. JSON is one event a line.`,
 			// In a pipe, each line is an event.
 			if err == nil && p.Terminal() && !asJSON && !q.Follow {
 				p.Page = running.page(ctx)
-				p.Link(view.Events(single(q.Types), q.Minion))
+				p.Link(view.Events(strings.Join(q.Types, ","), q.Minion).With("master", only.master).With("pool", only.pool))
 			}
 			return err
 		}),

@@ -54,7 +54,11 @@ config file.`,
 					saySearched(cmd, "function", q.Search)
 				}
 			}
-			return show(cmd, asJSON, page, linked(cmd, &running, view.Jobs(cmp.Or(q.Search, single(functions))), (*console.Printer).Jobs))
+			to := view.Jobs(cmp.Or(q.Search, single(functions))).With("minion", q.Minion).With("pool", q.Pool)
+			if q.Failed {
+				to = to.With("failed", "true")
+			}
+			return show(cmd, asJSON, page, linked(cmd, &running, to, (*console.Printer).Jobs))
 		}),
 	}
 	cmd.Flags().BoolVar(&q.Failed, "failed", false, "only those that failed on some minion")

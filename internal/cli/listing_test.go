@@ -98,7 +98,7 @@ func TestFiltersNarrowTheListsAndLinkToThePage(t *testing.T) {
 	page := fmt.Sprintf("http://127.0.0.2:%d/#/", s.admin)
 	s.expect(0, "run jobs on "+a.name, "status")
 	s.expect(0, page+"minions?q=web%2A&state=present\n", "minions", "web*", "--state", "present")
-	s.expect(0, page+"requests?minion=web-00001\n", "traces", "--minion", "web-00001")
+	s.expect(0, page+"requests?minion=web-00001&view=slowest\n", "traces", "slowest", "--minion", "web-00001")
 	for _, typed := range []string{"WEB-00001", "Web*1", "127.0.", "127.0.0.0/8"} {
 		s.expect(0, "web-00001", "minions", typed)
 		s.expect(0, "web-00001\n", "minions", "--ids", "--search", typed)

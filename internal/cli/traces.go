@@ -61,7 +61,8 @@ master: the recent ones, the slowest of the last hour, or the failed ones.`,
 			if err != nil {
 				return err
 			}
-			return show(cmd, asJSON, page, linked(cmd, &running, view.Requests(q.Minion, q.Master, single(q.Outcomes)), (*console.Printer).Traces))
+			to := view.Requests(q.Minion, q.Master, single(q.Outcomes)).With("pool", q.Pool).With("q", q.Search).With("view", string(q.View))
+			return show(cmd, asJSON, page, linked(cmd, &running, to, (*console.Printer).Traces))
 		}),
 	}
 	running.addMinionFlag(cmd, &q.Minion, "only of the minions that match this `GLOB`")

@@ -41,7 +41,7 @@ func ActiveOf(status report.Status, all bool) (Active, error) {
 		if len(reaching) == 0 {
 			lacking = append(lacking, fmt.Sprintf("in pool %q (%s)", pool.Name, roles(pool)))
 		}
-		if pool.Policy == config.Spread && len(reaching) > 1 && !all {
+		if pool.Policy == config.Spread && len(reaching) > 1 && !all && !pool.AnyMaster {
 			a.Caution = fmt.Sprintf("pool %q is spread over %d masters; unless they are a cluster, a job reaches only its own master's minions, and --all lists them",
 				pool.Name, len(reaching))
 		}

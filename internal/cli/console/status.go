@@ -137,7 +137,9 @@ func (p *Printer) pools(o Overview) {
 		if pool.Moving {
 			about += "; about to move"
 		}
-		if active := masters.Active(pool); len(active) > 0 && pool.Policy != config.Spread {
+		if active := masters.Active(pool); pool.AnyMaster {
+			about += "; run jobs on any live master"
+		} else if len(active) > 0 && pool.Policy != config.Spread {
 			about += "; run jobs on " + active[0]
 		}
 		rows := [][]cell{heading("MASTER", "STATE", ">FOR", "ROLE", ">MINIONS", ">SENT", ">QUEUED", ">KEPT", "REASON")}

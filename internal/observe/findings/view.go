@@ -35,7 +35,7 @@ func (f Finding) Explanation() view.Address {
 	case ActiveBadLoad, MasterBadLoad:
 		return view.Requests("", f.Master, string(report.BadLoad))
 	case SlowRequests, AuthWorkersStalled:
-		return view.Requests("", f.Master, "")
+		return view.Requests("", f.Master, "").With("view", "slowest")
 	}
 	if f.Pool != "" || f.Master != "" {
 		return view.Masters(f.Pool, f.Master)

@@ -23,43 +23,47 @@ func (a Address) On(base string) string {
 	return ""
 }
 
+// With adds a filter.
+func (a Address) With(filter, value string) Address {
+	switch {
+	case value == "":
+		return a
+	case strings.Contains(string(a), "?"):
+		a += "&"
+	default:
+		a += "?"
+	}
+	return a + Address(filter+"="+url.QueryEscape(value))
+}
+
 // Overview is the first view, with the finding of that code picked out.
-func Overview(code string) Address { return address("", "finding", code) }
+func Overview(code string) Address { return Address("#/").With("finding", code) }
 
 // Masters shows masters side by side.
-func Masters(pool, master string) Address { return address("masters", "pool", pool, "master", master) }
+func Masters(pool, master string) Address {
+	return Address("#/masters").With("master", master).With("pool", pool)
+}
 
 // Minions is the roster.
 func Minions(search, pool, master, state string) Address {
-	return address("minions", "q", search, "pool", pool, "master", master, "state", state)
+	return Address("#/minions").With("master", master).With("pool", pool).With("q", search).With("state", state)
 }
 
 // Minion shows one minion.
-func Minion(id, pool string) Address { return address("minion", "id", id, "pool", pool) }
+func Minion(id, pool string) Address { return Address("#/minion").With("id", id).With("pool", pool) }
 
 // Jobs lists jobs.
-func Jobs(search string) Address { return address("jobs", "q", search) }
+func Jobs(search string) Address { return Address("#/jobs").With("q", search) }
 
 // Job shows one job.
-func Job(jid string) Address { return address("job", "jid", jid) }
+func Job(jid string) Address { return Address("#/job").With("jid", jid) }
 
 // Requests lists minions' requests.
 func Requests(minion, master, outcome string) Address {
-	return address("requests", "minion", minion, "master", master, "outcome", outcome)
+	return Address("#/requests").With("master", master).With("minion", minion).With("outcome", outcome)
 }
 
-// Events is the journal.
-func Events(eventType, minion string) Address {
-	return address("events", "type", eventType, "minion", minion)
-}
-
-// address takes each filter's name and then its value.
-func address(name string, filters ...string) Address {
-	query := url.Values{}
-	for i := 0; i < len(filters); i += 2 {
-		if filters[i+1] != "" {
-			query.Set(filters[i], filters[i+1])
-		}
-	}
-	return Address("#/" + strings.TrimSuffix(name+"?"+query.Encode(), "?"))
+// Events is the journal. Its types are globs, with commas between them.
+func Events(types, minion string) Address {
+	return Address("#/events").With("minion", minion).With("type", types)
 }

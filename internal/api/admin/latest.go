@@ -25,7 +25,7 @@ func (q *query) events() func(*journal.Entry) bool {
 	anyMinion, minions, master, pool := q.Get("minion") == "", roster.Glob(q.Values["minion"]...), q.Get("master"), q.Get("pool")
 	return func(e *journal.Entry) bool {
 		return e.Seq < before && types(e.Type) && (anyMinion || e.ID != "" && minions(e.ID)) && (pool == "" || pool == e.Pool) &&
-			(master == "" || master == e.Master || master == e.From || master == e.To) && search.Finds(e.Message, e.ID, e.Address, e.JID)
+			(master == "" || master == e.Master || master == e.From || master == e.To) && search.Finds(e.Message, e.ID, e.Address, e.JID, e.Code)
 	}
 }
 

@@ -19,7 +19,7 @@ const Policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 // Add serves the page at /, and its files under /assets/.
 func Add(mux *http.ServeMux) {
 	mux.HandleFunc("/{$}", func(w http.ResponseWriter, r *http.Request) { serve(w, r, "index.html") })
-	mux.HandleFunc("/assets/{name}", func(w http.ResponseWriter, r *http.Request) {
+	mux.HandleFunc("/assets/{name...}", func(w http.ResponseWriter, r *http.Request) {
 		serve(w, r, strings.TrimPrefix(r.URL.Path, "/"))
 	})
 }

@@ -21,11 +21,19 @@ export async function get(route, parameters = {}) {
   } catch (error) {
     throw new Unanswered(error.name === 'TimeoutError' ? `no answer within ${patience / 1000} s` : 'the connection failed');
   }
-  if (!response.ok) throw new Unanswered(`${body.trim().slice(0, 200)} (HTTP ${response.status})`);
+  if (!response.ok) throw new Unanswered(`${body.trim().slice(0, 500)} (HTTP ${response.status})`, response.status);
   return JSON.parse(body);
 }
 
-class Unanswered extends Error {}
+// find is get for one thing, and gives null if saltweir does not have it.
+export const find = (route, parameters) => get(route, parameters).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+
+class Unanswered extends Error {
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
+}
 
 // The Date header counts whole seconds, so a small difference means nothing.
 function noteClock(response) {
@@ -35,7 +43,7 @@ function noteClock(response) {
 
 // poll calls load again and again, and hands its answer to done or its error to
 // failed. The function that it returns asks anew at once, and the answer to any
-// earlier question is then dropped. A hidden tab polls only what is marked always.
+// earlier question is then dropped. A hidden tab asks only once, unless always is set.
 export function poll({ every, load, done, failed, always = false }) {
   let timer;
   let round = 0;
@@ -43,14 +51,13 @@ export function poll({ every, load, done, failed, always = false }) {
     const mine = ++round;
     clearTimeout(timer);
     try {
-      if (!always && document.hidden) return;
       const answer = await load();
       if (mine === round) done(answer);
     } catch (error) {
       if (mine === round) failed?.(error);
       if (!(error instanceof Unanswered)) throw error;
     } finally {
-      if (mine === round) timer = setTimeout(run, every);
+      if (mine === round && (always || !document.hidden)) timer = setTimeout(run, every);
     }
   }
   document.addEventListener('visibilitychange', run);
@@ -58,26 +65,29 @@ export function poll({ every, load, done, failed, always = false }) {
   return run;
 }
 
-// follow keeps the newest events of some types, and hands them to done, oldest
-// first. Call what it returns when types() has changed.
-export function follow(types, limit, done) {
-  let [events, after, journal] = [[], 0, ''];
-  const refresh = poll({
-    every: 1000,
-    load: () => get('events/latest', { type: types(), limit, after }),
-    done(page) {
-      if (after && page.journal !== journal) return restart(); // our place was in another journal
-      events = [...events, ...page.events].slice(-limit);
-      [after, journal] = [page.last_seq, page.journal];
-      done(events);
-    },
-  });
-  function restart() {
-    [events, after] = [[], 0];
-    refresh();
-  }
-  return restart;
+// follower returns a function that gives the newest events which some filters
+// select, oldest first. While those stay the same, it asks only for what is new.
+export function follower(limit) {
+  let last = {};
+  return async function latest(filters) {
+    const key = JSON.stringify(filters);
+    const known = last.key === key ? last : { events: [] };
+    const page = await get('events/latest', { ...filters, limit, after: known.last_seq });
+    if (known.last_seq && page.journal !== known.journal) {
+      last = {}; // our place was in another journal
+      return latest(filters);
+    }
+    const events = [...known.events, ...page.events];
+    last = { ...page, key, events: events.slice(-limit), more: known.more || page.more || events.length > limit };
+    return last;
+  };
 }
 
-// glob lets plain text match any part of an id.
-export const glob = (text) => (text === '' || /[*?[]/.test(text) ? text : `*${text}*`);
+// exactly makes a glob that matches one id, whatever it holds.
+export const exactly = (id) => id.replace(/[*?[]/g, '[$&]');
+
+// all waits for each of an object's values.
+export async function all(promises) {
+  const values = await Promise.all(Object.values(promises));
+  return Object.fromEntries(Object.keys(promises).map((name, i) => [name, values[i]]));
+}

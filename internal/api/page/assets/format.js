@@ -31,10 +31,21 @@ export const age = (time) => span((now() - new Date(time)) / 1000);
 
 export const ago = (time) => `${age(time)} ago`;
 
+const days = new Intl.DateTimeFormat('en-GB', { day: 'numeric', month: 'short' });
+const times = new Intl.DateTimeFormat('en-GB', { timeStyle: 'medium' });
+
 // clock adds the date to a time that is not of today.
 export function clock(time) {
   const date = new Date(time);
-  const today = date.toDateString() === new Date(now()).toDateString();
-  const day = today ? '' : `${date.toLocaleDateString('en-GB', { day: 'numeric', month: 'short' })} `;
-  return day + date.toLocaleTimeString('en-GB');
+  const today = new Date(now());
+  const year = date.getFullYear() === today.getFullYear() ? '' : ` ${date.getFullYear()}`;
+  return (date.toDateString() === today.toDateString() ? '' : `${days.format(date)}${year} `) + times.format(date);
 }
+
+export const moment = (time) => `${clock(time)} (${ago(time)})`;
+
+// zone names the browser's time zone, which is that of every time on the page.
+export const zone = () => new Intl.DateTimeFormat('en-GB', { timeZoneName: 'short' }).formatToParts(now()).at(-1).value;
+
+// local puts the times in one of saltweir's sentences, which are UTC, into that zone.
+export const local = (text) => text.replace(/\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ/g, (time) => (Date.parse(time) ? clock(time) : time));

@@ -1,77 +1,57 @@
-// Each pool, with its masters' states, reasons and timelines.
+// What the overview and the masters' view both say of a pool and its masters.
 
-import { badge, byId, html, show } from './dom.js';
-import { age, ago, count, number, sentence, span } from './format.js';
-import { axis, fittingSpan, timeline } from './timeline.js';
+import { badge, html, muted } from './dom.js';
+import { age, ago, count, number, span } from './format.js';
 
 export const stateTones = { up: 'good', degraded: 'warning', down: 'critical', unknown: 'none' };
 
-export function showPools({ status, standbys, links, changes }) {
-  const seconds = Number(byId('timeline-span').value) || fittingSpan(changes);
-  show(byId('pools'), status.pools.map((pool) =>
-    html('article', { class: 'card' },
-      heading(pool),
-      pool.masters.map((master) => html('div', { class: `member ${master.state}`, 'data-master': master.address },
-        identity(master),
-        html('div', {},
-          html('p', { class: 'reason' }, sentence(master.reason)),
-          html('p', { class: 'muted' }, load(master, standbys.find((s) => s.pool === pool.name && s.address === master.address), status.pools)),
-          link(links.find((l) => l.name === pool.name)?.masters.find((m) => m.address === master.address))),
-        timeline(pool, master, changes, seconds))),
-      pool.names.filter((name) => name.error).map((name) =>
-        html('p', { class: 'unresolved' }, badge('warning', 'DNS'), ` ${name.name} does not resolve: ${name.error}`)),
-      axis(seconds))));
-}
+// members joins, for each master of a pool, its status with its readiness and its link.
+export const members = (pool, { readiness, link }) => pool.masters.map((master) => ({
+  ...master,
+  standby: readiness.standbys.find((s) => s.pool === pool.name && s.address === master.address),
+  engine: link.pools.find((l) => l.name === pool.name)?.masters.find((m) => m.address === master.address),
+}));
 
-function heading(pool) {
+export function poolHeading(pool) {
   const host = pool.listen.includes(':') ? `[${pool.listen}]` : pool.listen;
   return html('div', { class: 'pool' },
     html('h3', {}, `Pool “${pool.name}”`),
     !pool.ready && badge('critical', 'not serving'),
     pool.moving && badge('info', 'about to move'),
-    html('span', { class: 'muted' }, `${pool.policy} · ${pool.transport} · ${host}:${pool.ret_port}, publishes on ${pool.publish_port}`));
+    muted(`${pool.policy} · ${pool.transport} · ${host}:${pool.ret_port}, publishes on ${pool.publish_port}`));
 }
 
-function identity(master) {
-  return html('div', {},
-    html('p', {}, html('strong', { class: 'id' }, master.address), ' ', roles(master)),
-    !master.address.includes(master.name) && html('p', { class: 'muted id' }, master.name),
-    html('p', {},
-      badge(stateTones[master.state], master.state),
-      master.state !== 'unknown' && html('span', { class: 'muted' }, ` for ${age(master.since)}`)));
+export const unresolved = (pool) => pool.names.filter((name) => name.error).map((name) =>
+  html('p', { class: 'remark' }, badge('warning', 'DNS'), ` ${name.name} does not resolve: ${name.error}`));
+
+export const live = (master) => master.state === 'up' || master.state === 'degraded';
+
+export const state = (master) => [badge(stateTones[master.state], master.state), master.state !== 'unknown' && muted(` for ${age(master.since)}`)];
+
+export function roles(master) {
+  const standby = !master.active && !master.drained && !master.draining && live(master);
+  const all = { active: master.active, standby, fallback: master.fallback, drained: master.drained, leaving: master.draining, switched: master.switched };
+  return Object.keys(all).filter((role) => all[role]).map((role) => [html('span', { class: `role ${role}` }, role), ' ']);
 }
 
-function roles(master) {
-  const standing = !master.active && !master.drained && !master.draining && (master.state === 'up' || master.state === 'degraded');
-  const all = { active: master.active, standby: standing, drained: master.drained, leaving: master.draining, switched: master.switched };
-  return Object.keys(all).filter((role) => all[role]).map((role) => html('span', { class: `role ${role}` }, role));
+export const slots = (master) => `${number(master.in_flight)} of ${number(master.limit)} slots in use · ${number(master.queued)} queued`;
+
+export function stoppable(master, pools) {
+  if (!master.drained || !master.idle) return '';
+  const everywhere = pools.flatMap((pool) => pool.masters).every((m) => m.address !== master.address || (m.drained && m.idle));
+  return everywhere ? 'Idle: safe to stop' : 'Idle here, but still in use in another pool';
 }
 
-function load(master, standby, pools) {
-  return [work(master, standby, pools), master.kept > 0 && `${count(master.kept, 'request')} kept for it`].filter(Boolean).join(' · ');
+export function linked(engine) {
+  if (engine.link !== 'up') return badge('warning', 'link down');
+  if (engine.caught_up) return badge('good', engine.active ? 'linked' : 'linked, and caught up');
+  return badge('warning', engine.behind_seconds === null ? 'linked, not caught up' : `linked, ${span(engine.behind_seconds)} behind`);
 }
 
-function work(master, standby, pools) {
-  if (master.state === 'down' || master.state === 'unknown') return '';
-  if (master.drained && master.idle) {
-    const everywhere = pools.flatMap((pool) => pool.masters).every((m) => m.address !== master.address || (m.drained && m.idle));
-    return everywhere ? 'Idle: safe to stop' : 'Idle here, but still in use in another pool';
-  }
-  if (standby && !master.active && !master.drained) return readiness(standby);
-  return `${count(master.subscribers, 'minion')} · ${number(master.in_flight)} of ${number(master.limit)} slots in use · ${number(master.queued)} queued`;
-}
-
-function link(master) {
-  if (!master) return false;
-  if (master.link !== 'up') return html('p', {}, badge('warning', 'link down'));
-  if (master.caught_up) return html('p', { class: 'muted' }, master.active ? 'Linked' : 'Linked, and caught up');
-  return html('p', {}, badge('warning', master.behind_seconds === null ? 'linked, not caught up' : `linked, ${span(master.behind_seconds)} behind`));
-}
-
-function readiness(standby) {
+export function readiness(standby) {
   if (standby.key_matches === false) return 'Not ready: minions would refuse its key';
   if (standby.publish_port_matches === false) return 'Not ready: it names the wrong publish port';
-  if (standby.not_accepted.length > 0) return `Not ready: it has not accepted ${count(standby.not_accepted.length, 'minion')}`;
+  if (standby.not_accepted_total > 0) return `Not ready: it has not accepted ${count(standby.not_accepted_total, 'minion')}`;
   if (standby.caught_up === false) return 'Not ready: it has not caught up';
   if (standby.warm === false) return 'Not ready: it does not mirror all that the serving master has';
   if (standby.ready) return `Ready: same key, and it accepts ${count(standby.accepted, 'minion')}${standby.oldest_check && !standby.exact ? ` (oldest check ${ago(standby.oldest_check)})` : ''}`;

@@ -2,7 +2,7 @@
 
 import { now } from './api.js';
 import { bar, html, svg } from './dom.js';
-import { clock, span } from './format.js';
+import { clock, local, span } from './format.js';
 
 // fittingSpan is the shortest span that shows the latest trouble, up to a day.
 export function fittingSpan(changes) {
@@ -18,7 +18,7 @@ export function timeline(pool, master, changes, seconds) {
   const shown = stretches(pool, master, changes, end).filter((s) => at(s.to) > 0);
   const troubled = shown.filter((s) => s.state !== 'up');
   const arrivals = changes.filter((e) => e.type === 'master.changed' && e.pool === pool.name && e.to === master.address);
-  const describe = (s) => `${s.state} from ${clock(s.from)}: ${s.reason}${s.unsure ? ' (saltweir then stopped)' : ''}`;
+  const describe = (s) => `${s.state} from ${clock(s.from)}: ${local(s.reason ?? '')}${s.unsure ? ' (saltweir then stopped)' : ''}`;
   return svg('svg', { class: 'timeline', role: 'img', 'aria-label': `Timeline: ${troubled.slice(-3).map(describe).join('; ') || 'no trouble'}` },
     // Trouble is drawn last, so that a short outage is not painted over.
     [...shown.filter((s) => s.state === 'up'), ...troubled].map((s) =>

@@ -4,19 +4,17 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"flag"
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 )
 
 // patience is for a loaded machine, and says nothing of how long a thing should take.
@@ -24,11 +22,11 @@ const patience = 90 * time.Second
 
 // browser is one tab. Its methods fail the test.
 type browser struct {
-	t   *testing.T
+	t   testing.TB
 	ctx context.Context
 }
 
-func newBrowser(t *testing.T) *browser {
+func newBrowser(t testing.TB) *browser {
 	binary, err := exec.LookPath(cmp.Or(os.Getenv("SALTWEIR_CHROMIUM"), "chromium"))
 	if err != nil {
 		t.Fatalf("%v; install Chromium, or name it in SALTWEIR_CHROMIUM", err)
@@ -137,7 +135,7 @@ func (b *browser) see(selector string, texts ...string) {
 
 func (b *browser) await(what string, holds func() bool) {
 	b.t.Helper()
-	poll := time.NewTicker(50 * time.Millisecond)
+	poll := time.NewTicker(25 * time.Millisecond)
 	defer poll.Stop()
 	for deadline := time.Now().Add(patience); !holds(); {
 		if now := <-poll.C; now.After(deadline) {
@@ -146,34 +144,61 @@ func (b *browser) await(what string, holds func() bool) {
 	}
 }
 
-// checkLooks sees that the page fits a desk's screen and a phone's, and that it
-// follows the system's colours. With -artifacts it keeps a picture of each.
-func (b *browser) checkLooks(name string) {
+// open shows the view at an address, as a link on the page would.
+func (b *browser) open(address string) {
 	b.t.Helper()
-	backgrounds := map[string]string{}
-	for _, look := range []struct {
-		name, scheme string
-		width        int64
-	}{{"phone", "light", 360}, {"dark", "dark", 1280}, {"light", "light", 1280}} {
-		b.resize(look.width, 900)
-		if _, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
-			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: look.scheme}},
-		}); err != nil {
-			b.t.Fatal(err)
-		}
-		b.await("the page to fit a "+look.name+" screen", func() bool {
-			return evaluate[bool](b, `document.documentElement.scrollWidth <= innerWidth`)
-		})
-		backgrounds[look.scheme] = evaluate[string](b, `getComputedStyle(document.body).backgroundColor`)
-		if flag.Lookup("test.artifacts").Value.String() == "true" {
-			evaluate[chromedp.Void](b, `scrollTo(0, 0)`)
-			file := filepath.Join(b.t.ArtifactDir(), name+"-"+look.name+".png")
-			if err := os.WriteFile(file, run(b, chromedp.FullScreenshot(100)), 0o644); err != nil {
-				b.t.Fatal(err)
-			}
+	evaluate[chromedp.Void](b, `new Promise((done) => {
+		if (location.hash === %[1]s) return done();
+		addEventListener('hashchange', () => done(), { once: true });
+		location.hash = %[1]s;
+	})`, address)
+}
+
+func (b *browser) seeAddress(want string) {
+	b.t.Helper()
+	b.await("the address "+want, func() bool { return evaluate[string](b, `location.hash`) == want })
+}
+
+func (b *browser) lacks(selector, text string) {
+	b.t.Helper()
+	if shown := strings.Join(b.visible(selector), "\n"); shown == "" || strings.Contains(shown, text) {
+		b.t.Errorf("%s should be there without %q, and reads:\n%s", selector, text, shown)
+	}
+}
+
+// hurry has the page ask again at once, as it does when its tab is shown.
+func (b *browser) hurry() {
+	b.t.Helper()
+	evaluate[chromedp.Void](b, `void document.dispatchEvent(new Event('visibilitychange'))`)
+}
+
+// tabTo presses Tab until the focus is on a link with that text, or on a field with that label.
+func (b *browser) tabTo(name string) {
+	b.t.Helper()
+	for range 150 {
+		b.press(kb.Tab)
+		if evaluate[bool](b, `(({ ariaLabel, innerText }) => (ariaLabel ?? innerText) === %s)(document.activeElement)`, name) {
+			return
 		}
 	}
-	if backgrounds["light"] == backgrounds["dark"] {
-		b.t.Errorf("the page is %s in the light and in the dark", backgrounds["dark"])
+	b.t.Fatalf("Tab does not reach %q; the page reads:\n%s", name, b.visible("body"))
+}
+
+// follow opens a link by the keyboard alone.
+func (b *browser) follow(name string) {
+	b.t.Helper()
+	b.tabTo(name)
+	b.press(kb.Enter)
+}
+
+// newTab opens a link in another tab, which the caller closes.
+func (b *browser) newTab(url string) (tab *browser, closeTab func()) {
+	b.t.Helper()
+	ctx, closeTab := chromedp.NewContext(b.ctx)
+	if err := chromedp.Do(ctx); err != nil {
+		b.t.Fatal(err)
 	}
+	tab = &browser{t: b.t, ctx: ctx}
+	run(tab, chromedp.Navigate(url))
+	return tab, closeTab
 }

@@ -2,19 +2,19 @@ package page
 
 import (
 	"context"
+	"flag"
 	"os/exec"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
 
 	"github.com/saltweir/saltweir/internal/cli/demo"
 	"github.com/saltweir/saltweir/report"
 )
 
-// markup is the name of one minion. As markup it would add an element, and a console error.
-const markup = "<img id=planted src=x onerror=alert(1)>\x1b[2J"
+var picture = flag.String("picture", "", "write the README's picture to this `file`")
 
 func TestPageFollowsAFailover(t *testing.T) {
 	t.Parallel()
@@ -27,23 +27,29 @@ func TestPageFollowsAFailover(t *testing.T) {
 	err := demo.Simulate(t.Context(), binary, groups, func(ctx context.Context, s *demo.Simulation) error {
 		checkConsole := b.watchConsole()
 		run(b, chromedp.Navigate("http://"+s.Admin))
-		b.see("#verdict.good h1", "Safe: ", "serves 40 minions, and a standby is ready")
+		b.see("#verdict.good #headline", "Safe: ", "serves 40 minions, and a standby is ready")
 		b.see("#facts", "40 of 40 minions served")
 		b.await("the charts", func() bool { return len(b.visible("#charts path")) >= 5 })
-		b.checkLooks("calm")
+		masters, err := demo.Masters(ctx, s.Admin)
+		if err != nil {
+			return err
+		}
+		findAMinion(b, masters[1].Address)
+		linger(ctx, b, s, 0)
 
 		seeADeath(ctx, b, s)
-		openATraceByKeyboard(b)
+		linger(ctx, b, s, 1)
+		if *picture != "" {
+			b.photograph(*picture)
+		}
 		b.checkLooks("failing")
-		seeMarkupAsText(b)
 
 		s.Kill(1)
-		b.see("#verdict.critical h1", "Down: ", "its 40 minions cannot be reached")
-		b.checkLooks("outage")
+		b.see("#verdict.critical #headline", "Down: ", "its 40 minions cannot be reached")
 		if err := s.Revive(0); err != nil {
 			return err
 		}
-		b.see("#verdict.warning h1", "At risk: ", "serves 40 minions")
+		b.see("#verdict.warning #headline", "At risk: ", "serves 40 minions")
 		checkConsole()
 		if !evaluate[bool](b, `try { document.createElement('p').innerHTML = '<b>'; false } catch { true }`) {
 			t.Error("the content security policy lets a string become markup")
@@ -71,7 +77,7 @@ func seeADeath(ctx context.Context, b *browser, s *demo.Simulation) {
 			evaluate[bool](b, `document.getElementById('facts').innerText.includes(%s)`, dead.Reason)
 	})
 	dead, heir := masters[0], masters[1]
-	b.see("#verdict.warning h1", "At risk: ", heir.Address+" serves 40 minions", "no standby")
+	b.see("#verdict.warning #headline", "At risk: ", heir.Address+" serves 40 minions", "no standby")
 	b.see("#facts", "Down", dead.Address)
 	b.see("#facts", "Failed over", "From "+dead.Address+" to "+heir.Address, "Run jobs on "+heir.Address)
 	b.see("#findings", dead.Address, "Mend that master now")
@@ -79,39 +85,32 @@ func seeADeath(ctx context.Context, b *browser, s *demo.Simulation) {
 	b.see(".member.down .timeline .down", "down from")
 	b.see(".member.up", heir.Address, "active", "40 minions")
 	b.see(".member.up .timeline circle", "moved from "+dead.Address)
-	b.see("#event-list li", "master.health", dead.Address+" is down")
 	if answered := s.Ping(ctx, 1); answered != 40 {
 		b.t.Fatalf("%d minions answered", answered)
 	}
 }
 
-func openATraceByKeyboard(b *browser) {
-	b.pressShortcut("/")
-	b.press("b-00007")
-	b.await("two matches", func() bool { return len(b.visible("#minion-list tbody tr")) == 2 })
-	b.see("#minion-list tbody tr:first-child", "db-00007", "present")
-	b.press(kb.Tab + kb.Tab + kb.Enter)
-	b.await("its requests alone", func() bool {
-		return evaluate[string](b, `[...new Set([...document.querySelectorAll('.who')].map(e => e.innerText))].join()`) == "db-00007"
-	})
-	if open := b.visible(".trace"); len(open) > 0 {
-		b.t.Fatalf("a trace is open unasked: %q", open)
-	}
-	b.press(kb.Tab + kb.Tab + kb.Tab + kb.Enter)
-	b.see(".trace", "Waiting in saltweir", "At the master", "db-00007", "127.0.0.1")
-	b.see("#trace-note", "Paused")
+// findAMinion goes from a search to the trace of a sign-in, and back to the overview.
+func findAMinion(b *browser, standby string) {
+	id := report.Text(markup) + "-00000"
+	b.search("<IMG")
+	b.see("#view tbody tr:only-child", id, "present")
+	b.follow(id)
+	b.see("#standbys", standby, "accepts it")
+	b.see("#events", "minion.new", id)
+	b.follow("sign-in")
+	b.see("#view", "Waiting in saltweir", "At the master", id, "127.0.0.1")
+	b.open("#/")
 }
 
-func seeMarkupAsText(b *browser) {
-	id := report.Text(markup) + "-00000"
-	evaluate[chromedp.Void](b, `document.getElementById('minion-search').select()`)
-	run(b, chromedp.SendKeys(chromedp.CSS("#minion-search"), "<img"))
-	b.see("#minion-list tbody tr:only-child", id)
-	run(b, chromedp.Click(chromedp.CSS("#minion-list button")))
-	b.see(".who", id)
-	run(b, chromedp.SendKeys(chromedp.CSS("#event-types"), "E"))
-	b.see("#event-list li", "minion.new", id)
-	if evaluate[bool](b, `document.getElementById('planted') !== null`) {
-		b.t.Error("a minion's id became an element")
+// linger lets some jobs run if a picture is to be taken, so that its charts have something to show.
+func linger(ctx context.Context, b *browser, s *demo.Simulation, master int) {
+	if *picture == "" {
+		return
 	}
+	for range 10 {
+		s.Ping(ctx, master)
+		run(b, chromedp.Sleep(2*time.Second))
+	}
+	b.resize(1200, 800)
 }

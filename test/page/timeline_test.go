@@ -2,12 +2,9 @@ package page
 
 import (
 	"slices"
-	"sync/atomic"
 	"testing"
 
-	"github.com/chromedp/chromedp"
-
-	"github.com/saltweir/saltweir/internal/observe/roster"
+	"github.com/saltweir/saltweir/internal/observe/jobs"
 )
 
 // drawTimeline gives "CLASS FROM WIDTH", in percent, for each bar of a timeline
@@ -26,11 +23,7 @@ const drawTimeline = `import('./assets/timeline.js').then(({ timeline }) => {
 
 func TestTimelineAcrossARestart(t *testing.T) {
 	t.Parallel()
-	var now atomic.Pointer[scene]
-	now.Store(&scene{pools: failover("a up active")})
-	url := serveScenes(t, &now, roster.New(roster.Options{}, nil))
-	b := newBrowser(t)
-	run(b, chromedp.Navigate(url))
+	b, _ := newWorld(t, jobs.Keys{}).visit(t, "")
 	want := []string{"up 0 20", "up unsure 30 20", "up 60 30", "down 20 10", "down 90 10"}
 	if got := evaluate[[]string](b, drawTimeline); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)

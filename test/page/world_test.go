@@ -78,7 +78,7 @@ func (w *world) sources() admin.Sources {
 	return admin.Sources{
 		Status: func() report.Status { return report.Status{Pools: now().pools, KeptRequests: now().kept} },
 		Evidence: func(status report.Status) findings.Evidence {
-			return findings.Evidence{Status: status, Findings: now().findings, Fleet: now().fleet}
+			return findings.Evidence{Status: status, Findings: now().findings, Standbys: now().standbys, Fleet: now().fleet}
 		},
 		Metrics: http.NotFoundHandler(), Minions: w.minions.List, Traces: w.requests.List, History: w.requests.History,
 		Jobs: w.jobs.List, Job: w.jobs.Get, Events: w.journal.Read,
@@ -216,7 +216,7 @@ func troubledWorld(t testing.TB) *world {
 		pools: pools, kept: 12,
 		findings: []findings.Finding{found(findings.StandbyNotReady, "standby "+second+" has not accepted 2 minions", "web2", planted)},
 		standbys: []readiness.Standby{{
-			Pool: "default", Address: second, Accepted: 3, NotAccepted: []string{planted, "web2"}, KeyReason: "it has the key that minions have pinned",
+			Pool: "default", Address: second, State: report.Up, Accepted: 3, NotAccepted: []string{planted, "web2"}, KeyReason: "it has the key that minions have pinned",
 		}},
 		link: []mirror.Pool{{
 			Name: "default", DisputeCount: 1, Disputes: []mirror.Dispute{{ID: planted, Cause: "conflict"}},

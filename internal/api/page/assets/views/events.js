@@ -13,7 +13,7 @@ const latest = follower(pageSize);
 export const title = () => 'Events';
 
 export const controls = (status) => [
-  search('Search events', 'Any words  ( / )'),
+  search('Search events', 'Any words'),
   choice('type', 'Kinds of event', [
     ['', 'Every kind'],
     ['master.*,finding.*,operator.*,dns.*,saltweir.*', 'Masters and findings'],

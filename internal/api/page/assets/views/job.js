@@ -16,7 +16,7 @@ export const tab = 'jobs';
 
 export const title = ({ jid }) => `Job ${jid ?? ''}`;
 
-export const controls = () => [search('Search its minions', 'Minion id  ( / )')];
+export const controls = () => [search('Search its minions', 'Minion id')];
 
 export async function load({ jid, q, offset, missing_offset: missingOffset }) {
   const job = jid && await find(`jobs/${encodeURIComponent(jid)}`, { q, offset, missing_offset: missingOffset, limit: pageSize });
@@ -37,7 +37,7 @@ export function draw({ job, traces }, filters) {
     facts({
       Function: mono(job.function),
       Result: result(job),
-      Target: job.target ? [mono(job.target), muted(` (${job.target_type})`)] : job.target_type || 'its publish was not read',
+      Target: job.target ? [mono(job.target), muted(` (${job.target_type})`)] : job.target_type ? `${job.target_type}, which only the link shows` : 'its publish was not read',
       User: job.user,
       Began: moment(job.time),
       Master: toMaster(job.master),

@@ -15,7 +15,7 @@ const needs = {
 export const title = () => 'Jobs';
 
 export const controls = (status) => [
-  search('Search jobs', 'Jid, function, target or user  ( / )'),
+  search('Search jobs', 'Jid, function, target or user'),
   choice('failed', 'Which jobs', [['', 'All jobs'], ['true', 'With failures']]),
   poolChoice(status),
   chip('minion', 'Minion'),

@@ -35,7 +35,7 @@ export async function load({ id }) {
 
 export function draw({ minion, readiness, jobs, signIns, failed, slowest, events: journal }, { id }, status) {
   if (!id) return card(empty('This address names no minion. ', link(href('minions'), 'Search for one'), '.'));
-  const more = (view, filters, total) => total > 0 && link(href(view, filters), `All ${number(total)}`);
+  const more = (view, filters, total) => total > limit && link(href(view, filters), `All ${number(total)}`);
   const own = { minion: exactly(id) };
   const requests = (name, words, filters, page, none, note) => section(name, words, more('requests', { ...own, ...filters }, page.total),
     card(requestTable(page.traces, { none, named: false }), note && foot([note])));
@@ -55,7 +55,7 @@ export function draw({ minion, readiness, jobs, signIns, failed, slowest, events
     requests('sign-ins', 'Sign-ins', { kind: 'auth' }, signIns, `None is among the requests that are kept.${minion?.last_sign_in ? ` Its last was ${ago(minion.last_sign_in)}.` : ''}`),
     requests('failed', 'Failed requests', { view: 'failed' }, failed, 'None is kept.', routine(failed, own)),
     requests('slowest', 'Slowest requests of the hour', { view: 'slowest' }, slowest, 'None is kept.'),
-    section('events', 'Events', journal.events.length > 0 && link(href('events', own), 'All'), card(eventTable(journal.events, { named: false }))),
+    section('events', 'Events', journal.more && link(href('events', own), 'All'), card(eventTable(journal.events, { named: false }))),
   ];
 }
 

@@ -11,7 +11,7 @@ import { jobTable } from './jobs.js';
 export const title = () => 'Minions';
 
 export const controls = (status) => [
-  search('Search minions', 'Id, address or jid  ( / )'),
+  search('Search minions', 'Id, address or jid'),
   choice('state', 'Presence', [['', 'Any presence'], ['present', 'Present'], ['absent', 'Absent'], ['unknown', 'Unknown']]),
   masterChoice(status),
   poolChoice(status),

@@ -42,9 +42,9 @@ export function draw(data, filters, status) {
           html('p', { class: 'muted' }, joined([work(master, status.pools), master.kept > 0 && `${count(master.kept, 'request')} kept for it`])),
           master.engine && html('p', {}, linked(master.engine))),
         timeline(pool, master, data.changes.events, seconds))),
+      axis(seconds),
       unresolved(pool),
-      disputes(data.link.pools.find((l) => l.name === pool.name)),
-      axis(seconds)))),
+      disputes(data.link.pools.find((l) => l.name === pool.name))))),
     traffic(data.history, data.changes.events),
   ];
 }

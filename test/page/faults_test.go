@@ -57,7 +57,7 @@ func TestFindingAMinion(t *testing.T) {
 	west.Transport = config.TCP
 	w.scene.Store(&scene{pools: append(failover(first+" up active"), west)})
 	w.join("west", "far1", false)
-	for _, address := range []string{"#/minions?pool=west", "#/minion?id=far1"} {
+	for _, address := range []string{"#/minions?pool=west", "#/minion?id=far1", "#/minions?state=present"} {
 		b.open(address)
 		b.see("#view", "Presence is unknown in pool “west”", "encrypts its id", "Set identity")
 	}
@@ -125,7 +125,7 @@ func TestJobs(t *testing.T) {
 	b.see(".tiles", "3\nreturned ok", "0\nnot returned")
 	b.search("WEB2")
 	b.see("#returns", "1–1 of 1", "retcode 2")
-	// Of 2 minutes, its pillar was asked for after one second, and its return came after 15.
+	// Its return's bar begins at the publish, and that of its pillar later.
 	if bars := evaluate[string](b, `[...document.querySelectorAll('#returns rect')].map((r) => r.className.baseVal + Math.sign(parseFloat(r.getAttribute('x')))).join()`); bars != "failed0,queue1,master1" {
 		t.Errorf("the waterfall has %s", bars)
 	}

@@ -24,7 +24,9 @@ export const load = ({ q = '', state, pool, master, offset }) => all({
 });
 
 export function draw({ page: { minions, total, counts }, jobs }, filters, status) {
-  const blind = status.pools.filter((pool) => minions.some((m) => m.present === null && m.pool === pool.name));
+  // A filter by presence hides the very rows that would show a pool to be blind.
+  const keyless = (pool) => filters.state && pool.transport !== 'zeromq' && !hasIdentity(pool) && pool.name === (filters.pool || pool.name);
+  const blind = status.pools.filter((pool) => keyless(pool) || minions.some((m) => m.present === null && m.pool === pool.name));
   const roster = card(
     table([
       { title: 'Minion', as: 'lead', cell: (m) => toMinion(m.id) },
@@ -49,11 +51,13 @@ export function presence({ present, since }) {
   return [badge(tone, word), since && muted(` for ${age(since)}`)];
 }
 
+const hasIdentity = (pool) => pool.masters.some((master) => master.identity);
+
 // whyUnknown explains why a pool cannot tell whether a minion is present.
 export function whyUnknown(pool) {
   let why = 'its subscribers are not asked for their ids. Remove `subscriber_ids: false` from the pool in saltweir’s config file.';
   if (pool.transport !== 'zeromq') {
-    why = pool.masters.some((master) => master.identity)
+    why = hasIdentity(pool)
       ? 'saltweir’s identity could not read the id of some subscribers. See that each master accepts its key: the masters’ view says which does not.'
       : `a ${pool.transport} minion encrypts its id when it subscribes. Set \`identity\` in saltweir’s config file, and accept that key on the masters.`;
   }

@@ -18,7 +18,7 @@ import (
 )
 
 // patience is for a loaded machine, and says nothing of how long a thing should take.
-const patience = 45 * time.Second
+const patience = 90 * time.Second
 
 // browser is one tab. Its methods fail the test.
 type browser struct {

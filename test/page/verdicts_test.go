@@ -1,6 +1,7 @@
 package page
 
 import (
+	"net/netip"
 	"strings"
 	"testing"
 
@@ -69,5 +70,24 @@ func TestVerdicts(t *testing.T) {
 	b.open("#/masters?pool=shards")
 	b.see("#view", "compared only through the link")
 	b.checkLooks("three")
+
+	calm[0].Masters[0].SharedKeys, calm[0].Masters[1].SharedKeys = report.KeysHeld, report.KeysHeld
+	pair := findings.Pair{
+		Role: findings.Passive, Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.10")}, Peer: "192.0.2.22:4580", PeerURL: "http://192.0.2.22:4580",
+	}
+	unheard := pair
+	w.scene.Store(&scene{pools: calm, pair: &unheard})
+	b.open("#/masters")
+	b.see("#view", "a failover needs no auth")
+	b.see("#passive", "This host is passive", "has not heard that 192.0.2.22:4580 does")
+	pair.Holder, pair.PeerHeard, pair.HolderSays = pair.Peer, true, findings.Verdict{Word: findings.Safe, Tone: findings.Good, Summary: "a serves 3 minions"}
+	w.scene.Store(&scene{pools: calm, pair: &pair})
+	b.see("#passive", "192.0.2.22:4580 holds 192.0.2.10")
+	if link := evaluate[string](b, `document.querySelector('#passive a').href`); link != "http://192.0.2.22:4580/#/masters" {
+		t.Errorf("the link to the holder is %s", link)
+	}
+	b.open("#/")
+	b.see("#view", "Masters")
+	b.checkLooks("passive")
 	checkConsole()
 }

@@ -22,8 +22,8 @@ func TestEveryView(t *testing.T) {
 		address view.Address
 		texts   []string
 	}{
-		{"overview", view.Overview("standby_not_ready"), []string{planted, "12 requests kept for it", "42\u00a0s behind", "1 key on which", "Requests a second"}},
-		{"masters", view.Masters("default", second), []string{"3006.30", "differs", "42 s", "different keys", "base:nginx/init.sls", "only on " + first, planted}},
+		{"overview", view.Overview("standby_not_ready"), []string{planted, "12 requests kept for it", "42\u00a0s behind", "1 key on which", "needs a new auth", "Requests a second"}},
+		{"masters", view.Masters("default", second), []string{"3006.30", "differs", "42 s", "different keys", "saltweir:share_keys", "base:nginx/init.sls", "only on " + first, planted}},
 		{"minions", view.Minions("", "default", first, "present"), []string{planted, "10.0.0.2", first, "1–5 of 5"}},
 		{"minion", view.Minion("web2", "default"), []string{"10.0.0.2", "has not accepted it", "failed, retcode 2", "sign-in", "abandoned", "3 routine bad loads", "6 s", "minion.new"}},
 		{"planted", view.Minion(planted, ""), []string{planted, "10.0.0.5", "20260105031206123456", "error", "minion.new"}},

@@ -39,6 +39,7 @@ type scene struct {
 	link     []mirror.Pool
 	drift    []mirror.Pair
 	kept     int
+	pair     *findings.Pair
 }
 
 // world serves the real routes from the real stores and a scene, under a prefix as a reverse proxy would.
@@ -78,7 +79,7 @@ func (w *world) sources() admin.Sources {
 	return admin.Sources{
 		Status: func() report.Status { return report.Status{Pools: now().pools, KeptRequests: now().kept} },
 		Evidence: func(status report.Status) findings.Evidence {
-			return findings.Evidence{Status: status, Findings: now().findings, Standbys: now().standbys, Fleet: now().fleet}
+			return findings.Evidence{Status: status, Findings: now().findings, Standbys: now().standbys, Fleet: now().fleet, Pair: now().pair}
 		},
 		Metrics: http.NotFoundHandler(), Minions: w.minions.List, Traces: w.requests.List, History: w.requests.History,
 		Jobs: w.jobs.List, Job: w.jobs.Get, Events: w.journal.Read,
@@ -212,6 +213,8 @@ func troubledWorld(t testing.TB) *world {
 
 	pools, planted := failover(first+" up active", second+" up"), report.Text(markup)
 	pools[0].Subscribers, pools[0].Masters[0].Subscribers, pools[0].Masters[0].Kept = 5, 5, 12
+	pools[0].Masters[0].SharedKeys, pools[0].Masters[1].SharedKeys = report.KeysHeld, report.KeysMissing
+	pools[0].Masters[1].SharedKeysReason = "it does not have saltweir:share_keys"
 	w.scene.Store(&scene{
 		pools: pools, kept: 12,
 		findings: []findings.Finding{found(findings.StandbyNotReady, "standby "+second+" has not accepted 2 minions", "web2", planted)},

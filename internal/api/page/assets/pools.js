@@ -48,6 +48,12 @@ export function linked(engine) {
   return badge('warning', engine.behind_seconds === null ? 'linked, not caught up' : `linked, ${span(engine.behind_seconds)} behind`);
 }
 
+// failoverKind says, of a standby in a pool that shares keys, whether minions would auth again on it.
+export function failoverKind({ active, shared_keys: keys = 'off' }) {
+  if (keys === 'off' || active) return false;
+  return keys === 'held' ? badge('good', 'a failover needs no auth') : badge(keys === 'joining' ? 'info' : 'warning', 'a failover needs a new auth');
+}
+
 export function readiness(standby) {
   if (standby.key_matches === false) return 'Not ready: minions would refuse its key';
   if (standby.publish_port_matches === false) return 'Not ready: it names the wrong publish port';

@@ -6,7 +6,7 @@ import { chip, poolChoice } from '../filters.js';
 import { findings } from '../findings.js';
 import { ago, count, duration, local, number, sentence, span } from '../format.js';
 import { card, empty, paged, section, some } from '../parts.js';
-import { linked, live, members, poolHeading, readiness, roles, slots, state, stoppable, unresolved } from '../pools.js';
+import { failoverKind, linked, live, members, poolHeading, readiness, roles, slots, state, stoppable, unresolved } from '../pools.js';
 import { href, link, toMinion } from '../route.js';
 import { service } from '../verdict.js';
 
@@ -34,6 +34,7 @@ const rows = [
     line(badge({ accepted: 'good', unknown: 'none' }[identity.state] ?? 'warning', identity.state)), aside(identity.detail), aside(identity.deep_probe)] },
   { title: 'Link', cell: ({ engine }) => engine && [line(linked(engine)), aside(engine.error), engine.problems?.map(aside)] },
   { title: 'Behind by', cell: ({ engine }) => engine && behind(engine) },
+  { title: 'Shared keys', cell: (m) => (m.active && m.shared_keys === 'held' ? 'held' : failoverKind(m) && [line(failoverKind(m)), aside(m.shared_keys_reason)]) },
   { title: 'Salt', same: (m) => m.engine?.salt, cell: (m) => m.engine?.salt },
   { title: 'Mirrors', same: (m) => m.engine?.salt && String(m.engine.mirrors), cell: ({ engine }) => engine?.salt && (engine.mirrors.join(', ') || 'nothing') },
 ];

@@ -6,7 +6,7 @@ import { badge, html, joined } from '../dom.js';
 import { findings } from '../findings.js';
 import { count, local, sentence } from '../format.js';
 import { section } from '../parts.js';
-import { linked, live, members, poolHeading, readiness, roles, slots, state, stoppable, unresolved } from '../pools.js';
+import { failoverKind, linked, live, members, poolHeading, readiness, roles, slots, state, stoppable, unresolved } from '../pools.js';
 import { href, link, toMaster, turned } from '../route.js';
 import { axis, fittingSpan, timeline } from '../timeline.js';
 
@@ -40,7 +40,7 @@ export function draw(data, filters, status) {
         html('div', {},
           html('p', { class: 'reason' }, sentence(local(master.reason))),
           html('p', { class: 'muted' }, joined([work(master, status.pools), master.kept > 0 && `${count(master.kept, 'request')} kept for it`])),
-          master.engine && html('p', {}, linked(master.engine))),
+          master.engine && html('p', {}, linked(master.engine), ' ', live(master) && failoverKind(master))),
         timeline(pool, master, data.changes.events, seconds))),
       axis(seconds),
       unresolved(pool),

@@ -30,9 +30,10 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-// command returns a saltweir that is killed if it takes a minute, or outlives the test.
+// command returns a saltweir that is killed if it hangs, or outlives the test. One that serves
+// must outlast all the waits of its test, on a busy machine too.
 func command(t *testing.T, env []string, args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, os.Args[0], args...)
 	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "OTEL_") })

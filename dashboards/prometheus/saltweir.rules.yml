@@ -399,6 +399,17 @@ groups:
           runbook_url: file:///usr/share/doc/saltweir/runbook.md#standby_behind
           view_url: *view
 
+      - alert: SaltweirKeysNotShared
+        expr: max without (instance, pod, code, severity) (saltweir_findings{code="keys_not_shared"}) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A master does not share keys, so a failover makes every minion auth again.
+          description: '`saltweir status` gives the cause.'
+          runbook_url: file:///usr/share/doc/saltweir/runbook.md#keys_not_shared
+          view_url: *view
+
       - alert: SaltweirMirrorKindsDiffer
         expr: max without (instance, pod, code, severity) (saltweir_findings{code="mirror_kinds_differ"}) > 0
         for: 5m
@@ -502,7 +513,7 @@ groups:
             code!~"job_unheard|stale_dns|spans_dropped|certificate_expiring|state_rewritten",
             code!~"minions_vanished|many_minions_lost|minions_refused|minions_shut_out|active_wrong_key|active_bad_load",
             code!~"master_bad_load|auth_workers_stalled|slow_requests|kept_requests_dropped|transfers_cut",
-            code!~"link_down|mirror_failing|standby_behind|mirror_kinds_differ|key_conflict|mass_deletion|masters_drifted"
+            code!~"link_down|mirror_failing|standby_behind|mirror_kinds_differ|keys_not_shared|key_conflict|mass_deletion|masters_drifted"
           } > 0
         for: 3m
         annotations:

@@ -1118,6 +1118,7 @@ tests:
       - {series: 'saltweir_findings{job="saltweir",instance="one",code="mirror_failing",severity="warning"}', values: 0 0 1x9 0x20}
       - {series: 'saltweir_findings{job="saltweir",instance="one",code="standby_behind",severity="warning"}', values: 0 0 1x9 0x20}
       - {series: 'saltweir_findings{job="saltweir",instance="one",code="mirror_kinds_differ",severity="warning"}', values: 0 0 1x9 0x20}
+      - {series: 'saltweir_findings{job="saltweir",instance="one",code="keys_not_shared",severity="warning"}', values: 0 0 1x9 0x20}
       - {series: 'saltweir_findings{job="saltweir",instance="one",code="key_conflict",severity="warning"}', values: 0 0 1x9 0x20}
       - {series: 'saltweir_findings{job="saltweir",instance="one",code="mass_deletion",severity="warning"}', values: 0 0 1x9 0x20}
       - {series: 'saltweir_findings{job="saltweir",instance="one",code="masters_drifted",severity="warning"}', values: 0 0 1x9 0x20}
@@ -1151,6 +1152,16 @@ tests:
               summary: A standby has not caught up with the serving master.
               description: A failover now would lose what it lacks. `saltweir status` says how far behind it is.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#standby_behind
+              view_url: http://one/#/
+      - {eval_time: 2m, alertname: SaltweirKeysNotShared, exp_alerts: []}
+      - eval_time: 8m
+        alertname: SaltweirKeysNotShared
+        exp_alerts:
+          - exp_labels: {severity: warning, job: saltweir}
+            exp_annotations:
+              summary: A master does not share keys, so a failover makes every minion auth again.
+              description: '`saltweir status` gives the cause.'
+              runbook_url: file:///usr/share/doc/saltweir/runbook.md#keys_not_shared
               view_url: http://one/#/
       - {eval_time: 2m, alertname: SaltweirMirrorKindsDiffer, exp_alerts: []}
       - eval_time: 8m

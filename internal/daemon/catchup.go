@@ -34,7 +34,7 @@ func afterSwitch(pool report.PoolStatus, named report.MasterStatus) (masters []s
 	return []string{named.Address}, true
 }
 
-// awaitCatchUp puts off an order that would move minions to a master that is not warm.
+// awaitCatchUp puts off an order that would move minions to a master that is not warm, or is about to get the shared keys.
 // Where the proxy has a choice, it takes one that is, unless that is unfit.
 func awaitCatchUp(r control.OrderRequest, next successors, status report.Status, survey mirror.Survey, standbys []readiness.Standby) error {
 	for _, pool := range status.Pools {
@@ -43,22 +43,33 @@ func awaitCatchUp(r control.OrderRequest, next successors, status report.Status,
 			continue
 		}
 		masters, each := next(pool, pool.Masters[i])
-		var behind []mirror.Master
+		var reasons []string
 		warm := false
 		for _, address := range masters {
 			if m, linked := survey.Master(pool.Name, address); linked && !m.Warm {
-				behind = append(behind, m)
+				reasons = append(reasons, address+whyNotWarm(m))
+			} else if why := whyJoining(pool, address); why != "" {
+				reasons = append(reasons, fmt.Sprintf("%s does not hold the shared keys (%s)", address, why))
 			} else if !slices.ContainsFunc(standbys, func(s readiness.Standby) bool { return s.Pool == pool.Name && s.Address == address && s.Unfit() }) {
 				warm = true
 			}
 		}
-		if len(behind) > 0 && (each || !warm) {
-			reason := behind[0].Address + whyNotWarm(behind[0])
+		if len(reasons) > 0 && (each || !warm) {
+			reason := reasons[0]
 			return control.Later{Reason: reason, Message: fmt.Sprintf(
 				"%s, so pool %q was not moved; `saltweir status` says why, and --force moves it anyway", reason, pool.Name)}
 		}
 	}
 	return nil
+}
+
+func whyJoining(pool report.PoolStatus, address string) string {
+	for _, m := range pool.Masters {
+		if m.Address == address && m.SharedKeys == report.KeysJoining {
+			return m.SharedKeysReason
+		}
+	}
+	return ""
 }
 
 func whyNotWarm(m mirror.Master) string {

@@ -95,6 +95,7 @@ const (
 	MirrorFailing     Code = "mirror_failing"
 	StandbyBehind     Code = "standby_behind"
 	MirrorKindsDiffer Code = "mirror_kinds_differ"
+	KeysNotShared     Code = "keys_not_shared"
 	KeyConflict       Code = "key_conflict"
 	MassDeletion      Code = "mass_deletion"
 	MastersDrifted    Code = "masters_drifted"
@@ -110,7 +111,7 @@ func Codes() []Code {
 		NoLiveMaster, ActiveBadLoad, ActiveWrongKey, MinionsVanished, MinionsShutOut, MinionsRefused, ManyMinionsLost,
 		WrongPublishPort, StandbyWrongKey, StandbyRejects,
 		SlowRequests, KeptRequestsDropped, TransfersCut, AuthWorkersStalled, MasterBadLoad,
-		NoStandby, MassDeletion, KeyConflict, LinkDown, MirrorFailing, StandbyBehind, MirrorKindsDiffer, StandbyNotReady, MastersDrifted,
+		NoStandby, MassDeletion, KeyConflict, LinkDown, MirrorFailing, StandbyBehind, MirrorKindsDiffer, StandbyNotReady, KeysNotShared, MastersDrifted,
 		MasterDown, MasterFlapping, MasterDegraded, DeepProbeFailing, StaleDNS, JobUnheard,
 		AlertRouteFailing, IdentityDistrustsMaster, IdentityRefused, SessionKeysUnusable,
 		IDWithTwoKeys, IDAtTwoAddresses, KeysRejected, KeysPending, NoisyPeer, DescriptorsLow,

@@ -16,7 +16,7 @@ import (
 // linkGrace is how long, in a pool with a link, each of these must hold before it is a
 // finding. After a start or a restart they hold for a moment, and the mirror mends them.
 var linkGrace = map[Code]time.Duration{
-	LinkDown: 15 * time.Second, MirrorFailing: 15 * time.Second, StandbyBehind: 30 * time.Second,
+	LinkDown: 15 * time.Second, MirrorFailing: 15 * time.Second, StandbyBehind: 30 * time.Second, KeysNotShared: 15 * time.Second,
 	StandbyRejects: 5 * time.Second, StandbyNotReady: 15 * time.Second, StandbyUnchecked: 30 * time.Second,
 }
 
@@ -42,10 +42,11 @@ func ofLink(pool report.PoolStatus, facts Facts, now time.Time) []Finding {
 		return nil
 	}
 	// One that is down has a finding that says so, and someone is at work on one that is drained.
+	unshared := ofSharedKeys(pool)
 	pool = mirror.Group(facts.Status, pool)
 	watched := slices.DeleteFunc(slices.Clone(link.Masters), func(m mirror.Master) bool { return !isWatched(pool, m.Address) })
 	heard := slices.DeleteFunc(slices.Clone(link.Group), func(m mirror.Master) bool { return m.Link != report.LinkUp || !isWatched(pool, m.Address) })
-	found := slices.Concat(ofKinds(heard), ofDisputes(link))
+	found := slices.Concat(ofKinds(heard), ofDisputes(link), unshared)
 	for _, m := range watched {
 		found = append(found, ofMirror(m, heard)...)
 	}
@@ -186,7 +187,7 @@ func unheardOf(f Finding, pool report.PoolStatus, facts Facts) bool {
 		return listed && slices.ContainsFunc(facts.Standbys, func(s readiness.Standby) bool {
 			return s.Pool == f.Pool && s.Address == f.Master && !s.Exact && s.Unchecked > 0 && s.Accepted == 0
 		})
-	case MirrorKindsDiffer:
+	case MirrorKindsDiffer, KeysNotShared:
 		return slices.ContainsFunc(link.Group, unheard)
 	case KeyConflict, MassDeletion:
 		return linked && !slices.ContainsFunc(link.Masters, func(m mirror.Master) bool { return m.CaughtUp })

@@ -234,11 +234,11 @@ func (e Evidence) cover() string {
 	}
 	switch live, _, ready := e.spares(e.Status.Pools[0]); {
 	case ready > 0:
-		return "a standby is ready"
+		return "a standby is ready" + e.failoverKind(e.Status.Pools[0])
 	case live == 0:
 		return "its lane needs no standby"
 	default:
-		return "a standby is up, though not fully checked"
+		return "a standby is up, though not fully checked" + e.failoverKind(e.Status.Pools[0])
 	}
 }
 

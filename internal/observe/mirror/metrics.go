@@ -14,6 +14,7 @@ func (t *Tracker) Metrics(status func() report.Status) prometheus.Collector {
 		up       = prometheus.NewDesc("saltweir_link_up", "Whether the master's engine is linked.", []string{"pool", "master"}, nil)
 		caughtUp = prometheus.NewDesc("saltweir_mirror_caught_up", "Whether the master has caught up with those that serve.", []string{"pool", "master"}, nil)
 		behind   = prometheus.NewDesc("saltweir_mirror_behind_seconds", "How far the master is behind those that serve.", []string{"pool", "master"}, nil)
+		keysHeld = prometheus.NewDesc("saltweir_shared_keys_held", "Whether the master holds the keys that its pool's minions have.", []string{"pool", "master"}, nil)
 		disputes = prometheus.NewDesc("saltweir_key_disputes", "Keys that wait for an operator to settle them.", []string{"pool"}, nil)
 		drift    = prometheus.NewDesc("saltweir_drift_differences", "Things in which two masters differ.", []string{"pool", "master", "peer"}, nil)
 	)
@@ -29,6 +30,13 @@ func (t *Tracker) Metrics(status func() report.Status) prometheus.Collector {
 				gauge(caughtUp, one[m.CaughtUp], pool.Name, m.Address)
 				if m.BehindSeconds != nil {
 					gauge(behind, *m.BehindSeconds, pool.Name, m.Address)
+				}
+			}
+		}
+		for _, pool := range now.Pools {
+			for _, m := range pool.Masters {
+				if m.SharedKeys != "" && m.SharedKeys != report.KeysOff {
+					gauge(keysHeld, one[m.SharedKeys == report.KeysHeld], pool.Name, m.Address)
 				}
 			}
 		}

@@ -22,3 +22,14 @@ func TestAnOrderAwaitsAWarmMasterAndNotJustOneThatHasCaughtUp(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOrderAwaitsSharedKeysOnlyWhileTheyAreOnTheirWay(t *testing.T) {
+	for _, keys := range []report.SharedKeys{report.KeysOff, report.KeysHeld, report.KeysJoining, report.KeysMissing} {
+		status := report.Status{Pools: []report.PoolStatus{{Name: "p", Policy: config.Failover, Masters: []report.MasterStatus{
+			{Address: "a", State: report.Up, Active: true}, {Address: "b", State: report.Up, SharedKeys: keys, SharedKeysReason: "why"},
+		}}}}
+		if err := awaitCatchUp(control.OrderRequest{Pool: "p", Master: "a"}, afterDrain, status, mirror.Survey{}, nil); (err != nil) != (keys == report.KeysJoining) {
+			t.Errorf("%s: %v", keys, err)
+		}
+	}
+}

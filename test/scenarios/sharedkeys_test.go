@@ -2,16 +2,18 @@ package scenarios
 
 import (
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/saltweir/saltweir/report"
 	"github.com/saltweir/saltweir/test/lab"
 )
 
-// secretsEngine writes down a digest of its master's AES key, which a test compares with one that a minion holds.
-const secretsEngine = `import hashlib, os, time
+// digestEngine writes down a digest of its master's AES key, which a test compares with one that a minion holds.
+const digestEngine = `import hashlib, os, time
 import salt.master
 
 def start():
@@ -46,6 +48,23 @@ type keyedSite struct {
 	a, b *lab.Master
 }
 
+func startKeyedSite(l *lab.Lab, minions int, settings lab.Settings) *keyedSite {
+	s := &keyedSite{site: newSite(l, 2, minions)}
+	s.a, s.b = s.masters[0], s.masters[1]
+	l.Module("engines/digest.py", digestEngine)
+	l.Module("modules/creds.py", credsModule)
+	l.Module("runners/rotation.py", rotationRunner)
+	for i, own := range s.link() {
+		own["share_keys"] = true
+		s.masters[i].Settings["loop_interval"] = 1
+		s.masters[i].Settings["engines"] = []lab.Settings{{"saltweir": lab.Settings{}}, {"digest": lab.Settings{}}}
+		maps.Copy(s.masters[i].Settings, settings)
+	}
+	s.start()
+	s.proxy.AwaitSharedKeys(s.a, s.b)
+	return s
+}
+
 func (s *keyedSite) aesOf(master *lab.Master) string {
 	digest, _ := os.ReadFile(filepath.Join(master.Dir, "aes.digest"))
 	return string(digest)
@@ -76,18 +95,7 @@ func TestLinkedMastersKeepTheirKeysInStep(t *testing.T) {
 		rows = append(rows, zeromq3007, zeromq3008, tcp3006, tcp3007, tcp3008)
 	}
 	onRows(t, rows, func(_ *testing.T, l *lab.Lab) {
-		s := &keyedSite{site: newSite(l, 2, 2)}
-		s.a, s.b = s.masters[0], s.masters[1]
-		l.Module("engines/digest.py", secretsEngine)
-		l.Module("modules/creds.py", credsModule)
-		l.Module("runners/rotation.py", rotationRunner)
-		for i, own := range s.link() {
-			own["share_keys"] = true
-			s.masters[i].Settings["loop_interval"] = 1
-			s.masters[i].Settings["engines"] = []lab.Settings{{"saltweir": lab.Settings{}}, {"digest": lab.Settings{}}}
-		}
-		s.start()
-		s.proxy.AwaitSharedKeys(s.a, s.b)
+		s := startKeyedSite(l, 2, nil)
 		web, gone := s.minions[0], s.minions[1]
 		// moved pings through the master that has taken over, and fails if that has cost an auth.
 		moved := func(t *testing.T, to *lab.Master, before int) {
@@ -141,9 +149,49 @@ func TestLinkedMastersKeepTheirKeysInStep(t *testing.T) {
 				runHere(t, l.Binary(), "switch", to.Address(), "--state-dir", s.proxy.StateDir)
 				moved(t, to, before)
 			}
+			if l.Salt.Transport == lab.ZeroMQ { // On tcp a freeze takes half a minute to show.
+				s.proxy.AwaitSharedKeys(s.b)
+				s.a.Freeze()
+				moved(t, s.b, before)
+				s.a.Thaw()
+				s.proxy.AwaitState(report.Up, s.a)
+				s.proxy.AwaitSharedKeys(s.a)
+				s.b.Kill()
+				moved(t, s.a, before)
+			}
 			if refused := web.Logged("invalid serial"); len(refused) > 0 {
 				t.Errorf("%s has refused a publish: %s", web.ID, refused[0])
 			}
 		})
+	})
+}
+
+// Of the three releases, only 3006 rotates its AES key by age. Session keys expire on all.
+func TestLinkedKeysGrowOldTogether(t *testing.T) {
+	var rows []lab.Salt
+	if *everyRow {
+		rows = []lab.Salt{zeromq3006, zeromq3007, zeromq3008}
+	}
+	onRows(t, rows, func(_ *testing.T, l *lab.Lab) {
+		s := startKeyedSite(l, 1, lab.Settings{"publish_session": 20})
+		web := s.minions[0]
+		sessionOn := func(master *lab.Master) string {
+			key, _ := os.ReadFile(filepath.Join(master.Dir, "cache", "sessions", web.ID))
+			return string(key)
+		}
+		aes, session := s.aesOf(s.a), sessionOn(s.a)
+		l.Eventually("the minion to get a new session key", func() bool {
+			s.a.Reach(web)
+			l.Lapse(2 * time.Second)
+			return sessionOn(s.a) != session
+		})
+		l.Eventually("the standby to copy it", func() bool { return sessionOn(s.b) == sessionOn(s.a) })
+		if l.Salt.Version == lab.V3006 {
+			s.awaitRotation(aes)
+		}
+		s.proxy.AwaitSharedKeys(s.b)
+		s.a.Kill()
+		s.proxy.AwaitActive(s.b)
+		s.b.Reach(web)
 	})
 }

@@ -10,7 +10,7 @@ import (
 func TestTheVerdictSaysWhichKindOfFailoverToExpect(t *testing.T) {
 	const paced = "a failover makes every minion auth again"
 	for state, want := range map[report.SharedKeys]struct{ soon, later, codes string }{
-		report.KeysOff:     {"a standby is ready", "a standby is ready", "safe"},
+		report.KeysOff:     {"not fully checked", "not fully checked", "safe"},
 		report.KeysHeld:    {"a failover needs no new auth", "a failover needs no new auth", "safe"},
 		report.KeysJoining: {paced, paced, "safe"},
 		report.KeysMissing: {paced, paced + ": it is in a cluster", "safe keys_not_shared"},

@@ -96,18 +96,20 @@ class _Link:
 
     def _open_sharing(self, sources: Sources) -> sharing.Sharing | sharing.Unshared:
         try:
-            rereads = internals.check(self._opts, self._own.mirror)
+            return sharing.Sharing(
+                self._opts,
+                internals.check(self._opts, self._own.mirror),
+                self._key_store,
+                self._summaries.key_changes.head,
+                lambda minion: self._keys.accepts(minion),
+                sources.has_caught_up,
+            )
         except internals.Unfit as unfit:
-            log.warning("The saltweir engine shares no keys: %s", unfit)
-            return sharing.Unshared(str(unfit))
-        return sharing.Sharing(
-            self._opts,
-            rereads,
-            self._key_store,
-            self._summaries.key_changes.head,
-            lambda minion: self._keys.accepts(minion),
-            sources.has_caught_up,
-        )
+            why = str(unfit)
+        except OSError as error:
+            why = f"it cannot use its cachedir ({error.strerror}); mend that, and restart salt-master"
+        log.warning("The saltweir engine shares no keys: %s", why)
+        return sharing.Unshared(why)
 
     def _open_kinds(self) -> tuple[Keys, dict[str, Kind]]:
         opts, own, problems = self._opts, self._own, self._problems

@@ -16,7 +16,7 @@ from .tunnel import Channel, Peer
 
 TOPIC = "keys/1"
 
-_TICK, _PACE = 0.1, 0.2
+_TICK, _PACE, _SLOWEST_PACE = 0.1, 0.2, 1.0
 # A copy is compared at least this often, since a file that could not be replaced may have expired.
 _RECHECK = 5.0
 _MOST_EPOCH = (1 << 31) - 2
@@ -142,7 +142,8 @@ class Sharing:
                         whole = self._copy(theirs)
                 if whole:
                     self._copied = asked
-            time.sleep(_PACE)
+            # Both masters go through all their files for a change, which in a storm of auths must not take a core.
+            time.sleep(min(max(_PACE, 4 * (time.monotonic() - asked)), _SLOWEST_PACE))
 
     def _copy(self, theirs: Mapping[str, Session]) -> bool:
         # saltweir's identity auths to each master, and so has a key of its own on each.

@@ -386,9 +386,9 @@ def mishap(w: World) -> None:
         case "restore":
             w.restore(master, w.random.random() < 0.5)
         case "wander":
-            for each in w.random.choice((w.minions, [minion])):
-                w.tell(f"{each.name} goes to saltweir {host.name}")
-                each.host = host
+            for goer in w.random.choice((w.minions, [minion])):
+                w.tell(f"{goer.name} goes to saltweir {host.name}")
+                goer.host = host
 
 
 def chaotic(w: World) -> None:

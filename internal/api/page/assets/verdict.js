@@ -38,7 +38,8 @@ function lastMove(changes, ailing) {
   return [move.planned ? 'Moved' : 'Failed over', explained ? `${when}.` : `${when}. The cause: ${local(move.reason)}.`];
 }
 
-const served = (fleet) => fleet?.expected > 0 && `${number(fleet.served)} of ${count(fleet.expected, 'minion')} served.`;
+// A passive host serves none, and that is no news.
+const served = (fleet) => fleet?.expected > 0 && !fleet.passive && `${number(fleet.served)} of ${count(fleet.expected, 'minion')} served.`;
 
 // service says where to run jobs. A standby has no minions, so a job run there meets silence unless the link relays it.
 export function service(pool) {

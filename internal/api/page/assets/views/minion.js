@@ -91,10 +91,12 @@ function standbys(minion, readiness, status) {
     const wrongKey = readiness.standbys.some((s) => s.pool === one.pool && s.address === one.address && s.key_matches === false);
     return { ...one, tone, words, master, advice: joined([wrongKey && 'But minions would refuse that master’s own key.', advice && prose(advice)], ' ') };
   });
+  const alone = status.pools.find((pool) => pool.name === minion.pool)?.masters.length === 1;
+  const none = alone ? 'Its pool has no standby.' : readiness.enabled ? 'No standby has been checked.' : prose('Standbys are not checked, since `readiness.enabled` is false.');
   return table([
     { title: 'Standby', as: 'lead', cell: (row) => toMaster(row.address, row.pool) },
     { title: 'Answer', as: 'side tight', cell: (row) => badge(row.tone, row.words) },
     { title: 'State', as: 'tight', cell: (row) => row.master && state(row.master) },
     rows.some((row) => row.advice.length > 0) && { title: 'Note', as: 'wide muted', cell: (row) => row.advice },
-  ], rows, { none: readiness.enabled ? 'Its pool has no standby.' : prose('Standbys are not checked, since `readiness.enabled` is false.') });
+  ], rows, { none });
 }

@@ -101,9 +101,9 @@ type Awaited struct {
 // List returns the jobs that q selects.
 func (t *Table) List(q Query) Page {
 	jids, total := t.selected(q)
-	page, matches := Page{Keys: t.Keys(), Jobs: []Summary{}, Total: total}, map[poolGlob][]string{}
+	page, matched := Page{Keys: t.Keys(), Jobs: []Summary{}, Total: total}, globs{}
 	for _, jid := range jids {
-		if r, ok := t.rollOf(jid, matches); ok {
+		if r, ok := t.rollOf(jid, matched); ok {
 			if _, returned := r.job.returns[q.Involving]; returned && q.Involving != "" {
 				r.Return = new(r.answerOf(q.Involving))
 			}
@@ -169,7 +169,7 @@ func (j *job) summary() Summary {
 
 // Get returns one job, with at most limit minions in each of its lists.
 func (t *Table) Get(jid string, limit int) (Detail, bool) {
-	r, ok := t.rollOf(jid, map[poolGlob][]string{})
+	r, ok := t.rollOf(jid, globs{})
 	if !ok {
 		return Detail{}, false
 	}

@@ -1,7 +1,7 @@
 package jobs
 
 import (
-	"math"
+	"fmt"
 	"slices"
 
 	"github.com/saltweir/saltweir/internal/observe/roster"
@@ -18,29 +18,17 @@ type roll struct {
 	missing []string // by id
 }
 
-type poolGlob struct{ pool, glob string }
+// globs keeps, by pools and glob, the ids that each has matched, since a fleet's jobs have few targets.
+type globs map[string][]string
 
-// rollOf keeps in matches what each glob has matched, since a fleet's jobs have few targets.
-func (t *Table) rollOf(jid string, matches map[poolGlob][]string) (roll, bool) {
+func (t *Table) rollOf(jid string, matched globs) (roll, bool) {
 	r, ok := t.snapshot(jid)
 	if !ok || !r.MissingKnown {
 		return r, ok
 	}
-	await := func(id string) {
-		if _, returned := r.job.returns[id]; !returned {
-			r.missing = append(r.missing, id)
-		}
+	if r.missing = t.targets(&r, matched); r.Returned > 0 {
+		r.missing = slices.DeleteFunc(slices.Clone(r.missing), func(id string) bool { _, returned := r.job.returns[id]; return returned })
 	}
-	for _, id := range r.job.list {
-		await(report.Text(id))
-	}
-	for _, pool := range r.Pools {
-		for _, id := range t.matching(poolGlob{pool, r.job.glob}, matches) {
-			await(id)
-		}
-	}
-	slices.Sort(r.missing)
-	r.missing = slices.Compact(r.missing)
 	r.MissingTotal, r.MissingFirst = len(r.missing), append(r.MissingFirst, r.missing[:min(len(r.missing), namedMissing)]...)
 	return r, true
 }
@@ -63,19 +51,24 @@ func (t *Table) snapshot(jid string) (roll, bool) {
 	return r, true
 }
 
-// matching asks the roster, which stands in for the master's list of accepted keys.
-func (t *Table) matching(target poolGlob, matches map[poolGlob][]string) []string {
-	ids, asked := matches[target]
-	if asked || target.glob == "" {
-		return ids
-	}
-	for _, m := range t.opts.Minions(roster.Query{ID: roster.Glob(target.glob), Pool: target.pool, Limit: math.MaxInt}).Minions {
-		if m.Key == report.Accepted {
-			ids = append(ids, m.ID)
+// targets returns a job's minions by id. For a glob, the roster stands in for the master's list of accepted keys.
+func (t *Table) targets(r *roll, matched globs) (ids []string) {
+	if r.job.glob == "" {
+		for _, id := range r.job.list {
+			ids = append(ids, report.Text(id))
 		}
+		slices.Sort(ids)
+		return slices.Compact(ids)
 	}
-	matches[target] = ids
-	return ids
+	key := fmt.Sprintf("%q%s", r.Pools, r.job.glob)
+	if _, known := matched[key]; !known {
+		for _, pool := range r.Pools {
+			ids = append(ids, t.opts.Minions(roster.Query{ID: roster.Glob(r.job.glob), Pool: pool, OnlyAccepted: true}).Accepted...)
+		}
+		slices.Sort(ids)
+		matched[key] = slices.Compact(ids)
+	}
+	return matched[key]
 }
 
 // presence adds what the roster knows to ids.

@@ -65,6 +65,8 @@ type Query struct {
 	After   string // the Next of the page before
 	Offset  int    // how many more to skip
 	Limit   int
+	// OnlyAccepted asks for Page.Accepted in place of rows, which cost far more.
+	OnlyAccepted bool
 }
 
 // Page is a part of the roster, by id.
@@ -73,6 +75,8 @@ type Page struct {
 	Total   int      `json:"total"`          // that match, on all pages
 	Next    string   `json:"next,omitempty"` // set if there is another page
 	Counts  Counts   `json:"counts"`
+	// Accepted holds, on one page, the ids of those that match and that no master has since refused.
+	Accepted []string `json:"-"`
 }
 
 // Glob returns a test for ids that match any of the patterns, as Salt's targets
@@ -97,12 +101,21 @@ func Glob(patterns ...string) func(id string) bool {
 // List returns one page of the minions that q selects.
 func (r *Roster) List(q Query) Page {
 	page := Page{Minions: []Minion{}}
-	for m := range r.all() {
+	minions := r.sorted()
+	if q.Limit > chunk {
+		// Rows are large, and a list that grew to a fleet's size would be copied many times.
+		page.Minions = make([]Minion, 0, min(q.Limit, len(minions)))
+	}
+	for m := range r.walk(minions) {
 		if !r.selects(q, m) {
 			continue
 		}
 		page.Total++
 		switch {
+		case q.OnlyAccepted:
+			if m.Refused == "" {
+				page.Accepted = append(page.Accepted, m.id)
+			}
 		case m.id <= q.After:
 		case q.Offset > 0:
 			q.Offset--

@@ -1,6 +1,6 @@
 .PHONY: test-relay test-kills
 
-# Jobs from a standby, on every release and transport. `make test` takes one row of each scenario.
+# Jobs from a standby, on every release and transport. `make test` takes one row, and leaves out the slowest steps.
 test-relay:
 	go test -count=1 -parallel $(LABS) -timeout 60m -run '^TestRelay' ./test/scenarios -every-row
 

@@ -145,12 +145,15 @@ func TestRelayRunsJobsFromAStandby(t *testing.T) {
 			return [3]int{len(b.Events("salt/presence/present")), s.reactions.count("present", "a"), s.reactions.count("present", "b")}
 		}
 		before := presence()
-		l.Step("each kind of target and of command", s.takesEveryCommand)
-		l.Step("a long job and a minion that is down", s.waitsAsSaltDoes)
+		if *everyRow { // These start a score of commands.
+			l.Step("each kind of target and of command", s.takesEveryCommand)
+			l.Step("a long job and a minion that is down", s.waitsAsSaltDoes)
+		}
 		l.Step("rights", func(t *testing.T) { s.keepsRights(t, startAPI()) })
 		l.Step("only the active master reacts to presence", func(t *testing.T) {
-			if now := presence(); now[0] == before[0] || now[1] == before[1] || now[2] > before[2] {
-				t.Errorf("the standby's events, and each master's reactions, went from %v to %v", before, now)
+			l.Eventually("three events on each master", func() bool { now := presence(); return min(now[0]-before[0], now[1]-before[1]) >= 3 })
+			if n := presence()[2] - before[2]; n > 0 {
+				t.Errorf("the standby has reacted %d times", n)
 			}
 		})
 		l.Step("saltweir sees nothing amiss", func(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 	"github.com/saltweir/saltweir/test/lab"
 )
 
-// A loop of jobs runs on each of two masters, and the active one is killed and restarted RELAY_KILLS times.
+// A loop of jobs runs on each of two masters, and the active one is killed and restarted RELAY_KILLS times. Then the pool is switched.
 func TestJobsOutlastKills(t *testing.T) {
 	onRows(t, relayRows(zeromq3008), func(t *testing.T, l *lab.Lab) { killUnderJobs(t, l, false) })
 }
@@ -80,6 +80,10 @@ func killUnderJobs(t *testing.T, l *lab.Lab, shareKeys bool) {
 		s.startLoop(active)
 		s.awaitJobs()
 	}
+	// In a planned move, jobs are also typed on a master that is being left.
+	s.proxy.AwaitCaughtUp(s.masters...)
+	runHere(t, l.Binary(), "switch", "--force", "--state-dir", s.proxy.StateDir, s.masters[(kills+1)%2].Addr)
+	s.awaitJobs()
 	if err := os.WriteFile(s.stop, nil, 0o600); err != nil {
 		t.Fatal(err)
 	}

@@ -336,11 +336,13 @@ func TestRelayGivesUpAJobThatCannotRunInTime(t *testing.T) {
 	})
 }
 
+// The two shards run different releases.
 func TestRelayReachesEveryShard(t *testing.T) {
 	onRows(t, relayRows(zeromq3006), func(t *testing.T, l *lab.Lab) {
 		s := newSite(l, 2, 0)
 		s.link()
 		s.proxy.Pool["policy"] = "spread"
+		s.masters[1].Release(map[string]string{lab.V3006: lab.V3008, lab.V3007: lab.V3006, lab.V3008: lab.V3007}[l.Salt.Version])
 		c := newCrowd(t, l, "sim", 30, s.proxy.Addr, s.masters...)
 		start(l, s.masters)
 		l.Start(s.proxy)

@@ -12,7 +12,7 @@ import salt.config
 import salt.loader
 import salt.master
 import support  # noqa: F401  It finds the engine.
-from saltweir import peers, tap, tunnel
+from saltweir import peers, settings, tap, tunnel
 from saltweir.dispatch import FIND_JOB, Dispatch, Expired, Fleet, Publish, Rules, StillWaiting, narrowed
 
 
@@ -174,6 +174,15 @@ class DispatchTest(unittest.TestCase):
                 opts = {**salt.config.DEFAULT_MINION_OPTS, "id": minion, "grains": data, "pillar": data}
                 self.assertEqual(salt.loader.matchers(opts)["compound_match.match"](load["tgt"], opts), want, load)
         self.assertIsNone(narrowed({"tgt_type": "pillar_exact", "tgt": "a:b"}, ["m1"]))
+
+
+class SettingsTest(unittest.TestCase):
+    def test_a_cluster_relays_nothing_and_a_job_has_some_time(self):
+        def read(given, **opts):
+            return settings.read({**salt.config.DEFAULT_MASTER_OPTS, **opts, "saltweir": given})
+
+        self.assertEqual([read({}).relay, read({}, cluster_id="one").relay], [True, False])
+        self.assertRaisesRegex(ValueError, "at least 5", read, {"relay_max_age": 0})
 
 
 class Script:

@@ -14,7 +14,7 @@ import (
 
 var (
 	rowsFlag   = flag.String("rows", "", "the rows to measure, with commas between (default all)")
-	roundsFlag = flag.Int("rounds", 0, "rounds of each experiment (default 3 to 7, by experiment)")
+	roundsFlag = flag.Int("rounds", 0, "rounds of each experiment (default 1 to 7, by experiment)")
 )
 
 // An experiment starts a contender afresh, and takes one sample of each of its measures.
@@ -36,6 +36,8 @@ var (
 	freeze3007 = fault("freeze", syscall.SIGSTOP, lab.EarlyV3007)
 	freeze3008 = fault("freeze", syscall.SIGSTOP, lab.V3008)
 
+	fleetZeroMQ, fleetTCP = fleetKill(lab.ZeroMQ), fleetKill(lab.TCP)
+
 	saturated = &experiment{"saturated", 7, saturate}
 	paced     = &experiment{"paced", 5, pace}
 	publishes = &experiment{"publishes", 3, publishToAll}
@@ -50,6 +52,9 @@ var rows = []row{
 	{"freeze", "freeze until every minion answers, Salt " + lab.V3006, freeze3006, "time", "s", saltweir, haproxy, atMost(1.0 / 3)},
 	{"freeze", "the same, Salt " + lab.EarlyV3007, freeze3007, "time", "s", saltweir, haproxy, atMost(1.0 / 3)},
 	{"freeze", "the same, Salt " + lab.V3008, freeze3008, "time", "s", saltweir, haproxy, atMost(0.58)},
+	{"shared", "kill until 5,000 minions have a job, with `share_keys`", fleetZeroMQ, "time", "s", sharing, haproxy, atMost(0.05)},
+	{"shared", "the same, against a small fleet", fleetZeroMQ, "time", "s", sharing, sharingFew, atMost(3)},
+	{"shared-tcp", "the same on tcp", fleetTCP, "time", "s", sharing, sharingFew, atMost(3)},
 	{"saturated", "CPU per 1 KB request, saturated", saturated, "cpu", "µs", saltweir, haproxy, atMost(0.8)},
 	{"saturated", "the same, with HAProxy held to one thread", saturated, "cpu", "µs", saltweir, narrow, nil},
 	{"paced", "the same at 3,000 requests a second", paced, "cpu", "µs", saltweir, haproxy, atMost(1)},

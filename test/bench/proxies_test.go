@@ -25,13 +25,15 @@ var haproxyConfig string
 type contender string
 
 const (
-	direct   contender = "no proxy"
-	haproxy  contender = "HAProxy"
-	narrow   contender = "HAProxy with one thread"
-	splicing contender = "HAProxy with splice"
-	saltweir contender = "saltweir"
-	tracing  contender = "saltweir with OTLP"
-	keyed    contender = "saltweir with keys"
+	direct     contender = "no proxy"
+	haproxy    contender = "HAProxy"
+	narrow     contender = "HAProxy with one thread"
+	splicing   contender = "HAProxy with splice"
+	saltweir   contender = "saltweir"
+	tracing    contender = "saltweir with OTLP"
+	keyed      contender = "saltweir with keys"
+	sharing    contender = "saltweir with shared keys"
+	sharingFew contender = "the same with 50 minions"
 )
 
 // proxy is a running contender. With direct it has no process.

@@ -67,6 +67,8 @@ func (found results) table(rows []row) string {
 		}
 		if r.baseline == saltweir {
 			beside = "beside keyless saltweir: " + beside
+		} else if r.baseline == sharingFew {
+			beside = "beside 50 minions: " + beside
 		}
 		for _, part := range []string{"exported", "decrypted"} {
 			if share := seriesOf(found[r.experiment][r.subject], part).median(); share > 0 {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"testing"
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
@@ -42,6 +44,19 @@ const blemishes = `(() => {
 	if (/undefined|NaN|\[object|\bnull\b|Invalid Date/.test(document.body.innerText)) found.push('a value of JavaScript shows');
 	return found;
 })()`
+
+func TestBlemishesAreSeen(t *testing.T) {
+	t.Parallel()
+	b, _ := troubledWorld(t).visit(t, "#/minions?q=web1")
+	b.see("#view", "1–1 of 1")
+	got := evaluate[[]string](b, `{
+		const [id, , address, master] = document.querySelectorAll('tbody td');
+		[id.firstChild.style.color, address.style.display, master.style.translate] = ['#888', 'none', '100vw'];
+	}`+blemishes)
+	if want := []string{"faint: web1", "hidden: 10.0.0.1", "cut off: " + first}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
 
 func (b *browser) look(width int64, scheme string) {
 	b.t.Helper()

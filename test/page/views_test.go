@@ -69,6 +69,9 @@ func TestByKeyboardAlone(t *testing.T) {
 	b.see("#view", "Traffic")
 	b.follow("1 h")
 	b.see(".axis", "60\u00a0min ago")
+	b.tabTo("1 key")
+	b.press(kb.Tab + kb.ArrowRight)
+	b.see("#traffic .heading", "At ")
 	b.follow(second)
 	b.see(".sides th.picked", second)
 
@@ -120,6 +123,11 @@ func TestAddressesThatLeadElsewhere(t *testing.T) {
 	b.await("the charts in sight", func() bool {
 		return evaluate[bool](b, `scrollY > 0 && document.getElementById('traffic')?.getBoundingClientRect().top < innerHeight / 2`)
 	})
+	const scroll = `new Promise((done) => { addEventListener('scroll', () => done(), { once: true }); scrollTo(0, 123); })`
+	evaluate[chromedp.Void](b, scroll)
+	b.open("#/jobs")
+	evaluate[chromedp.Void](b, `history.back()`)
+	b.await("the place that was left", func() bool { return evaluate[bool](b, `scrollY === 123`) })
 	for _, c := range [][2]string{
 		{"#masters", "As a standby"}, {"#minions", "1–6 of 6"}, {"#events", "master.changed"}, {"#requests", "1–12 of 12"},
 		{"#/trace?id=" + job.TraceID, "Not returned"},

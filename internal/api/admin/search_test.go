@@ -72,7 +72,7 @@ func TestRoutineFailuresBuryNoOthers(t *testing.T) {
 		Total, Routine int
 	}](t, serve(t, from), "traces", map[string]string{
 		"view=failed&routine=false": "{[{2} {1}] 2 2000}", "view=failed&limit=1": "{[{11002}] 2002 0}",
-		"outcome=error&outcome=pending": "{[{2} {1}] 2 0}", "kind=auth": "{[{2}] 1 0}", "jid=7": "{[{1}] 1 0}",
+		"outcome=error&outcome=pending": "{[{2} {1}] 2 0}", "kind=auth": "{[{2}] 1 0}", "q=7&view=failed": "{[{1}] 1 0}", "jid=7": "{[{1}] 1 0}",
 		"view=failed&q=dB1": "{[{1}] 1 0}", "trace=" + first: "{[{1}] 1 0}", "trace=1": "{[] 0 0}",
 		"until=5000&offset=1&limit=2": "{[{4999} {4998}] 3998 0}",
 	})

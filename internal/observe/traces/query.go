@@ -116,7 +116,11 @@ func (q Query) selects(e entry) bool {
 	return (q.Master == "" || q.Master == e.master) && (q.Pool == "" || q.Pool == e.pool) && (q.Kind == "" || q.Kind == e.kind) &&
 		(len(q.Outcomes) == 0 || slices.Contains(q.Outcomes, e.outcome)) && (q.Until == 0 || e.seq <= q.Until) &&
 		(q.JID == "" || e.job != nil && e.job.JID == q.JID) && (q.ID == "" || q.ID == e.id()) &&
-		(q.Minion == nil || q.Minion(report.Text(e.minion))) && (q.Search.Finds(report.Text(e.minion)) || q.Search.FindsAddress(e.address))
+		(q.Minion == nil || q.Minion(report.Text(e.minion))) && e.foundBy(q.Search)
+}
+
+func (e *entry) foundBy(s roster.Search) bool {
+	return s.Finds(report.Text(e.minion)) || s.FindsAddress(e.address) || e.job != nil && s.Finds(e.job.JID)
 }
 
 // id holds the time, so that a link from before a restart finds nothing, and not another request.

@@ -57,6 +57,16 @@ function drawVerdict() {
   show(byId('touch'), silence ? badge('critical', heard ? `no answer since ${clock(heard)} ${zone()}` : 'no answer') : muted(`updated ${clock(heard)} ${zone()}`));
 }
 
+// A fault in one view must neither freeze the verdict nor pass for saltweir's silence.
+function content({ view, data, filters }) {
+  try {
+    return view.draw(data, filters, status);
+  } catch (error) {
+    reportError(error);
+    return card(empty(`A fault in this page keeps it from drawing this view (${error.message}). Reload it, or use the command line.`));
+  }
+}
+
 function draw() {
   const { name, view, filters, data, error } = open;
   if (status || silence) drawVerdict();
@@ -64,7 +74,7 @@ function draw() {
   showFilters(view.controls?.(status ?? { pools: [] }) ?? [], filters);
   show(byId('trouble'), error && data && !silence && `This view is not up to date: ${error.message}.`);
   if (data && status) {
-    show(byId('view'), view.draw(data, filters, status));
+    show(byId('view'), content(open));
     open.arrive?.();
     open.arrive = undefined;
   } else if (error?.status === 400) {

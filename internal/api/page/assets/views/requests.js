@@ -14,7 +14,7 @@ const spoken = (name) => name.replace('_', ' ');
 export const title = () => 'Requests';
 
 export const controls = (status) => [
-  search('Search requests', 'Minion or address'),
+  search('Search requests', 'Minion, address or jid'),
   choice('view', 'Which requests', [['', 'Recent'], ['failed', 'Failed'], ['slowest', 'Slowest of the hour']]),
   choice('outcome', 'Outcome', [['', 'Any outcome'], ...outcomes.map((name) => [name, spoken(name)])]),
   masterChoice(status),

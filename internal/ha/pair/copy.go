@@ -67,10 +67,15 @@ func (f *Follower) tell(ctx context.Context) error {
 
 // followPublishes keeps the holder's last word on what it has given its minions.
 func (f *Follower) followPublishes(running context.Context) {
-	for count := uint64(0); running.Err() == nil; {
+	var count uint64
+	for held := false; running.Err() == nil; {
 		ctx, cancel := context.WithTimeout(running, awaitTime+peerPatience)
 		p, err := f.Peer.PairPublishes(ctx, count)
-		if cancel(); err != nil || p.Last == nil {
+		if cancel(); err != nil && held {
+			// If the holder has crashed, its minions are reconnecting, and the address may be here before the first tickle.
+			_ = f.expectReconnects(running)
+		}
+		if held = err == nil && p.Last != nil; !held {
 			sleep(running, retryTime)
 			continue
 		}

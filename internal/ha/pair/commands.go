@@ -133,7 +133,10 @@ func (h *Host) leave(ctx context.Context, user string) error {
 	for _, pool := range sharedPools(h.Proxy.Status(), h.lastWord().Pair.Addresses) {
 		h.Proxy.HoldPublishes(pool, began.Add(holdFor))
 	}
-	for sleep(ctx, leastSettle) && busy(h.Proxy.Status()) && time.Since(began) < mostSettle {
+	for sleep(ctx, leastSettle) {
+		if !busy(h.Proxy.Status()) || time.Since(began) >= mostSettle {
+			break
+		}
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -91,11 +91,12 @@ func (m *machine) heard(name report.Port, at time.Time) {
 	}
 }
 
-// ponged ignores the answer to an old PING, as from a master that has thawed.
+// ponged ignores the answer to an old PING, as from a master that has thawed. A pong may be read after its
+// master's death, so it shows life only when its PING was sent. The next master's jobs are replayed from then.
 func (m *machine) ponged(name report.Port, sent, now time.Time) {
-	m.port(name).pongs = true
-	if now.Sub(sent) <= m.config.Silence {
-		m.heard(name, now)
+	p := m.port(name)
+	if p.pongs = true; now.Sub(sent) <= m.config.Silence {
+		p.heard, p.expected = later(p.heard, sent), later(p.expected, now)
 	}
 }
 

@@ -198,6 +198,7 @@ func (p *Proxy) inherit(r *handover.Reader) {
 	s, callsOf := p.services, map[string]func(*handover.Call) *master.Call{}
 	s.Masters.Inherit(r)
 	for _, pl := range p.pools {
+		pl.HoldPorts()
 		callsOf[pl.Name] = pl.Restore(r)
 	}
 	s.Masters.InheritCalls(func(saved *handover.Call) *master.Call {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"net/netip"
 	"os"
-	"runtime"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -16,20 +14,11 @@ import (
 	"github.com/saltweir/saltweir/internal/sim/standin"
 )
 
-func (r *rig) background(run func(context.Context) error) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	running.Go(func() { _ = run(ctx) })
-	stop = func() { cancel(); running.Wait() }
-	r.Cleanup(stop)
-	return stop
-}
-
 // startFleet starts the proxy between a stand-in master and so many simulated minions.
 func (r *rig) startFleet(size int, work func(context.Context, standin.Request)) (*standin.Master, *fleet.Fleet) {
 	key, address := must(saltcrypt.ParsePrivateKey(onePEM())), newAddress()
 	m := must(standin.Listen(standin.Config{Address: address, RetPort: retPort, PublishPort: publishPort, Transport: r.transport, Key: key, Work: work}))
-	r.background(m.Run)
+	r.inBackground(m.Run)
 	pool := r.pool(&scriptedMaster{address: address})
 	r.start()
 	waits := fleet.Stock()
@@ -38,7 +27,7 @@ func (r *rig) startFleet(size int, work func(context.Context, standin.Request)) 
 		Master: netip.AddrPortFrom(pool.Listen, retPort), Transport: r.transport, Size: size, Key: key, Patience: waits,
 		Source: netip.MustParseAddr("127.199.0.1"), Sources: size,
 	}))
-	r.background(f.Run)
+	r.inBackground(f.Run)
 	r.until("the fleet", func() bool {
 		return r.status().Subscribers == size && (r.transport == config.ZeroMQ || m.Subscribers() >= size)
 	})
@@ -46,7 +35,7 @@ func (r *rig) startFleet(size int, work func(context.Context, standin.Request)) 
 	r.until("a job to reach all", func() bool {
 		before := f.Count(fleet.JobReceived)
 		m.Publish("*", "test.ping")
-		time.Sleep(200*time.Millisecond + time.Duration(size)*time.Millisecond/2)
+		time.Sleep(250 * time.Millisecond)
 		return f.Count(fleet.JobReceived) == before+size
 	})
 	r.until("its returns", func() bool { return f.Count(fleet.JobReturned) == f.Count(fleet.JobReceived) })
@@ -69,7 +58,7 @@ func TestAFleetUnderLoadNoticesNoHandover(t *testing.T) {
 				}
 			})
 			signIns, jobs := f.Count(fleet.SigningIn), f.Count(fleet.JobReceived)
-			stop := r.background(func(ctx context.Context) error {
+			stop := r.inBackground(func(ctx context.Context) error {
 				for ; ctx.Err() == nil; time.Sleep(3 * time.Millisecond) {
 					if jobs-f.Count(fleet.JobReturned) < 4*size {
 						m.Publish("*", "test.echo", string(make([]byte, jobs%20_000)))
@@ -99,21 +88,5 @@ func TestAFleetUnderLoadNoticesNoHandover(t *testing.T) {
 		if left := openDescriptors(); left > descriptors {
 			t.Errorf("%s: %d descriptors are open, and %d were before", transport, left, descriptors)
 		}
-	}
-}
-
-// BenchmarkHandover measures how long nothing is served, without the passing of descriptors.
-func BenchmarkHandover(b *testing.B) {
-	const size = 1500 // all three parties' descriptors are in this one process
-	for _, transport := range []string{config.ZeroMQ, config.TCP} {
-		b.Run(transport, func(b *testing.B) {
-			r := rigFor(b, transport)
-			r.startFleet(size, nil)
-			runtime.GC()
-			for b.Loop() {
-				r.handOver()
-			}
-			b.ReportMetric(float64(len(r.inheritedState))/size, "state-B/minion")
-		})
 	}
 }

@@ -480,3 +480,22 @@ func TestNoHandoverBeginsInTheMiddleOfAMessageThatIsSkipped(t *testing.T) {
 	r.must(err)
 	p.roundTrip(m)
 }
+
+func TestAHandoverKeepsWhatAPairHoldsOrKeeps(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	m := r.master()
+	r.pool(m)
+	r.start()
+	web := r.relayed(m, "web")
+	m.publish("given")
+	web.expectJobs("given")
+	last := r.proxy.LastPublishes("a")
+	r.proxy.HoldPublishes("a", time.Now().Add(time.Second))
+	r.proxy.StandBy("a", []string{"db"})
+	m.publish("held")
+	r.until("it to be read", func() bool { return len(reported[*report.Publish](r, nil)) == 2 })
+	r.handOver()
+	web.expectJobs("held")
+	r.proxy.TakeOver("a", last, time.Now())
+	r.subscriber("db", origin{}).expectJobs("held")
+}

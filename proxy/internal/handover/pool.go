@@ -31,13 +31,15 @@ type Pool struct {
 	Lost    []Call   `msgpack:"lost,omitempty"` // with their master, and not yet answered
 	Holders []Holder `msgpack:"holders"`
 
-	Subscribers []Subscriber `msgpack:"subscribers"`
-	Hub         Hub          `msgpack:"hub"`
-	Ahead       []string     `msgpack:"ahead,omitempty"` // masters whose minions are to be signed in ahead
-	StaleUntil  time.Time    `msgpack:"stale_until,omitempty"`
-	Replay      *Replay      `msgpack:"replay,omitempty"`
-	Tallies     []Tally      `msgpack:"tallies,omitempty"`
-	Sessions    Sessions     `msgpack:"sessions"`
+	Subscribers []Subscriber      `msgpack:"subscribers"`
+	Hub         Hub               `msgpack:"hub"`
+	Ahead       []string          `msgpack:"ahead,omitempty"` // masters whose minions are to be signed in ahead
+	StaleUntil  time.Time         `msgpack:"stale_until,omitempty"`
+	HeldUntil   time.Time         `msgpack:"held_until,omitempty"`
+	Seen        map[string]uint64 `msgpack:"seen,omitempty"` // by master, the digest of its last publish
+	Replay      *Replay           `msgpack:"replay,omitempty"`
+	Tallies     []Tally           `msgpack:"tallies,omitempty"`
+	Sessions    Sessions          `msgpack:"sessions"`
 }
 
 // Member is a master as one pool has it.
@@ -111,12 +113,13 @@ type Tenure struct {
 
 // Subscriber is a minion's publish connection.
 type Subscriber struct {
-	Peer   Peer   `msgpack:"peer"`
-	Joined bool   `msgpack:"joined,omitempty"` // it has got as far as to subscribe
-	ID     string `msgpack:"id,omitempty"`
-	Master string `msgpack:"master,omitempty"`
-	Feed   *Feed  `msgpack:"feed,omitempty"`
-	Relay  *Relay `msgpack:"relay,omitempty"`
+	Peer   Peer      `msgpack:"peer"`
+	Joined bool      `msgpack:"joined,omitempty"` // it has got as far as to subscribe
+	ID     string    `msgpack:"id,omitempty"`
+	Master string    `msgpack:"master,omitempty"`
+	Feed   *Feed     `msgpack:"feed,omitempty"`
+	Late   *Absentee `msgpack:"late,omitempty"` // it is yet to be caught up
+	Relay  *Relay    `msgpack:"relay,omitempty"`
 }
 
 // Feed is a subscriber's place in the Hub.
@@ -157,8 +160,9 @@ type Source struct {
 // Replay is the minions that are still awaited after a restart.
 type Replay struct {
 	Until   time.Time            `msgpack:"until"`
-	Awaited map[string]Absentee  `msgpack:"awaited"` // by id
-	Serving map[string]time.Time `msgpack:"serving"` // by master
+	Standby bool                 `msgpack:"standby,omitempty"` // the other host of a pair still has them
+	Awaited map[string]Absentee  `msgpack:"awaited"`           // by id
+	Serving map[string]time.Time `msgpack:"serving"`           // by master
 }
 
 // Absentee is one of those.

@@ -42,6 +42,7 @@ func (l *Port) Unhold() {
 		_ = listener.SetDeadline(time.Time{})
 	}
 	l.held.Store(false)
+	l.wake.Raise()
 }
 
 // Save writes down a held Port.

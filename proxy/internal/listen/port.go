@@ -18,6 +18,7 @@ import (
 	"github.com/saltweir/saltweir/internal/netio"
 	"github.com/saltweir/saltweir/proxy/internal/handover"
 	"github.com/saltweir/saltweir/proxy/internal/reporter"
+	"github.com/saltweir/saltweir/proxy/internal/task"
 	"github.com/saltweir/saltweir/proxy/internal/transport"
 	"github.com/saltweir/saltweir/report"
 )
@@ -59,11 +60,12 @@ type Port struct {
 	held       atomic.Bool
 	accepting  atomic.Bool
 	handshakes atomic.Int32
+	wake       task.Signal // Run should not wait out retryTime
 }
 
 // Bind binds the port, or takes it from inherit, which may be nil. Its error says what to change.
 func Bind(settings Settings, inherit *handover.Reader) (*Port, error) {
-	l := &Port{Settings: settings}
+	l := &Port{Settings: settings, wake: task.NewSignal()}
 	l.SetNetworks(settings.Networks)
 	l.reopen.Store(&time.Time{})
 	err := l.bind(inherit)
@@ -120,6 +122,7 @@ func (l *Port) Pause(d time.Duration) {
 func (l *Port) Shut() {
 	l.shut.Store(true)
 	l.closeListener()
+	l.wake.Raise()
 }
 
 // Open reports whether the port accepts connections now.
@@ -141,7 +144,10 @@ func (l *Port) Run(ctx context.Context, serve func(*Peer) transport.Receiver) {
 		conn := l.accept()
 		if conn == nil {
 			l.accepting.Store(false)
-			time.Sleep(retryTime)
+			select {
+			case <-l.wake:
+			case <-time.After(retryTime):
+			}
 			continue
 		}
 		switch p, proxied := l.admit(conn); {

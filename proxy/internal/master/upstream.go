@@ -30,7 +30,9 @@ func (m *Master) serveQueue(ctx context.Context) {
 	}
 	ticker := time.NewTicker(sweepTime)
 	defer ticker.Stop()
-	for b := new(netio.Batch); ; b.Flush() {
+	b := new(netio.Batch)
+	m.gate.Do(func() { m.Queue.Dispatch(b) }) // what it has inherited may need dials
+	for b.Flush(); ; b.Flush() {
 		select {
 		case <-ctx.Done():
 			m.Queue.setLive(b, false)

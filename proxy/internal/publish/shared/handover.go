@@ -1,6 +1,8 @@
 package shared
 
 import (
+	"cmp"
+	"maps"
 	"time"
 
 	"github.com/saltweir/saltweir/proxy/internal/handover"
@@ -13,10 +15,15 @@ import (
 func (p *Publisher) Save(w *handover.Writer, port *listen.Port, saved *handover.Pool) {
 	p.subs.Lock()
 	defer p.subs.Unlock()
-	p.subs.Save(w, port, saved, func(r transport.Receiver, _ *handover.Subscriber) *publish.Subscriber {
-		return &r.(*subscriber).Subscriber
+	replay := p.replay.Load()
+	p.subs.Save(w, port, saved, func(r transport.Receiver, one *handover.Subscriber) *publish.Subscriber {
+		s := &r.(*subscriber).Subscriber
+		if replay != nil && replay.late[s] != nil {
+			one.Late = new(replay.late[s].save())
+		}
+		return s
 	})
-	saved.StaleUntil, saved.Replay = p.staleUntil, p.replay.Load().save()
+	saved.StaleUntil, saved.HeldUntil, saved.Seen, saved.Replay = p.staleUntil, p.heldUntil, maps.Clone(p.seen), replay.save()
 }
 
 // Restore takes over those of the connections that fit, and reports whether that was all.
@@ -25,13 +32,13 @@ func (p *Publisher) Restore(r *handover.Reader, port *listen.Port, saved *handov
 	defer p.subs.Unlock()
 	replay := restoreReplay(p.subs, saved.Replay)
 	p.replay.Store(replay)
-	p.subs.Hub.Keep(replay != nil)
-	p.staleUntil = saved.StaleUntil
+	p.staleUntil, p.heldUntil = saved.StaleUntil, saved.HeldUntil
+	maps.Copy(p.seen, saved.Seen)
+	p.subs.Hub.Keep(replay != nil || p.held())
 	return p.subs.Restore(r, port, saved, fits, func(peer *listen.Peer, one *handover.Subscriber, join func(*publish.Subscriber)) transport.Receiver {
 		s := p.Serve(peer).(*subscriber)
-		join(&s.Subscriber)
-		if c := replay.find(s.ID); c != nil && !c.subscribed.IsZero() && one.Feed != nil && one.Feed.Deferred {
-			replay.late[&s.Subscriber] = c
+		if join(&s.Subscriber); one.Late != nil && replay != nil {
+			replay.late[&s.Subscriber] = cmp.Or(replay.find(s.ID), restoreAbsentee(*one.Late))
 		}
 		return s
 	})
@@ -41,9 +48,9 @@ func (r *replay) save() *handover.Replay {
 	if r == nil {
 		return nil
 	}
-	saved := &handover.Replay{Until: r.until, Awaited: map[string]handover.Absentee{}, Serving: map[string]time.Time{}}
+	saved := &handover.Replay{Until: r.until, Standby: r.standby, Awaited: map[string]handover.Absentee{}, Serving: map[string]time.Time{}}
 	for id, c := range r.awaited {
-		saved.Awaited[id] = handover.Absentee{SignedIn: c.signedIn, Started: c.started, Subscribed: c.subscribed, Worked: c.worked}
+		saved.Awaited[id] = c.save()
 	}
 	for m, since := range r.serving {
 		saved.Serving[m.Name] = since
@@ -56,11 +63,20 @@ func restoreReplay(ss *publish.Subscribers, saved *handover.Replay) *replay {
 		return nil
 	}
 	r := newReplay(nil, saved.Until)
+	r.standby = saved.Standby
 	for id, c := range saved.Awaited {
-		r.awaited[id] = &absentee{signedIn: c.SignedIn, started: c.Started, subscribed: c.Subscribed, worked: c.Worked}
+		r.awaited[id] = restoreAbsentee(c)
 	}
 	for name, since := range saved.Serving {
 		r.serving[ss.Routes.Named(name)] = since
 	}
 	return r
+}
+
+func (c *absentee) save() handover.Absentee {
+	return handover.Absentee{SignedIn: c.signedIn, Started: c.started, Subscribed: c.subscribed, Worked: c.worked}
+}
+
+func restoreAbsentee(c handover.Absentee) *absentee {
+	return &absentee{signedIn: c.SignedIn, started: c.Started, subscribed: c.Subscribed, worked: c.Worked}
 }

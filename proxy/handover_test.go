@@ -499,3 +499,20 @@ func TestAHandoverKeepsWhatAPairHoldsOrKeeps(t *testing.T) {
 	r.proxy.TakeOver("a", last, time.Now())
 	r.subscriber("db", origin{}).expectJobs("held")
 }
+
+func TestAHandoverKeepsATCPMinionsRelayFromItsStandby(t *testing.T) {
+	r := newRig(t, config.TCP)
+	a, b := r.master(), r.master()
+	r.pool(a, b)
+	r.shareKeys()
+	r.start()
+	web := r.relayed(a, "web")
+	r.until("the standby to have it", func() bool { return r.statusOf(b).StandbySubscribers == 1 })
+	r.handOver(a.kill, func() { b.publish("meanwhile") })
+	r.awaitActive(b)
+	b.publish("afterwards")
+	web.expectJobs("meanwhile", "afterwards")
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	want(r, "ids given", len(b.ids), 1)
+}

@@ -38,6 +38,10 @@ func (p *Poller) Freeze() {
 		_ = c.driver.(*stream).conn.SetReadDeadline(longAgo)
 	}
 	_ = p.readers.Wait(context.Background()) // no Handler blocks
+	// A loop may have started or aborted a connection of one that had parked already.
+	for more := true; more; {
+		more = slices.ContainsFunc(p.loops, (*loop).catchUp)
+	}
 }
 
 // Thaw goes on where Freeze stopped. The time between counts against no peer.
@@ -88,7 +92,7 @@ func (p *Poller) streamConns() []*Conn {
 func (p *Poller) Conns() []*Conn {
 	all := p.streamConns()
 	for _, l := range p.loops {
-		all = l.appendUnseen(l.appendConns(all))
+		all = l.appendConns(all)
 	}
 	return all
 }

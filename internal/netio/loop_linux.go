@@ -177,16 +177,12 @@ func (l *loop) appendConns(all []*Conn) []*Conn {
 	return all
 }
 
-// appendUnseen appends the connections that were started while the loop was parked.
-func (l *loop) appendUnseen(all []*Conn) []*Conn {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, c := range l.inbox {
-		if c.slot == 0 {
-			all = append(all, c)
-		}
+// catchUp reads the inbox of a parked loop, and reports whether it was called for.
+func (l *loop) catchUp() (called bool) {
+	if called = l.called.Load(); called {
+		l.readInbox(context.Background())
 	}
-	return all
+	return called
 }
 
 func (l *loop) readInbox(ctx context.Context) (stopped bool) {

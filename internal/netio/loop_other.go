@@ -21,7 +21,7 @@ func (*loop) call() {}
 
 func (*loop) appendConns(all []*Conn) []*Conn { return all }
 
-func (*loop) appendUnseen(all []*Conn) []*Conn { return all }
+func (*loop) catchUp() bool { return false }
 
 func (*loop) stuck() bool { return false }
 

@@ -147,6 +147,7 @@ type Identity struct {
 	Key        string `msgpack:"key,omitempty"`
 	SessionKey string `msgpack:"session_key,omitempty"`
 	FormerKey  string `msgpack:"former_key,omitempty"`
+	MisfitKey  string `msgpack:"misfit_key,omitempty"` // that a publish last did not fit
 }
 
 // Limit is what admission has learnt of a master's capacity.

@@ -206,13 +206,15 @@ type Relay struct {
 
 // Upstream is one minion's connection to one master.
 type Upstream struct {
-	Master   string    `msgpack:"master"`
-	Socket   *Socket   `msgpack:"socket,omitempty"` // none if it is not made yet, or has ended
-	Restarts int       `msgpack:"restarts,omitempty"`
-	Doubted  bool      `msgpack:"doubted,omitempty"`
-	Given    []byte    `msgpack:"given,omitempty"`
-	Recent   []Publish `msgpack:"recent,omitempty"`
-	GraceEnd time.Time `msgpack:"grace_end,omitempty"`
+	Master   string        `msgpack:"master"`
+	Socket   *Socket       `msgpack:"socket,omitempty"` // none if it is not made yet, or has ended
+	Restarts int           `msgpack:"restarts,omitempty"`
+	Doubted  bool          `msgpack:"doubted,omitempty"`
+	Given    []byte        `msgpack:"given,omitempty"`
+	AskAt    time.Time     `msgpack:"ask_at,omitempty"`
+	Backoff  time.Duration `msgpack:"backoff,omitempty"`
+	Recent   []Publish     `msgpack:"recent,omitempty"`
+	GraceEnd time.Time     `msgpack:"grace_end,omitempty"`
 }
 
 // Sessions is what a pool's relays have in common.

@@ -167,7 +167,7 @@ func (i *Identity) save() *handover.Identity {
 	defer i.mu.Unlock()
 	saved := &handover.Identity{
 		ID: i.self.ID, State: string(i.status.State), Detail: i.status.Detail, DeepProbe: i.status.DeepProbe,
-		Pending: i.asked != i.checked, FormerKey: i.former.KeyString(),
+		Pending: i.asked != i.checked, FormerKey: i.former.KeyString(), MisfitKey: i.misfit.KeyString(),
 	}
 	if i.session != nil {
 		own, protocol := i.session.Save()
@@ -184,7 +184,8 @@ func (m *Master) restoreIdentity(r *handover.Reader, saved *handover.Identity) {
 	}
 	same := saved != nil && saved.ID == i.self.ID
 	if same {
-		i.status.State, i.status.Detail, i.former = report.IdentityState(saved.State), saved.Detail, r.Key(saved.FormerKey)
+		i.status.State, i.status.Detail = report.IdentityState(saved.State), saved.Detail
+		i.former, i.misfit = r.Key(saved.FormerKey), r.Key(saved.MisfitKey)
 		if i.deepProbe {
 			i.status.DeepProbe = saved.DeepProbe
 		}

@@ -49,7 +49,10 @@ func (u *upstream) save(w *handover.Writer) *handover.Upstream {
 	if u == nil {
 		return nil
 	}
-	saved := &handover.Upstream{Master: u.master.Name, Restarts: u.restarts, Doubted: u.doubted, GraceEnd: u.graceEnd}
+	saved := &handover.Upstream{Master: u.master.Name, Restarts: u.restarts, Doubted: u.doubted, Backoff: u.backoff, GraceEnd: u.graceEnd}
+	if u.doubted {
+		saved.AskAt = u.askAt
+	}
 	if u.link != nil {
 		saved.Socket, saved.Given = transport.Save(w, u.link.Conn), u.given
 	}
@@ -112,7 +115,7 @@ func (r *relay) restoreUpstream(from *handover.Reader, saved *handover.Upstream)
 	if u.master == nil {
 		return nil
 	}
-	u.doubted, u.given, u.graceEnd = saved.Doubted, saved.Given, saved.GraceEnd
+	u.doubted, u.given, u.askAt, u.backoff, u.graceEnd = saved.Doubted, saved.Given, saved.AskAt, saved.Backoff, saved.GraceEnd
 	for _, job := range saved.Recent {
 		u.recent = append(u.recent, p.restoreJob(u.master, from.Bytes(job.Wire), job.Received))
 	}

@@ -228,7 +228,8 @@ func TestAHandoverKeepsWhatIsHalfWritten(t *testing.T) {
 		r.awaitOutcome(report.OK)
 		r.awaitCopies(2 * len(slow))
 		interrupt()
-		if size := len(r.inheritedState); size < len(job) || size > 5*len(job)/2 {
+		// On tcp the minions share one copy only if theirs arrive together.
+		if size := len(r.inheritedState); size < len(job) || size > 5*len(job)/2 && r.transport == config.ZeroMQ {
 			r.Errorf("the state has %d bytes, for a publish and a reply of %d each", size, len(job))
 		}
 		for _, p := range slow {

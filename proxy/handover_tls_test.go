@@ -61,7 +61,7 @@ func TestTLSSessionsAreRelayedByTheProxyThatHadThem(t *testing.T) {
 	// The probe and the subscription stay. The others end with their minions.
 	web.Abort(context.Canceled)
 	slow.Abort(context.Canceled)
-	r.until("two sessions to be left", func() bool { return first.Relayed() == 2 })
+	r.until("two sessions to be left", func() bool { return first.Relayed() == 2 && m.named() == 0 })
 	ended, end := context.WithCancel(context.Background())
 	end()
 	first.Relay(ended)

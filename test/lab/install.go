@@ -83,7 +83,7 @@ func basePython() (string, error) {
 }
 
 // Packages returns a folder for PYTHONPATH, with what requirements/NAME.txt pins:
-// "gitpython" or "opentelemetry". They are installed on first use.
+// "aiohttp", "gitpython" or "opentelemetry". They are installed on first use.
 func (l *Lab) Packages(name string) string {
 	l.t.Helper()
 	packages, err := installPackages(l.python, name)

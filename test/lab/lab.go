@@ -54,6 +54,7 @@ const (
 const (
 	ZeroMQ = "zeromq"
 	TCP    = "tcp"
+	WS     = "ws" // from Salt 3007
 )
 
 // Patience is how long a lab waits for anything. It is for a loaded machine,
@@ -80,6 +81,7 @@ type Lab struct {
 	t         testing.TB // the step under way, or else the test
 	host      *host
 	python    string
+	env       []string // of every process
 	logs      string
 	number    uint32
 	network   string
@@ -107,6 +109,9 @@ func New(t testing.TB, salt Salt) *Lab {
 	var err error
 	l.python, err = install(salt.Version)
 	l.check(err)
+	if salt.Transport == WS {
+		l.env = []string{"LAB_PACKAGES=" + l.Packages("aiohttp")}
+	}
 	l.masterKey = l.NewKey()
 	return l
 }

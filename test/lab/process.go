@@ -60,7 +60,7 @@ func (p *Process) spawn(cmd *exec.Cmd) {
 	cmd.Stderr = log
 	cmd.Dir = l.Dir
 	p.Namespace.enter(cmd)
-	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + l.Dir, "TMPDIR=" + l.Dir, "LANG=C.UTF-8"}, p.Env...)
+	cmd.Env = slices.Concat([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + l.Dir, "TMPDIR=" + l.Dir, "LANG=C.UTF-8"}, l.env, p.Env)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	l.check(cmd.Start())
 	exited := make(chan struct{})

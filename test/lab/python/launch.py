@@ -63,6 +63,8 @@ def main() -> Any:
     )
     if "LAB_CLOCK" in os.environ:
         shift_clock(os.environ["LAB_CLOCK"])
+    if "LAB_PACKAGES" in os.environ:
+        sys.path.append(os.environ["LAB_PACKAGES"])
     del sys.argv[0]
     command = sys.argv[0]
     if command == "driver":

@@ -1,0 +1,83 @@
+package handover
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// These take the exit of the process that they started for the end of the service.
+var supervisors = []string{"tini", "tini-static", "docker-init", "podman-init", "catatonit", "dumb-init", "runsv", "s6-supervise", "supervisord"}
+
+// MustStay reports whether this process's exit would end a container, or have a supervisor start a second saltweir.
+func MustStay() bool {
+	parent, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", os.Getppid()))
+	return os.Getpid() == 1 || slices.Contains(supervisors, strings.TrimSpace(string(parent)))
+}
+
+// Adopt makes this process the parent of every later saltweir, as each one's own parent exits.
+func Adopt() { _ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
+
+// Keep stands in for whichever saltweir serves: it passes signals on to it, and returns its exit code.
+func (s *Successor) Keep(stop, hangup <-chan os.Signal) int {
+	code := make(chan int, 1)
+	go func() { code <- s.outlive() }()
+	for {
+		var caught os.Signal
+		select {
+		case last := <-code:
+			return last
+		case caught = <-stop:
+		case caught = <-hangup:
+		}
+		for _, pid := range heirs() {
+			_ = syscall.Kill(pid, caught.(syscall.Signal))
+		}
+	}
+}
+
+func (s *Successor) outlive() int {
+	<-s.exited
+	status := s.cmd.ProcessState.Sys().(syscall.WaitStatus)
+	// A process's children are this one's by the time that it can be waited for.
+	for {
+		options := 0
+		if len(heirs()) == 0 {
+			options = syscall.WNOHANG
+		}
+		var next syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &next, options, nil)
+		if pid > 0 {
+			status = next
+		} else if !errors.Is(err, syscall.EINTR) {
+			break
+		}
+	}
+	if status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return status.ExitStatus()
+}
+
+// heirs lists this process's children that run with its arguments. PID 1 is given other orphans too.
+func heirs() (pids []int) {
+	args := []byte("\x00" + strings.Join(os.Args[1:], "\x00") + "\x00")
+	parent := fmt.Appendf(nil, "\nPPid:\t%d\n", os.Getpid())
+	folders, _ := filepath.Glob("/proc/[0-9]*")
+	for _, folder := range folders {
+		status, _ := os.ReadFile(folder + "/status")
+		if line, _ := os.ReadFile(folder + "/cmdline"); bytes.Contains(status, parent) && bytes.HasSuffix(line, args) {
+			pid, _ := strconv.Atoi(filepath.Base(folder))
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}

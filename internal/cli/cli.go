@@ -56,7 +56,7 @@ only to live masters, shields them from overload, and traces every request.`,
 	group("Start:", newInitCommand(), newRunCommand(), newCheckCommand(), newLinkKeyCommand(), newAlertCommand(), newPairCommand(), newDemoCommand())
 	group("Look:", newStatusCommand(), newActiveCommand(), newTopCommand(), newMinionsCommand(), newEventsCommand(), newReadinessCommand(),
 		newDriftCommand(), newTracesCommand(), newJobsCommand(), newJobCommand(), newDoctorCommand(), newAdviseCommand())
-	group("Change:", newDrainCommand(), newEnableCommand(), newSwitchCommand(), newReloadCommand(), newForgetCommand())
+	group("Change:", newDrainCommand(), newEnableCommand(), newSwitchCommand(), newReloadCommand(), newUpgradeCommand(), newForgetCommand())
 	root.AddCommand(newVersionCommand())
 	addCompletion(root)
 	return root

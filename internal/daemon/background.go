@@ -11,6 +11,21 @@ func background(log *slog.Logger, run func(context.Context) error) (stop func())
 	return backgroundUntil(context.Background(), log, run)
 }
 
+// together is backgroundUntil for several services.
+func together(ctx context.Context, log *slog.Logger, services ...func(context.Context) error) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var stops []func()
+	for _, run := range services {
+		stops = append(stops, backgroundUntil(ctx, log, run))
+	}
+	return func() {
+		cancel()
+		for _, stop := range stops {
+			stop()
+		}
+	}
+}
+
 // backgroundUntil is background for a service that also stops when ctx ends.
 func backgroundUntil(ctx context.Context, log *slog.Logger, run func(context.Context) error) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)

@@ -4,10 +4,15 @@ package daemon
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"io"
+	"os"
+	"syscall"
 
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/api/admin"
+	"github.com/saltweir/saltweir/internal/ha/handover"
 	"github.com/saltweir/saltweir/internal/observe/notify"
 	"github.com/saltweir/saltweir/internal/observe/unseal"
 	"github.com/saltweir/saltweir/internal/salt/identity"
@@ -15,18 +20,34 @@ import (
 )
 
 // Run serves by a config file, or by flags alone if file is empty, until a
-// signal stops it. It catches signals for the rest of the process's life.
+// signal stops it or an upgrade replaces it. It catches signals for the rest of the process's life.
 func Run(version, file string, flags settings.Flags, stderr io.Writer) error {
-	caught := catchSignals()
-	cfg, err := loadConfig(file, flags)
+	caught, stay := catchSignals(), handover.MustStay()
+	from, err := acceptLegacy(version)
 	if err != nil {
 		return err
 	}
-	s, err := newService(version, &reloader{file: file, flags: flags, inForce: cfg}, stderr)
+	load := loadConfig
+	if from != nil {
+		load, stay = Check, false // what can fail must do so while the old process still serves
+	}
+	cfg, err := load(file, flags)
 	if err != nil {
 		return err
 	}
-	return s.run(caught)
+	s, err := newService(version, &reloader{file: file, flags: flags, inForce: cfg}, from, stderr)
+	if err != nil {
+		return err
+	}
+	if stay {
+		handover.Adopt()
+	}
+	if err := s.run(caught); errors.Is(err, errStartAfresh) {
+		return fmt.Errorf("starting afresh after a failed upgrade: %w", syscall.Exec("/proc/self/exe", os.Args, os.Environ()))
+	} else if err != nil || s.successor == nil {
+		return err
+	}
+	return retire(s.proxy, s.successor, stay, caught)
 }
 
 // Check reads the settings as Run would, and the files that they name for the

@@ -41,7 +41,7 @@ func (r *reloader) current() config.Config {
 }
 
 // reload is journalled and logged whatever comes of it, since a SIGHUP has nobody to answer.
-func (r *reloader) reload(ctx context.Context, user string) (control.Reloaded, error) {
+func (r *reloader) reload(ctx context.Context, user string, _ struct{}) (control.Reloaded, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	result, err := r.apply()

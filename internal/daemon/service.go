@@ -14,6 +14,7 @@ import (
 
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/api/admin"
+	"github.com/saltweir/saltweir/internal/api/control"
 	"github.com/saltweir/saltweir/internal/ha/link"
 	"github.com/saltweir/saltweir/internal/ha/pair"
 	"github.com/saltweir/saltweir/internal/observe/advise"
@@ -39,8 +40,10 @@ type service struct {
 	reloader  *reloader
 	log       *slog.Logger
 	adminPort *admin.Server
+	control   *control.Server
 	proxy     *proxy.Proxy
 	links     *link.Links
+	upgrader
 
 	telemetry   *telemetry.Telemetry
 	state       *recorder.Recorder
@@ -57,12 +60,12 @@ type service struct {
 }
 
 // newService does all that can fail, and starts nothing, so that a start-up
-// error is the only line on stderr.
-func newService(version string, reloader *reloader, stderr io.Writer) (*service, error) {
+// error is the only line on stderr. from is nil unless it takes over from another process.
+func newService(version string, reloader *reloader, from *legacy, stderr io.Writer) (*service, error) {
 	cfg := reloader.current()
 	reloader.level.Set(cfg.Log.Level)
 	s := &service{version: version, reloader: reloader, offenders: offenders.New(), traces: traces.New(), meter: advise.NewMeter()}
-	s.links, s.mirror = link.New(cfg.Pools), mirror.New()
+	s.links, s.mirror, s.upgrader = link.New(cfg.Pools), mirror.New(), newUpgrader(from)
 	var self *identity.Identity
 	var err error
 	if cfg.Identity != nil {
@@ -79,29 +82,38 @@ func newService(version string, reloader *reloader, stderr io.Writer) (*service,
 	}
 	s.log = s.telemetry.Logger()
 
+	opts := proxy.Options{Identity: self, KeptDir: filepath.Join(cfg.StateDir, "kept"), Link: s.links}
+	if from != nil {
+		return s, s.takeOver(cfg, opts)
+	}
+
 	// The admin port comes first: no minion should connect to a process that is about to fail.
 	if s.adminPort, err = admin.Listen(cfg.Admin, cfg.AdminOrigin); err != nil {
 		return nil, err
 	}
 	if err = s.adminPort.Secure(cfg.AdminWebConfig, cfg.AdminHosts); err == nil {
-		s.state, err = openState(cfg, s.mirror, s.log)
+		s.state, err = recorder.Open(stateOptions(cfg, s.mirror, s.log))
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.adminPort.Close())
 	}
-	if err = s.addReaders(cfg); err == nil {
-		s.proxy, err = proxy.New(cfg, proxy.Options{
-			Report: s.links.MarkRelayed(s.keys.Report), Secrets: s.keys.HasKeys(), Memory: s.state.Memory(), Identity: self, KeptDir: filepath.Join(cfg.StateDir, "kept"),
-			Link: s.links,
-		})
-	}
-	if err != nil {
+	if err = s.addProxy(cfg, opts); err != nil {
 		return nil, errors.Join(err, s.adminPort.Close(), s.state.Close())
 	}
 	s.state.Readiness.Restore(s.proxy)
-	s.pair.Parts = pair.Parts{Proxy: s.proxy, Roster: s.state.Roster, Readiness: s.state.Readiness, Findings: s.findings, Alerts: s.alerts, Log: s.log}
-	reloader.proxy, reloader.state, reloader.alerts, reloader.links = s.proxy, s.state, s.alerts, s.links
+	s.control = control.Listen(cfg.StateDir, s.state.HasFolder, s.log)
 	return s, nil
+}
+
+func (s *service) addProxy(cfg config.Config, opts proxy.Options) (err error) {
+	if err = s.addReaders(cfg); err != nil {
+		return err
+	}
+	opts.Report, opts.Secrets, opts.Memory = s.links.MarkRelayed(s.keys.Report), s.keys.HasKeys(), s.state.Memory()
+	s.proxy, err = proxy.New(cfg, opts)
+	s.pair.Parts = pair.Parts{Proxy: s.proxy, Roster: s.state.Roster, Readiness: s.state.Readiness, Findings: s.findings, Alerts: s.alerts, Log: s.log}
+	s.reloader.proxy, s.reloader.state, s.reloader.alerts, s.reloader.links = s.proxy, s.state, s.alerts, s.links
+	return err
 }
 
 func (s *service) addReaders(cfg config.Config) (err error) {
@@ -127,7 +139,12 @@ func (s *service) addReaders(cfg config.Config) (err error) {
 		register(s.mirror.Metrics(s.status)))
 }
 
-func (s *service) status() report.Status { return s.links.Describe(s.proxy.Status()) }
+func (s *service) status() report.Status {
+	if last := s.lastStatus.Load(); last != nil {
+		return *last
+	}
+	return s.links.Describe(s.proxy.Status())
+}
 
 // runLinks joins the engines to all that reads what they say. It names no cursor, so at a start each engine
 // tells all that it holds: a job may have begun before that, and the audit trail skips what it has.
@@ -163,53 +180,4 @@ func (s *service) facts() findings.Facts {
 		Status: status, Standbys: survey.Standbys, Actives: survey.Actives, State: s.state.Trouble(),
 		Offenders: s.offenders.Top, SpansDropped: s.telemetry.SpansDropped(), Routes: s.alerts.Trouble(), SessionKeys: s.keys.Trouble(),
 	}
-}
-
-func (s *service) run(caught signals) error {
-	cfg, log, state, sources := s.reloader.current(), s.log, s.state, s.sources()
-	serveControl := s.listenControl(cfg.StateDir, admin.API(sources))
-	log.Info("saltweir is running", "version", s.version, "admin", s.adminPort.Addr().String())
-	for _, pool := range cfg.Pools {
-		log.Info("pool is listening", "pool", pool.Name, "listen", pool.Listen.String(),
-			"publish_port", pool.PublishPort, "ret_port", pool.RetPort, "transport", pool.Transport, "policy", pool.Policy)
-	}
-
-	// These stop in reverse order, and all after the proxy: the admin port shows
-	// it draining, its last spans go out, and a second signal works to the end.
-	// Minions need none of them, so their failure never stops the proxy.
-	ctx, stop := context.WithCancel(context.Background())
-	defer stop()
-	defer background(log, func(ctx context.Context) error { caught.serve(ctx, stop, log); return nil })()
-	defer background(log, s.telemetry.Run)()
-	defer background(log, s.jobs.Run)()
-	defer background(log, s.keys.Run)()
-	defer background(log, func(ctx context.Context) error { return s.adminPort.Run(ctx, sources, log) })()
-	defer func() {
-		if err := state.Close(); err != nil {
-			log.Error("the next start will remember less", "error", err.Error())
-		}
-	}()
-
-	// These stop at the signal, since what a stopping proxy does to its minions
-	// and masters is no news about them.
-	manager := serviceManager{status: s.status, ticks: func() uint64 { return s.status().Ticks }, patience: verdictPatience, log: log}
-	for _, task := range []func(context.Context) error{
-		state.Run, s.alerts.Run, serveControl, manager.run, s.runLinks,
-		func(ctx context.Context) error { return state.Readiness.Run(ctx, s.proxy, state.Roster.Members) },
-		func(ctx context.Context) error { return s.findings.Run(ctx, s.facts, state.Journal.Add, log) },
-		func(ctx context.Context) error { return s.mirror.Run(ctx, s.proxy) },
-		func(ctx context.Context) error { return s.traces.Run(ctx, s.status) },
-		func(ctx context.Context) error {
-			caught.serveHangups(ctx, func() { _, _ = s.reloader.reload(ctx, "SIGHUP") }) // it logs its own outcome
-			return nil
-		},
-	} {
-		defer backgroundUntil(ctx, log, task)()
-	}
-
-	if err := s.proxy.Run(ctx); err != nil {
-		return err
-	}
-	log.Info("saltweir has stopped")
-	return nil
 }

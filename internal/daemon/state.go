@@ -11,22 +11,26 @@ import (
 	"github.com/saltweir/saltweir/internal/state/recorder"
 )
 
-func openState(cfg config.Config, link *mirror.Tracker, log *slog.Logger) (*recorder.Recorder, error) {
+func namedPools(cfg config.Config) map[string]bool {
 	named := map[string]bool{}
 	for _, pool := range cfg.Pools {
 		named[pool.Name] = pool.Transport == config.ZeroMQ && pool.SubscriberIDs || pool.Transport == config.TCP && cfg.Identity != nil
 	}
-	return recorder.Open(recorder.Options{
+	return named
+}
+
+func stateOptions(cfg config.Config, link *mirror.Tracker, log *slog.Logger) recorder.Options {
+	return recorder.Options{
 		Dir:         cfg.StateDir,
 		DirOptional: cfg.StateDir == config.Default().StateDir,
 		Roster: roster.Options{
 			Grace: cfg.Presence.Grace, StartupGrace: cfg.Presence.StartupGrace,
-			ForgetAfter: cfg.Presence.ForgetAfter, MaxMinions: cfg.Presence.MaxMinions, Named: named,
+			ForgetAfter: cfg.Presence.ForgetAfter, MaxMinions: cfg.Presence.MaxMinions, Named: namedPools(cfg),
 		},
 		Journal: journal.Options{MaxEvents: cfg.Journal.MaxEvents, MaxAge: cfg.Journal.MaxAge},
 		Readiness: readiness.Options{
 			Enabled: cfg.Readiness.Enabled, Rate: cfg.Readiness.Rate, Interval: cfg.Readiness.Interval, Pools: cfg.Pools, Link: link,
 		},
 		Log: log,
-	})
+	}
 }

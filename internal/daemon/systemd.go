@@ -85,6 +85,11 @@ func (s *serviceManager) notify(lines ...string) (sent bool) {
 	return err == nil
 }
 
+// nameMainProcess tells systemd which process serves from now on. This one then tells it nothing more.
+func nameMainProcess(pid int) (told bool, err error) {
+	return daemon.SdNotify(true, fmt.Sprint("MAINPID=", pid))
+}
+
 // judged reports whether every master has its first verdict, and every pool that can serve does.
 func judged(status report.Status) bool {
 	for _, pool := range status.Pools {

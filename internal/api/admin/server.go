@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"syscall"
 	"time"
 )
@@ -50,7 +51,17 @@ func Listen(address, origin string) (*Server, error) {
 // Addr returns the bound address.
 func (s *Server) Addr() net.Addr { return s.listener.Addr() }
 
-// Close frees the port of a Server that will not be run.
+// Inherit is Listen for a socket that another process has bound to address. It closes file.
+func Inherit(address string, file *os.File) (*Server, error) {
+	defer file.Close()
+	listener, err := net.FileListener(file)
+	return &Server{listener: listener, hosts: []string{address}}, err
+}
+
+// Socket returns the port's, for another process to Inherit.
+func (s *Server) Socket() syscall.Conn { return s.listener.(*net.TCPListener) }
+
+// Close accepts no more connections. Run still answers on those that it has.
 func (s *Server) Close() error { return s.listener.Close() }
 
 // Run serves the routes until ctx ends, and frees the port.
@@ -71,6 +82,11 @@ func (s *Server) Run(ctx context.Context, from Sources, log *slog.Logger) error 
 
 	select {
 	case err := <-served:
+		if errors.Is(err, net.ErrClosed) {
+			served <- http.ErrServerClosed
+			<-ctx.Done()
+			break
+		}
 		return fmt.Errorf("admin address %s: %w", s.Addr(), err)
 	case <-ctx.Done():
 	}

@@ -29,6 +29,8 @@ type Server struct {
 	log  *slog.Logger
 	mux  *http.ServeMux
 
+	mu       sync.Mutex   // guards the rest, once Run has begun
+	released bool         // the socket is another process's
 	listener net.Listener // nil while there is no socket
 	file     fs.FileInfo  // the socket's
 	failing  bool
@@ -52,7 +54,9 @@ func (s *Server) inPlace() bool {
 
 // renew makes the socket if it is not there, and reports whether it did.
 func (s *Server) renew() bool {
-	if s.inPlace() || !s.held() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.released || s.inPlace() || !s.held() {
 		return false
 	}
 	if s.listener != nil {
@@ -102,6 +106,7 @@ func (c Command[_, _]) path() string { return "/v1/" + string(c) }
 type failure struct {
 	Error string `json:"error"`
 	Later string `json:"later,omitempty"` // the Reason of a Later
+	Again bool   `json:"again,omitempty"` // it is ErrHandedOver
 }
 
 // Later refuses a command that may succeed if it is sent again.
@@ -130,7 +135,7 @@ func (c Command[Request, Reply]) Serve(s *Server, do func(ctx context.Context, u
 		if reply, err := do(r.Context(), user, request); err != nil {
 			var later Later
 			errors.As(err, &later)
-			respond(w, http.StatusBadRequest, failure{err.Error(), later.Reason})
+			respond(w, http.StatusBadRequest, failure{err.Error(), later.Reason, errors.Is(err, ErrHandedOver)})
 		} else {
 			respond(w, http.StatusOK, reply)
 		}
@@ -165,9 +170,11 @@ func (s *Server) Run(ctx context.Context) error {
 		case <-time.After(time.Second):
 		}
 	}
-	if s.inPlace() {
+	s.mu.Lock()
+	if !s.released && s.inPlace() {
 		_ = os.Remove(s.path())
 	}
+	s.mu.Unlock()
 	finishing, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
 	if server.Shutdown(finishing) != nil {

@@ -91,7 +91,7 @@ func newWire(file *os.File) (wire, error) {
 	return wire{unix}, nil
 }
 
-func (w wire) send(k kind, body any, files ...syscall.Conn) error {
+func (w wire) send(k kind, body any, files ...int) error {
 	var encoded bytes.Buffer
 	if body != nil {
 		encoder := msgpack.NewEncoder(&encoded)
@@ -105,21 +105,17 @@ func (w wire) send(k kind, body any, files ...syscall.Conn) error {
 		return err
 	}
 	for batch := range slices.Chunk(files, filesPerBatch) {
-		fds, err := descriptors(batch)
-		if err == nil {
-			_, _, err = w.WriteMsgUnix([]byte{0}, syscall.UnixRights(fds...), nil)
-		}
-		if err != nil {
+		if _, _, err := w.WriteMsgUnix([]byte{0}, syscall.UnixRights(batch...), nil); err != nil {
 			return err
 		}
 	}
-	// An empty write can fail too, and a commit must be one write.
+	// This writes nothing if there is no body, so a commit is one write.
 	_, err := encoded.WriteTo(w.UnixConn)
 	return err
 }
 
-// descriptors avoids File.Fd, which would make a socket blocking for both processes.
-func descriptors(files []syscall.Conn) ([]int, error) {
+// Descriptors returns those of some files or listeners. It avoids File.Fd, which would make a socket blocking for both processes.
+func Descriptors(files ...syscall.Conn) ([]int, error) {
 	fds := make([]int, len(files))
 	for i, file := range files {
 		raw, err := file.SyscallConn()
@@ -135,7 +131,7 @@ func descriptors(files []syscall.Conn) ([]int, error) {
 
 var errGarbled = errors.New("what it sent is no part of a handover")
 
-func (w wire) receive(k kind, body any) (files []*os.File, err error) {
+func (w wire) receive(k kind, body any) (files []int, err error) {
 	var header [headerSize]byte
 	if _, err := io.ReadFull(w, header[:]); err != nil {
 		return nil, err
@@ -160,9 +156,7 @@ func (w wire) receive(k kind, body any) (files []*os.File, err error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, fd := range fds {
-			files = append(files, os.NewFile(uintptr(fd), "inherited"))
-		}
+		files = append(files, fds...)
 	}
 	rest := io.LimitReader(w, int64(binary.BigEndian.Uint32(header[5:])))
 	if body != nil {

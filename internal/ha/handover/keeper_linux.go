@@ -2,6 +2,7 @@ package handover
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -19,8 +20,10 @@ var supervisors = []string{"tini", "tini-static", "docker-init", "podman-init", 
 
 // MustStay reports whether this process's exit would end a container, or have a supervisor start a second saltweir.
 func MustStay() bool {
-	parent, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", os.Getppid()))
-	return os.Getpid() == 1 || slices.Contains(supervisors, strings.TrimSpace(string(parent)))
+	comm, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", os.Getppid()))
+	parent := strings.TrimSpace(string(comm))
+	// Only a unit of Type=notify can be told of another main process.
+	return os.Getpid() == 1 || slices.Contains(supervisors, parent) || parent == "systemd" && os.Getenv("NOTIFY_SOCKET") == ""
 }
 
 // Adopt makes this process the parent of every later saltweir, as each one's own parent exits.
@@ -54,12 +57,10 @@ func (s *Successor) outlive() int {
 			options = syscall.WNOHANG
 		}
 		var next syscall.WaitStatus
-		pid, err := syscall.Wait4(-1, &next, options, nil)
-		if pid > 0 {
-			status = next
-		} else if !errors.Is(err, syscall.EINTR) {
+		if pid, err := syscall.Wait4(-1, &next, options, nil); pid <= 0 && !errors.Is(err, syscall.EINTR) {
 			break
 		}
+		status = cmp.Or(status, next)
 	}
 	if status.Signaled() {
 		return 128 + int(status.Signal())

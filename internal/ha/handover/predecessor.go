@@ -34,11 +34,15 @@ func Accept(release string, body any) (*Predecessor, error) {
 		return nil, fmt.Errorf("%s is set, but only `saltweir upgrade` may set it: %w", variable, err)
 	}
 	p, o := &Predecessor{wire: w}, offer{Body: body}
+	var fds []int
 	if err = w.send(kindHello, hello{versions, release, os.Getpid()}); err == nil {
-		p.Files, err = w.receive(kindOffer, &o)
+		fds, err = w.receive(kindOffer, &o)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading the old process's offer: %w", err)
+	}
+	for _, fd := range fds {
+		p.Files = append(p.Files, os.NewFile(uintptr(fd), "inherited"))
 	}
 	p.Release, p.Path, p.group = o.Release, o.Path, o.Group
 	return p, nil
@@ -46,7 +50,7 @@ func Accept(release string, body any) (*Predecessor, error) {
 
 // Ready has the old process stop serving, and reads its state. From here to Commit, minions
 // wait. sockets is about how many there will be.
-func (p *Predecessor) Ready(sockets int, state any) (files []*os.File, err error) {
+func (p *Predecessor) Ready(sockets int, state any) (files []int, err error) {
 	// Each doubling of a table of descriptors waits for all the kernel's readers of it, so it is grown ahead.
 	if fd, err := unix.FcntlInt(stderrFD, unix.F_DUPFD_CLOEXEC, 2*sockets); err == nil {
 		_ = syscall.Close(fd)
@@ -83,15 +87,12 @@ func (p *Predecessor) Serving(ctx context.Context) {
 // Path returns the path from which this process was started. Links in it are
 // not followed, since an upgrade may consist of changing one. Call it early.
 func Path() string {
-	running, _ := os.Executable()
-	named, err := exec.LookPath(os.Args[0])
+	path, err := exec.LookPath(os.Args[0])
 	if err == nil {
-		named, err = filepath.Abs(named)
+		path, err = filepath.Abs(path)
 	}
-	a, _ := os.Stat(running)
-	b, _ := os.Stat(named)
-	if err != nil || !os.SameFile(a, b) {
-		return running
+	if err != nil {
+		path, _ = os.Executable()
 	}
-	return named
+	return path
 }

@@ -45,7 +45,7 @@ type Offer struct {
 	Args    []string // without the binary's name
 	Release string   // of the old process
 	Body    any
-	Files   []syscall.Conn
+	Files   []int
 }
 
 // Start runs the binary, and returns once it is ready to take over. The end of ctx calls the handover off.
@@ -111,13 +111,9 @@ func launch(path string, args []string) (*Successor, error) {
 }
 
 // Give sends the state. If it returns nil, the new process serves. If not, that one has touched nothing.
-func (s *Successor) Give(ctx context.Context, state any, files []*os.File) error {
-	conns := make([]syscall.Conn, len(files))
-	for i, file := range files {
-		conns[i] = file
-	}
+func (s *Successor) Give(ctx context.Context, state any, files []int) error {
 	stop := s.allow(ctx, commitWithin+time.Duration(len(files))*commitPerFile)
-	err := s.wire.send(kindState, state, conns...)
+	err := s.wire.send(kindState, state, files...)
 	if err == nil {
 		_, err = s.wire.receive(kindCommit, nil)
 	}

@@ -49,6 +49,7 @@ type Watcher struct {
 	tell    func([]Finding)
 
 	// Only Run uses these.
+	inherited    []findingRecord
 	spansDropped uint64
 	droppedAt    time.Time
 	noise        []Finding
@@ -171,6 +172,7 @@ func (f Finding) entry(t journal.Type, message string) journal.Entry {
 
 func (w *Watcher) update(facts Facts, now time.Time) (raised, cleared []Finding) {
 	fleet, found := w.find(facts, now)
+	found = append(found, w.stillInherited(found, now)...)
 	order := Codes()
 	old := map[identity]Finding{}
 	for _, f := range w.seen.Load().Findings {

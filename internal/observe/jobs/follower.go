@@ -51,6 +51,8 @@ type Follower struct {
 	runs    runs
 	swept   time.Time
 	stopped bool
+
+	inherited map[string]linkRecord // by master
 }
 
 // link is what is known of one master's engine.
@@ -141,7 +143,8 @@ func (f *Follower) Polled(master string, poll engine.Poll, at time.Time) {
 		l.epoch, l.epochSet = epoch, at
 	}
 	if l.run != l.greeted {
-		l.begin(poll)
+		l.begin(poll, f.inherited[master])
+		delete(f.inherited, master)
 	} else if poll.Missed > 0 {
 		l.missed = at
 	}
@@ -179,13 +182,13 @@ func (f *Follower) Polled(master string, poll engine.Poll, at time.Time) {
 }
 
 // begin takes the first poll of an engine's run, and notes what may have happened before the oldest event that it tells of.
-func (l *link) begin(poll engine.Poll) {
+func (l *link) begin(poll engine.Poll, before linkRecord) {
 	l.run = l.greeted
 	oldest := l.date(poll.Now)
 	if i := slices.IndexFunc(poll.Summaries, func(s engine.Summary) bool { return s.Type != engine.KeySummary }); i >= 0 {
 		oldest = l.date(min(poll.Summaries[i].Time, poll.Now))
 	}
-	if poll.Missed > 0 {
+	if heard := l.inherit(before, oldest); poll.Missed > 0 && !heard {
 		l.lose(oldest)
 	} else if !l.gap.first.IsZero() && l.gap.first.Before(oldest.Add(-slack)) {
 		l.lose(slices.MinFunc([]time.Time{l.gap.last, oldest}, time.Time.Compare))

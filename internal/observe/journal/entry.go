@@ -68,6 +68,7 @@ const (
 	OperatorSwitch  Type = "operator.switch"
 	OperatorLapsed  Type = "operator.lapsed"
 	OperatorReload  Type = "operator.reload"
+	OperatorUpgrade Type = "operator.upgrade"
 	AuditJob        Type = "audit.job"
 	AuditRun        Type = "audit.run"
 	AuditKey        Type = "audit.key"
@@ -79,7 +80,7 @@ func Types() []Type {
 	return []Type{
 		Started, MasterChanged, MasterHealth, MasterRekeyed, DNSChanged, DNSFailed, MinionNew, MinionLost, MinionForgotten,
 		AuthPending, AuthRejected, AuthFull, FindingRaised, FindingCleared, OperatorForget,
-		OperatorDrain, OperatorEnable, OperatorSwitch, OperatorLapsed, OperatorReload, AuditJob, AuditRun, AuditKey, AuditGap,
+		OperatorDrain, OperatorEnable, OperatorSwitch, OperatorLapsed, OperatorReload, OperatorUpgrade, AuditJob, AuditRun, AuditKey, AuditGap,
 	}
 }
 

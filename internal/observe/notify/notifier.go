@@ -143,7 +143,7 @@ func (n *Notifier) Trouble() (routes []findings.RouteTrouble) {
 }
 
 // Run sends alerts until ctx ends, and for a moment longer if some are waiting.
-// It resolves none: a problem does not end because saltweir does.
+// It resolves none: a problem does not end because saltweir does. It may be called again.
 func (n *Notifier) Run(ctx context.Context) error {
 	sending, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
@@ -164,6 +164,11 @@ func (n *Notifier) Run(ctx context.Context) error {
 		case <-ctx.Done():
 			defer time.AfterFunc(closeWithin, stop).Stop()
 			senders.Wait()
+			n.mu.Lock()
+			for _, s := range n.senders {
+				s.stop = nil
+			}
+			n.mu.Unlock()
 			n.save()
 			return nil
 		}

@@ -72,18 +72,22 @@ func Open(opts Options) (*Recorder, error) {
 	// number even if the folder is lost. The folder covers a clock that was set back.
 	floor = max(floor, uint64(max(time.Now().UnixMicro(), 0)))
 
-	r := &Recorder{
+	r := newRecorder(opts, stored, journal.New(opts.Journal, stored, floor), w)
+	r.Journal.Add(journal.Entry{Type: journal.Started, Message: "saltweir started"})
+	r.commit(r.Roster.Save)
+	return r, nil
+}
+
+func newRecorder(opts Options, stored store.Contents, events *journal.Journal, w *writer) *Recorder {
+	return &Recorder{
 		Roster:    roster.New(opts.Roster, stored),
-		Journal:   journal.New(opts.Journal, stored, floor),
+		Journal:   events,
 		Readiness: readiness.New(opts.Readiness, stored),
 		memory:    newMemory(opts.Readiness.Pools, stored),
 		writer:    w,
 		log:       opts.Log,
 		flushes:   make(chan chan struct{}),
 	}
-	r.Journal.Add(journal.Entry{Type: journal.Started, Message: "saltweir started"})
-	r.commit(r.Roster.Save)
-	return r, nil
 }
 
 // canDoWithout tells a failing disk, which must not keep minions from their
@@ -189,7 +193,7 @@ func (r *Recorder) commit(saveRoster func(*store.Batch)) {
 func (r *Recorder) logEntry(e journal.Entry) {
 	switch e.Type {
 	case journal.MinionNew, journal.MinionLost, journal.MinionForgotten, journal.OperatorForget,
-		journal.OperatorDrain, journal.OperatorEnable, journal.OperatorSwitch, journal.OperatorLapsed, journal.OperatorReload:
+		journal.OperatorDrain, journal.OperatorEnable, journal.OperatorSwitch, journal.OperatorLapsed, journal.OperatorReload, journal.OperatorUpgrade:
 		level := map[string]slog.Level{"": slog.LevelInfo, incomplete: slog.LevelWarn, refused: slog.LevelError}[e.Severity]
 		r.log.Log(context.Background(), level, e.Message, "event", string(e.Type), "seq", e.Seq)
 	}

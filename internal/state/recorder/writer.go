@@ -43,6 +43,7 @@ type writer struct {
 	pending chan error // the write under way
 	failed  bool       // the last write did, so the next must be whole
 	lost    bool       // it failed because the file was deleted, which needs no pause
+	whole   bool       // the next must be whole, although none has failed
 	began   time.Time  // the last write
 	lastSeq uint64     // the last event in it
 
@@ -74,7 +75,8 @@ func (w *writer) write(lastSeq uint64, collect func(*store.Batch)) {
 
 // start reports whether there was anything to begin.
 func (w *writer) start(lastSeq uint64, collect func(*store.Batch)) bool {
-	batch := &store.Batch{Whole: w.failed}
+	batch := &store.Batch{Whole: w.failed || w.whole}
+	w.whole = false
 	collect(batch)
 	if batch.Empty() && time.Since(w.began) < lookEvery {
 		return false

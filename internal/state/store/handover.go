@@ -15,6 +15,7 @@ func (s *Store) Lock() *os.File { return s.lock.Load() }
 func Inherit(dir string, lock *os.File) *Store {
 	s := &Store{dir: dir}
 	s.lock.Store(lock)
+	s.reserved = s.findReservation()
 	return s
 }
 

@@ -24,8 +24,8 @@ func newUpgradeCommand() *cobra.Command {
 		Short: "Hand over to the binary that is now installed",
 		Long: `Have the running saltweir start the binary that is now at its own path, with the
 same flags, and give it every connection. No minion notices. If the new process
-fails, the old one serves on and this exits with 1. Exits with 3 if the running
-saltweir is too old to hand over, and so needs a restart.`,
+fails, the old one serves on and this exits with 1. Exits with 3 if the two
+releases are too far apart for a handover, so that it takes a restart.`,
 		Example: "  saltweir upgrade",
 		Args:    noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -36,9 +36,9 @@ saltweir is too old to hand over, and so needs a restart.`,
 			ctx, cancel := context.WithTimeout(cmd.Context(), upgradePatience)
 			defer cancel()
 			result, err := control.Upgrade.Send(ctx, dir, struct{}{})
-			if errors.Is(err, control.ErrNoCommand) {
-				console.NewPrinter(cmd.ErrOrStderr()).Say("saltweir: the running saltweir is too old to hand over; restart it instead")
-				return exitIf(true, exitUnfinished)
+			if errors.As(err, new(control.NeedsRestart)) {
+				console.NewPrinter(cmd.ErrOrStderr()).Say("saltweir: %s", err.Error())
+				return exitUnfinished
 			} else if err != nil {
 				return err
 			}

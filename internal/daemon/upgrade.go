@@ -105,7 +105,10 @@ func (s *service) upgrade(ctx context.Context, order upgradeOrder) (gone bool, e
 	next, paused, err := s.handOver(ctx, order.user)
 	if err != nil {
 		s.state.NotUpgraded(ctx, order.user, err)
-		order.answer(control.Upgraded{}, fmt.Errorf("the upgrade failed, and the old process serves on: %w", err))
+		if err = fmt.Errorf("the upgrade failed, and the old process serves on: %w", err); errors.Is(err, handover.ErrNoVersion) {
+			err = control.NeedsRestart(err.Error())
+		}
+		order.answer(control.Upgraded{}, err)
 		return false, nil
 	}
 	s.gone.Store(true)

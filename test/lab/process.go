@@ -27,6 +27,7 @@ type Process struct {
 	name     string
 	python   string        // has the release of Salt that it runs
 	cmd      *exec.Cmd     // nil while it is not running
+	group    int           // of all its processes
 	exited   chan struct{} // closed once cmd has been waited for
 	mayExit  bool
 	logStart int // where in the log the latest start begins
@@ -64,7 +65,7 @@ func (p *Process) spawn(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	l.check(cmd.Start())
 	exited := make(chan struct{})
-	p.cmd, p.exited, p.mayExit = cmd, exited, false
+	p.cmd, p.group, p.exited, p.mayExit = cmd, cmd.Process.Pid, exited, false
 	go func() {
 		_ = cmd.Wait() // the outcome is in cmd.ProcessState
 		close(exited)
@@ -73,13 +74,19 @@ func (p *Process) spawn(cmd *exec.Cmd) {
 	l.check(err)
 }
 
-// PID returns the id of the first process, which is also that of its group.
+// PID returns the id of the first process, or of the one to which that has handed over.
 func (p *Process) PID() int {
 	p.lab.t.Helper()
 	if p.cmd == nil {
 		p.lab.t.Fatalf("%s is not running", p.name)
 	}
 	return p.cmd.Process.Pid
+}
+
+func (p *Process) groupID() int {
+	p.lab.t.Helper()
+	p.PID() // which fails the test if it is not running
+	return p.group
 }
 
 // Running reports whether the first process has been started and has not exited.
@@ -107,7 +114,7 @@ func (p *Process) kill() error {
 	if p.cmd == nil {
 		return nil
 	}
-	group := p.cmd.Process.Pid
+	group := p.group
 	groups := signalTree(group, syscall.SIGKILL)
 	<-p.exited
 	p.cmd = nil
@@ -127,7 +134,7 @@ func (p *Process) kill() error {
 // kernel still accepts new ones.
 func (p *Process) Freeze() {
 	p.lab.t.Helper()
-	groups := signalTree(p.PID(), syscall.SIGSTOP)
+	groups := signalTree(p.groupID(), syscall.SIGSTOP)
 	// A parent that waits in vfork for its stopped child stays in state D.
 	p.lab.Eventually(p.name+" to freeze", func() bool {
 		return !slices.ContainsFunc(tree(groups), func(q proc) bool { return q.state != "T" && q.state != "D" })
@@ -137,7 +144,7 @@ func (p *Process) Freeze() {
 // Thaw lets a frozen tree go on.
 func (p *Process) Thaw() {
 	p.lab.t.Helper()
-	signalTree(p.PID(), syscall.SIGCONT)
+	signalTree(p.groupID(), syscall.SIGCONT)
 }
 
 // Terminate sends SIGTERM to the first process, and does not wait.
@@ -152,7 +159,7 @@ func (p *Process) Terminate() {
 func (p *Process) Signal(signal syscall.Signal) {
 	p.lab.t.Helper()
 	p.mayExit = p.mayExit || signal == syscall.SIGKILL
-	p.lab.check(syscall.Kill(-p.PID(), signal))
+	p.lab.check(syscall.Kill(-p.groupID(), signal))
 }
 
 // Wait waits for the first process to exit, kills what it left behind, and
@@ -171,7 +178,7 @@ func (p *Process) Wait() int {
 func (p *Process) Children(title string) []int {
 	p.lab.t.Helper()
 	var pids []int
-	for _, q := range tree([]int{p.PID()}) {
+	for _, q := range tree([]int{p.groupID()}) {
 		line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", q.pid)) // it may just have ended
 		if bytes.Contains(line, []byte(title)) {
 			pids = append(pids, q.pid)

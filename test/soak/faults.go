@@ -36,6 +36,8 @@ var kinds = []*kind{
 	{name: "switch", weight: 1, play: (*rig).switchMaster},
 	{name: "restart saltweir", weight: 2, restarts: true, play: func(r *rig, f fault) { r.restartSaltweir(f, syscall.SIGTERM) }},
 	{name: "kill saltweir", weight: 2, restarts: true, play: func(r *rig, f fault) { r.restartSaltweir(f, syscall.SIGKILL) }},
+	{name: "upgrade saltweir", weight: 3, restarts: true, play: (*rig).upgrade},
+	{name: "fail an upgrade", weight: 2, play: (*rig).failUpgrade},
 	{name: "freeze saltweir", weight: 1, play: (*rig).freezeSaltweir},
 	{name: "stop collector", weight: 1, play: (*rig).stopCollector},
 	{name: "fill state disk", weight: 1, play: (*rig).fillDisk},

@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/saltweir/saltweir/internal/ha/handover/handovertest"
+
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/test/lab"
 )
@@ -31,6 +33,7 @@ type options struct {
 }
 
 func main() {
+	handovertest.Misbehave()
 	var o options
 	flag.StringVar(&o.binary, "binary", "bin/saltweir", "the saltweir to run")
 	flag.Uint64Var(&o.seed, "seed", 0, "decides the faults; by default a new one")

@@ -21,6 +21,7 @@ import (
 
 	"github.com/saltweir/saltweir/internal/api/control"
 	"github.com/saltweir/saltweir/report"
+	"github.com/saltweir/saltweir/test/lab"
 )
 
 const poolName = "default"
@@ -31,6 +32,7 @@ type settings = map[string]any
 type saltweir struct {
 	rig                   *rig
 	admin, stateDir, file string
+	installed             string // a link to the binary
 	client                *http.Client
 	log                   *os.File
 
@@ -44,7 +46,8 @@ type saltweir struct {
 
 // process is one life of saltweir.
 type process struct {
-	cmd      *exec.Cmd
+	serving  atomic.Pointer[os.Process] // an upgrade changes it
+	ended    *os.ProcessState           // of that, once exited is closed
 	exited   chan struct{}
 	stopping atomic.Bool
 }
@@ -52,12 +55,14 @@ type process struct {
 func newSaltweir(r *rig) *saltweir {
 	log, err := os.Create(filepath.Join(r.dir, "saltweir.log"))
 	r.must(err)
-	return &saltweir{
-		rig: r, log: log, admin: r.front.String() + ":4580",
+	s := &saltweir{
+		rig: r, log: log, installed: filepath.Join(r.dir, "saltweir"), admin: r.front.String() + ":4580",
 		stateDir: filepath.Join(r.dir, "state"), file: filepath.Join(r.dir, "saltweir.yaml"),
 		// One connection, so that the soak's own questions do not look like a leak.
 		client: &http.Client{Timeout: patience, Transport: &http.Transport{MaxConnsPerHost: 1, DisableCompression: true}},
 	}
+	s.install(r.binary)
+	return s
 }
 
 func (s *saltweir) write(config settings) {
@@ -81,7 +86,7 @@ func (s *saltweir) spawn() {
 	if s.full {
 		limit = "0"
 	}
-	cmd := exec.Command("sh", "-c", `ulimit -S -f $0 && echo && exec "$@"`, limit, s.rig.binary, "run", "--config", s.file)
+	cmd := exec.Command("sh", "-c", `ulimit -S -f $0 && echo && exec "$@"`, limit, s.installed, "run", "--config", s.file)
 	cmd.Env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=http://" + s.rig.collector.address, "OTEL_BSP_SCHEDULE_DELAY=1000"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	output, err := cmd.StdoutPipe() // the limit would stop a log file too
@@ -91,15 +96,20 @@ func (s *saltweir) spawn() {
 	lines := bufio.NewScanner(output)
 	lines.Scan() // the shell has set the limit, so fillDisk may now change it
 
-	p := &process{cmd: cmd, exited: make(chan struct{})}
+	p := &process{exited: make(chan struct{})}
+	p.serving.Store(cmd.Process)
 	s.process = p
 	go func() {
 		defer close(p.exited)
 		for lines.Scan() {
 			s.read(lines.Bytes())
 		}
-		if err := cmd.Wait(); !p.stopping.Load() {
-			s.rig.fail(fmt.Errorf("saltweir exited unasked (%w); see %s", err, s.log.Name()))
+		_ = cmd.Wait() // the outcome is in cmd.ProcessState
+		if p.ended = cmd.ProcessState; p.serving.Load() != cmd.Process {
+			p.ended = lab.AwaitOrphan(p.serving.Load())
+		}
+		if !p.stopping.Load() {
+			s.rig.fail(fmt.Errorf("saltweir exited unasked (%v); see %s", p.ended, s.log.Name()))
 		}
 	}()
 }
@@ -130,22 +140,22 @@ func (s *saltweir) stop(signal syscall.Signal) {
 		return
 	}
 	p.stopping.Store(true)
-	_ = p.cmd.Process.Signal(signal) // if it has exited, that has been reported
+	_ = p.serving.Load().Signal(signal) // if it has exited, that has been reported
 	select {
 	case <-p.exited:
 	case <-time.After(patience):
-		_ = p.cmd.Process.Signal(syscall.SIGQUIT) // Go then prints its goroutines
+		_ = p.serving.Load().Signal(syscall.SIGQUIT) // Go then prints its goroutines
 		<-p.exited
 		s.rig.fail(fmt.Errorf("saltweir still ran %v after it was told to stop; its goroutines are in %s", patience, s.log.Name()))
 	}
-	if signal == syscall.SIGTERM && !p.cmd.ProcessState.Success() {
-		s.rig.fail(fmt.Errorf("after SIGTERM, saltweir ended with %v; see %s", p.cmd.ProcessState, s.log.Name()))
+	if signal == syscall.SIGTERM && (p.ended == nil || !p.ended.Success()) {
+		s.rig.fail(fmt.Errorf("after SIGTERM, saltweir ended with %v; see %s", p.ended, s.log.Name()))
 	}
 }
 
 func (s *saltweir) signal(signal syscall.Signal) {
 	defer hold(&s.mu)()
-	_ = s.process.cmd.Process.Signal(signal) // if it has exited, that has been reported
+	_ = s.process.serving.Load().Signal(signal) // if it has exited, that has been reported
 }
 
 // reload applies config. If saltweir refuses it, the next start has fallback.
@@ -176,7 +186,7 @@ func (s *saltweir) fillDisk(full bool) {
 	if full {
 		limit.Cur = 0
 	}
-	if err := unix.Prlimit(s.process.cmd.Process.Pid, unix.RLIMIT_FSIZE, &limit, nil); err != nil {
+	if err := unix.Prlimit(s.process.serving.Load().Pid, unix.RLIMIT_FSIZE, &limit, nil); err != nil {
 		s.rig.fail(fmt.Errorf("cannot change saltweir's limit on the size of files: %w; run the soak where `ulimit -Hf` is unlimited", err))
 	}
 }

@@ -36,7 +36,10 @@ func (c Command[Request, Reply]) Send(ctx context.Context, dir string, request R
 	}
 	var refusal failure
 	if json.NewDecoder(response.Body).Decode(&refusal) != nil {
-		return reply, fmt.Errorf("%w %q; restart it, so that it is this release", ErrNoCommand, string(c))
+		return reply, NeedsRestart(fmt.Sprintf("the running saltweir has no command %q; restart it, so that it is this release", string(c)))
+	}
+	if refusal.Restart {
+		return reply, NeedsRestart(refusal.Error)
 	}
 	if refusal.Again {
 		return c.Send(ctx, dir, request)
@@ -71,9 +74,6 @@ func dial(ctx context.Context, dir string) (conn net.Conn, err error) {
 	})
 	return conn, err
 }
-
-// ErrNoCommand says that the saltweir behind the socket is too old for a command.
-var ErrNoCommand = errors.New("the running saltweir has no command")
 
 // ErrNobody says that there is no saltweir behind the socket.
 var ErrNobody = errors.New("no saltweir is listening")

@@ -104,9 +104,10 @@ func (c Command[_, _]) path() string { return "/v1/" + string(c) }
 
 // failure is the body of every reply that is not 200.
 type failure struct {
-	Error string `json:"error"`
-	Later string `json:"later,omitempty"` // the Reason of a Later
-	Again bool   `json:"again,omitempty"` // it is ErrHandedOver
+	Error   string `json:"error"`
+	Later   string `json:"later,omitempty"`   // the Reason of a Later
+	Restart bool   `json:"restart,omitempty"` // it is a NeedsRestart
+	Again   bool   `json:"again,omitempty"`   // it is ErrHandedOver
 }
 
 // Later refuses a command that may succeed if it is sent again.
@@ -135,7 +136,7 @@ func (c Command[Request, Reply]) Serve(s *Server, do func(ctx context.Context, u
 		if reply, err := do(r.Context(), user, request); err != nil {
 			var later Later
 			errors.As(err, &later)
-			respond(w, http.StatusBadRequest, failure{err.Error(), later.Reason, errors.Is(err, ErrHandedOver)})
+			respond(w, http.StatusBadRequest, failure{err.Error(), later.Reason, errors.As(err, new(NeedsRestart)), errors.Is(err, ErrHandedOver)})
 		} else {
 			respond(w, http.StatusOK, reply)
 		}

@@ -24,6 +24,11 @@ type Upgraded struct {
 	Relayed int `json:"relayed"`
 }
 
+// NeedsRestart refuses a command that the running release cannot carry out, however often it is sent.
+type NeedsRestart string
+
+func (n NeedsRestart) Error() string { return string(n) }
+
 // ErrHandedOver refuses a command that waited for an upgrade. Send then gives it to the new process.
 var ErrHandedOver = errors.New("saltweir has just been upgraded; run this again")
 

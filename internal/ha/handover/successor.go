@@ -27,6 +27,9 @@ const (
 	maxSaid   = 500
 )
 
+// ErrNoVersion says that the two have no version of the handover in common.
+var ErrNoVersion = errors.New("restart saltweir instead")
+
 // Successor is the new process, as the old one sees it. Each method that fails has ended it.
 type Successor struct {
 	Release string
@@ -65,8 +68,8 @@ func Start(ctx context.Context, o Offer) (*Successor, error) {
 	common := slices.DeleteFunc(slices.Clone(versions), func(v int) bool { return !slices.Contains(h.Versions, v) })
 	if len(common) == 0 {
 		s.kill()
-		return nil, fmt.Errorf("%s is release %s, which speaks the handover in versions %v, and the running %s speaks %v; restart saltweir instead",
-			o.Path, h.Release, h.Versions, o.Release, versions)
+		return nil, fmt.Errorf("%s is release %s, which speaks the handover in versions %v, and the running %s speaks %v; %w",
+			o.Path, h.Release, h.Versions, o.Release, versions, ErrNoVersion)
 	}
 	err = s.wire.send(kindOffer, offer{slices.Max(common), o.Release, o.Path, syscall.Getpgrp(), o.Body}, o.Files...)
 	if err == nil {

@@ -1,0 +1,7 @@
+UPGRADES ?= 20
+
+.PHONY: test-upgrade
+
+# Upgrades in a row, on every release and transport. `make test` makes a few, on two of those rows.
+test-upgrade:
+	go test -count=1 -parallel $(LABS) -timeout 30m -run '^TestUpgrades' ./test/scenarios -every-row -upgrades $(UPGRADES)

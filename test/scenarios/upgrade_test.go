@@ -1,0 +1,175 @@
+package scenarios
+
+import (
+	"crypto/sha256"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/saltweir/saltweir/internal/observe/jobs"
+	"github.com/saltweir/saltweir/internal/observe/journal"
+	"github.com/saltweir/saltweir/internal/observe/readiness"
+	"github.com/saltweir/saltweir/test/lab"
+)
+
+var upgrades = flag.Int("upgrades", 4, "how many upgrades to make in a row")
+
+// Each upgrade comes while a job is on its way, a pillar is being rendered and a file is being downloaded.
+const downloads = `import hashlib
+import os
+
+
+def until(gate, source, dest):
+    digests = []
+    while not digests or not os.path.exists(os.path.join(gate, "open")):
+        __salt__["cp.get_file"](source, dest)
+        with open(dest, "rb") as file:
+            digests.append(hashlib.sha256(file.read()).hexdigest())
+        os.remove(dest)
+        with open(os.path.join(gate, "arrivals"), "a") as arrivals:
+            arrivals.write("done\n")
+    return sorted(set(digests))
+`
+
+func TestUpgradesGoUnnoticed(t *testing.T) {
+	rows := []lab.Salt{zeromq3008, tcp3006}
+	if *everyRow {
+		rows = append(rows, zeromq3006, zeromq3007, tcp3007, tcp3008)
+	}
+	onRows(t, rows, func(t *testing.T, l *lab.Lab) {
+		// The zeromq rows have a linked standby too.
+		linked := l.Salt.Transport == lab.ZeroMQ
+		s := newSite(l, map[bool]int{false: 1, true: 2}[linked], 2)
+		master, web, other := s.masters[0], s.minions[0], s.minions[1]
+		master.Settings["worker_threads"] = 3
+		if linked {
+			s.link()
+		}
+		image := strings.Repeat("0123456789abcdef", transferSize/16)
+		l.File("image", image)
+		l.Module("modules/downloads.py", downloads)
+		l.Pillar("lab.sls", "{% if grains.get('gate') %}{% do salt['lab.hold'](grains.gate) %}{% endif %}\nrole: web\n")
+		s.start()
+		if linked {
+			s.proxy.AwaitCaughtUp(s.masters...)
+			l.Eventually("the standby to be ready", func() bool { return standbyIsReady(s.proxy) })
+			l.Eventually("all to be present", func() bool { return len(rosterOf(s.proxy, "state=present")) == len(s.minions) })
+		}
+		for _, minion := range s.minions {
+			minion.AwaitLog("Running scheduled job: __mine_interval")
+		}
+
+		end, render, runs := l.Gate(), l.Gate(), l.Gate()
+		runs.Open()
+		download := master.Publish(web.ID, "downloads.until", end.Path, "salt://image", filepath.Join(web.Dir, "image"))
+		end.Await(1)
+		master.Run(other, "grains.setval", "gate", render.Path, "refresh_pillar=False")
+		master.Ping(s.minions...)
+
+		before := observe(s)
+		var steady, pillars []lab.Job
+		for i := range *upgrades {
+			_ = os.Remove(filepath.Join(render.Path, "open")) // it is not there at first
+			pillars = append(pillars, master.Publish(other.ID, "pillar.items"))
+			render.Await(i + 1)
+			steady = append(steady, master.Publish("*", "lab.hold", runs.Path))
+			t.Logf("minions waited %.0f ms", 1000*s.proxy.Upgrade().PausedSeconds)
+			steady = append(steady, master.Publish("*", "lab.hold", runs.Path))
+			if linked {
+				var running jobs.Running
+				s.proxy.GetJSON("/api/v1/running?master="+master.Address(), &running)
+				if !slices.ContainsFunc(running.Jobs, func(j jobs.RunningJob) bool { return j.JID == download.JID }) {
+					t.Errorf("after upgrade %d the download is not among the running jobs: %+v", i+1, running)
+				}
+			}
+			render.Open()
+			if got := master.Await(pillars[i], other)[0].Value; fmt.Sprint(got) != "map[role:web]" {
+				t.Errorf("the pillar is %v", got)
+			}
+			master.Await(steady[len(steady)-1], s.minions...)
+		}
+		end.Open()
+
+		digest := fmt.Sprintf("%x", sha256.Sum256([]byte(image)))
+		if digests, _ := master.Await(download, web)[0].Value.([]any); len(digests) != 1 || digests[0] != digest {
+			t.Errorf("the downloads have the digests %v, want only %s", digests, digest)
+		}
+		master.Ping(s.minions...)
+		for _, job := range slices.Concat(steady, pillars, []lab.Job{download}) {
+			want := 1
+			if job.Fun == "lab.hold" {
+				want = len(master.Await(job, s.minions...))
+			}
+			if got := len(master.Returns(job)); got != want {
+				t.Errorf("%s %s has %d returns, want %d", job.Fun, job.JID, got, want)
+			}
+		}
+		if got, want := len(runs.Arrivals()), len(steady)*len(s.minions); got != want || len(render.Arrivals()) != *upgrades {
+			t.Errorf("jobs ran %d times and pillars were rendered %d times, want %d and %d", got, len(render.Arrivals()), want, *upgrades)
+		}
+		before.checkNothingNew(t, s)
+	})
+}
+
+func standbyIsReady(p *lab.Proxy) bool {
+	var survey readiness.Survey
+	p.GetJSON("/api/v1/readiness", &survey)
+	return len(survey.Standbys) == 1 && survey.Standbys[0].Ready
+}
+
+// observation is how much the master's bus, the minions' logs and the journal held at one moment.
+type observation struct {
+	events int
+	logs   []int
+	seq    uint64
+}
+
+func observe(s *site) (o observation) {
+	var page journal.Page
+	s.proxy.GetJSON("/api/v1/events?limit=1", &page)
+	o.events, o.seq = len(s.masters[0].Events("")), page.LastSeq
+	for _, minion := range s.minions {
+		o.logs = append(o.logs, len(minion.Logged()))
+	}
+	return o
+}
+
+// routine matches what a minion logs at the level INFO for any job.
+var routine = regexp.MustCompile(` INFO .*(Executing command|Starting a new job|Returning information for job|Fetching file|Running scheduled job)`)
+
+func (o observation) checkNothingNew(t *testing.T, s *site) {
+	t.Helper()
+	for _, event := range s.masters[0].Events("")[o.events:] {
+		if event.Tag == "salt/auth" || strings.HasSuffix(event.Tag, "start") || strings.HasPrefix(event.Tag, "saltweir/") || strings.Contains(event.Tag, "presence") {
+			t.Errorf("the master's bus has %s: %s", event.Tag, event.Data)
+		}
+	}
+	for i, minion := range s.minions {
+		for _, line := range minion.Logged()[o.logs[i]:] {
+			if !routine.MatchString(line) {
+				t.Errorf("%s logged: %s", minion.ID, line)
+			}
+		}
+	}
+	var page journal.Page
+	s.proxy.GetJSON(fmt.Sprint("/api/v1/events?limit=1000&after=", o.seq), &page)
+	upgraded := 0
+	for i, event := range page.Events {
+		switch {
+		case event.Seq != o.seq+uint64(i)+1:
+			t.Errorf("event %d after %d has the number %d", i+1, o.seq, event.Seq)
+		case event.Type == journal.OperatorUpgrade:
+			upgraded++
+		case event.Type != journal.AuditJob:
+			t.Errorf("the journal has %s: %s", event.Type, event.Message)
+		}
+	}
+	if upgraded != *upgrades {
+		t.Errorf("the journal has %d upgrades, want %d", upgraded, *upgrades)
+	}
+}

@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/saltweir/saltweir/internal/ha/handover/handovertest"
 )
 
 // beSaltweir makes the test binary act as saltweir, so that tests meet real
@@ -24,6 +26,7 @@ import (
 const beSaltweir = "SALTWEIR_TEST_MAIN"
 
 func TestMain(m *testing.M) {
+	handovertest.Misbehave()
 	if os.Getenv(beSaltweir) != "" {
 		os.Exit(Main("1.2.3"))
 	}

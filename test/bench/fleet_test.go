@@ -30,6 +30,7 @@ type fleet struct {
 
 	saturating        atomic.Bool // each reply sets off a request
 	replies, received atomic.Int64
+	cut               atomic.Int64 // connections that have ended
 }
 
 type minion struct {
@@ -124,6 +125,7 @@ func (f *fleet) connect(m *minion) (err error) {
 	f.readers.Go(func() {
 		for {
 			if err := readReply(m.requests, reply, canned().returned); err != nil {
+				f.cut.Add(1)
 				f.fail(err)
 				return
 			}
@@ -166,9 +168,14 @@ func (f *fleet) subscribe(m *minion) error {
 	m.publishes = conn
 	c.Send(zmtp.Subscribe(""))
 	f.readers.Go(func() {
-		for f.err() == nil {
+		for {
 			publish, err := zmtp.Read(c, anyMessage)
-			if f.fail(err); bytes.Equal(publish.Wire, canned().job) {
+			if err != nil {
+				f.cut.Add(1)
+				f.fail(err)
+				return
+			}
+			if bytes.Equal(publish.Wire, canned().job) {
 				f.received.Add(1)
 			}
 		}

@@ -58,7 +58,7 @@ func startHAProxy(b *testing.B, l *lab.Lab, c contender, active, standby string,
 	var text strings.Builder
 	check(b, template.Must(template.New("").Parse(haproxyConfig)).Execute(&text, map[string]any{
 		"Listen": p.addr, "Active": active, "Standby": standby, "Fall": fall,
-		"MaxConnections": connections, "Splice": c == splicing, "OneThread": c == narrow,
+		"MaxConnections": connections, "Splice": c == splicing, "OneThread": c == narrow, "HardStopAfter": hardStopAfter,
 	}))
 	config := filepath.Join(l.Dir, "haproxy.cfg")
 	check(b, os.WriteFile(config, []byte(text.String()), 0o600))

@@ -52,7 +52,7 @@ func Accept(release string, body any) (*Predecessor, error) {
 // wait. sockets is about how many there will be.
 func (p *Predecessor) Ready(sockets int, state any) (files []int, err error) {
 	// Each doubling of a table of descriptors waits for all the kernel's readers of it, so it is grown ahead.
-	if fd, err := unix.FcntlInt(stderrFD, unix.F_DUPFD_CLOEXEC, 2*sockets); err == nil {
+	if fd, err := unix.FcntlInt(stderrFD, unix.F_DUPFD_CLOEXEC, sockets); err == nil {
 		_ = syscall.Close(fd)
 	}
 	if err = p.wire.send(kindReady, nil); err == nil {

@@ -1,0 +1,239 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/saltweir/saltweir/internal/api/control"
+	"github.com/saltweir/saltweir/internal/ha/handover/handovertest"
+	"github.com/saltweir/saltweir/internal/observe/journal"
+	"github.com/saltweir/saltweir/internal/sim/fleet"
+	"github.com/saltweir/saltweir/internal/sim/standin"
+	"github.com/saltweir/saltweir/internal/state/store"
+)
+
+// install puts a script at the path from which saltweir is started. Without one, it puts saltweir there.
+func (s *stage) install(script string) (path string) {
+	path = filepath.Join(filepath.Dir(s.file), "saltweir")
+	_ = os.Remove(path)
+	self, err := os.Executable()
+	if script == "" && err == nil {
+		err = os.Symlink(self, path)
+	} else {
+		// A process that another test forks meanwhile would hold the file open for writing.
+		syscall.ForkLock.RLock()
+		err = os.WriteFile(path, []byte(script), 0o700)
+		syscall.ForkLock.RUnlock()
+	}
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return path
+}
+
+// startInstalled runs saltweir under a program, if one is named, and ends all its heirs with the test.
+func (s *stage) startInstalled(under ...string) *exec.Cmd {
+	cmd := command(s.t, nil)
+	cmd.Args = append(under, s.install(""), "run", "--config", s.file)
+	cmd.Path, cmd.SysProcAttr = cmd.Args[0], &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = nil
+	if err := cmd.Start(); err != nil {
+		s.t.Fatal(err)
+	}
+	s.t.Cleanup(func() { _, _ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL), cmd.Wait() })
+	s.awaitVerb("active", "status")
+	return cmd
+}
+
+func (s *stage) upgrade() (result control.Upgraded) {
+	s.t.Helper()
+	if err := json.Unmarshal([]byte(s.expect(0, "", "upgrade", "--json")), &result); err != nil {
+		s.t.Fatal(err)
+	}
+	return result
+}
+
+func (s *stage) journal() (page journal.Page) {
+	s.t.Helper()
+	response, err := http.Get(fmt.Sprintf("http://127.0.0.2:%d/api/v1/events?limit=1000", s.admin))
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	defer http.DefaultClient.CloseIdleConnections()
+	defer response.Body.Close()
+	if err := json.NewDecoder(response.Body).Decode(&page); err != nil {
+		s.t.Fatal(err)
+	}
+	return page
+}
+
+// pings has every minion answer one job, and checks that none has ever signed in or subscribed again.
+func (s *stage) pings(master standIn) {
+	s.t.Helper()
+	size := len(s.minions.Minions())
+	want := s.minions.Count(fleet.Returned) + size
+	master.Publish("*", "test.ping")
+	for deadline := time.Now().Add(time.Minute); s.minions.Count(fleet.Returned) != want; time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			s.t.Fatalf("the job was not returned once by each: %v", s.minions)
+		}
+	}
+	if s.minions.Count(fleet.SignedIn) != size || s.minions.Count(fleet.Subscribed) != size {
+		s.t.Fatalf("minions have started over: %v", s.minions)
+	}
+}
+
+func TestAnUpgradeIsNewsToNobody(t *testing.T) {
+	s, hook := newStage(t), newWebhook(t)
+	dead, a, ready, drained := s.master(standin.Config{}), s.master(standin.Config{}), s.master(standin.Config{}), s.master(standin.Config{})
+	s.configure(fmt.Sprintf("alerts:\n  routes: [{type: webhook, url: %q}]\n", hook.url), dead, a, ready, drained)
+	dead.stop()
+	first := s.startInstalled()
+	s.join("web", 5)
+	s.expect(0, "is drained and idle", "drain", drained.name)
+	s.awaitVerb(`"ready": true`, "readiness", "--json", "--master", ready.name)
+	s.awaitVerb("master_drained", "status", "--json")
+	hook.until("firing", "master_down")
+	time.Sleep(2 * time.Second) // what follows from all that is found, and told
+	for len(hook.alerts) > 0 {
+		<-hook.alerts
+	}
+	before, found := s.journal(), fmt.Sprint(s.overview().Findings)
+
+	const upgrades = 3
+	for range upgrades {
+		if u := s.upgrade(); u.From != "1.2.3" || u.To != "1.2.3" || u.PID == first.Process.Pid {
+			t.Errorf("%+v", u)
+		}
+		if now := fmt.Sprint(s.overview().Findings); now != found {
+			t.Errorf("the findings were\n%s\nand are\n%s", found, now)
+		}
+		s.expect(0, `"ready": true`, "readiness", "--json", "--master", ready.name)
+		s.pings(a)
+	}
+	if err := first.Wait(); err != nil {
+		t.Errorf("the old process ended with %v", err)
+	}
+	time.Sleep(3 * time.Second) // subscriptions settle meanwhile
+	after := s.journal()
+	if after.Journal != before.Journal || after.LastSeq != before.LastSeq+upgrades || len(after.Events) != len(before.Events)+upgrades || len(hook.alerts) > 0 {
+		t.Errorf("%d alerts were sent, and after %d the journal has %+v", len(hook.alerts), before.LastSeq, after.Events[len(before.Events)-1:])
+	}
+
+	// The last process has the folder, and has saved what the first knew.
+	if !store.InUse(s.stateDir()) {
+		t.Error("the state folder is not locked")
+	}
+	_ = syscall.Kill(-first.Process.Pid, syscall.SIGKILL)
+	s.awaitVerb("no saltweir is listening", "status")
+	s.start()
+	s.expect(0, "upgraded saltweir from 1.2.3 to 1.2.3", "events")
+	s.expect(0, "web-00004", "events", "--type", "minion.new")
+	s.expect(0, "5 known", "minions")
+	s.awaitVerb("is drained", "status")
+}
+
+func TestAFailedUpgradeLeavesTheOldProcessServing(t *testing.T) {
+	s := newStage(t)
+	a := s.master(standin.Config{})
+	s.configure("", a)
+	first := s.startInstalled()
+	s.join("web", 3)
+	fails := func(want string) {
+		t.Helper()
+		s.expect(1, want, "upgrade")
+		s.expect(0, want, "events", "--type", "operator.upgrade")
+		s.pings(a)
+	}
+	_ = os.Remove(s.install(""))
+	fails("cannot be started: no such file")
+	for script, want := range map[string]string{
+		"#!/bin/sh\necho 'admin address in use' >&2; exit 1": "too old to take over; it said: admin address in use",
+		handovertest.Script(handovertest.Offered, false):     "(exit status 7) while it was starting",
+		handovertest.Script(handovertest.Given, false):       "(exit status 7) while it was taking over",
+		handovertest.Script(handovertest.Given, true):        "hung while it was taking over",
+	} {
+		s.install(script)
+		fails(want)
+	}
+	s.install("")
+	s.configure("  polcy: x\n", a)
+	fails(`unknown key "polcy"`)
+	s.configure(fmt.Sprintf("- {name: b, listen: 127.0.0.1, ret_port: %d, publish_port: %d, masters: [127.0.0.3]}\n", s.port(), s.port()), a)
+	fails("the address is already in use")
+
+	s.configure("", a)
+	s.expect(0, "Upgraded from 1.2.3 to 1.2.3.", "upgrade")
+	s.pings(a)
+	if err := first.Wait(); err != nil {
+		t.Errorf("the old process ended with %v", err)
+	}
+}
+
+func TestTheOldBinaryStartsAfreshIfTheNewOneDiesAfterTheCommit(t *testing.T) {
+	s := newStage(t)
+	s.configure("", s.master(standin.Config{}))
+	s.startInstalled()
+	s.join("web", 1)
+	before := s.journal().LastSeq
+	s.install(handovertest.Script(handovertest.Committed, false))
+	s.expect(1, "the old binary starts afresh", "upgrade")
+	s.awaitVerb("started", "events", "--after", fmt.Sprint(before))
+	s.install("")
+	s.upgrade()
+	s.expect(0, "1 known", "minions")
+}
+
+func TestAnOrderThatMeetsAnUpgradeIsNotLost(t *testing.T) {
+	s := newStage(t)
+	a, b := s.master(standin.Config{}), s.master(standin.Config{})
+	s.configure("", a, b)
+	s.startInstalled()
+	s.awaitVerb("master "+b.name+" is up", "events")
+	self, _ := os.Executable()
+	begun := filepath.Join(t.TempDir(), "begun")
+	s.install(fmt.Sprintf("#!/bin/sh\ntouch %s; sleep 2; exec %s \"$@\"", begun, self))
+	upgrade := command(t, nil, "upgrade", "--state-dir", s.stateDir())
+	if err := upgrade.Start(); err != nil {
+		t.Fatal(err)
+	}
+	for _, err := os.Stat(begun); err != nil; _, err = os.Stat(begun) {
+		time.Sleep(10 * time.Millisecond)
+	}
+	s.expect(0, "is drained and idle", "drain", b.name)
+	if err := upgrade.Wait(); err != nil || !s.overview().Pools[0].Masters[1].Drained {
+		t.Errorf("%v, and %+v", err, s.overview().Pools[0].Masters[1])
+	}
+}
+
+func TestUnderASupervisorTheFirstProcessStays(t *testing.T) {
+	s := newStage(t)
+	s.configure("", s.master(standin.Config{}))
+	tini, pidFile := filepath.Join(t.TempDir(), "tini"), filepath.Join(t.TempDir(), "pid")
+	if err := os.Symlink("/bin/sh", tini); err != nil {
+		t.Fatal(err)
+	}
+	supervisor := s.startInstalled(tini, "-c", `"$@" & echo $! >$0; wait $!`, pidFile)
+	s.upgrade()
+	s.upgrade()
+	text, _ := os.ReadFile(pidFile)
+	var first int
+	_, _ = fmt.Sscan(strings.TrimSpace(string(text)), &first)
+	if first <= 1 || syscall.Kill(first, syscall.SIGHUP) != nil {
+		t.Fatalf("the first process, %q, has gone", text)
+	}
+	s.awaitVerb("SIGHUP reloaded", "events")
+	_ = syscall.Kill(first, syscall.SIGTERM)
+	if err := supervisor.Wait(); err != nil {
+		t.Errorf("the first process ended with %v", err)
+	}
+	s.expect(1, "no saltweir is listening", "status")
+}

@@ -79,9 +79,9 @@ func (s *stage) journal() (page journal.Page) {
 func (s *stage) pings(master standIn) {
 	s.t.Helper()
 	size := len(s.minions.Minions())
-	want := s.minions.Count(fleet.Returned) + size
+	want := s.minions.Count(fleet.JobReturned) + size
 	master.Publish("*", "test.ping")
-	for deadline := time.Now().Add(time.Minute); s.minions.Count(fleet.Returned) != want; time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); s.minions.Count(fleet.JobReturned) != want; time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			s.t.Fatalf("the job was not returned once by each: %v", s.minions)
 		}

@@ -104,12 +104,12 @@ func TestPackage(t *testing.T) {
 	})
 
 	l.Step("an upgrade keeps config and state, and the next job", func(t *testing.T) {
-		// Only a minion that was present is given the jobs that it missed, and a new one is not for two seconds.
-		l.Eventually("the minion to be present", func() bool { return strings.Contains(h.run(t, "saltweir events"), "minion.new") })
 		h.run(t, "saltweir drain "+dead)
 		equal(t, "the running version", h.runningVersion(t), oldVersion)
+		invocation := h.service(t, "InvocationID")
 		h.run(t, "dpkg --install "+newDeb)
 		master.Ping(minion)
+		equal(t, "the unit's run", h.service(t, "InvocationID"), invocation)
 		equal(t, "the running version", h.runningVersion(t), newVersion)
 		equal(t, "the config", read(t, h.path(configFile)), config)
 		equal(t, "the service", h.service(t, "UnitFileState"), "enabled")
@@ -139,15 +139,15 @@ func TestPackage(t *testing.T) {
 		equal(t, "the session key", h.run(t, "cat "+process+"/root"+sessions+"/web"), sessionKey)
 		h.fail(t, "touch "+process+"/root"+sessions+"/new")
 		h.fail(t, "touch "+process+"/root/run/saltweir-root/new")
-		for _, secret := range []string{"/etc/salt", "/etc/shadow", "/var/lib/dpkg", "/usr/bin/sh"} {
+		for _, secret := range []string{"/etc/salt", "/etc/shadow", "/var/lib/dpkg", "/usr/lib"} {
 			h.run(t, "test -e "+secret+"; test ! -e "+process+"/root"+secret)
 		}
 
-		// The check before a restart has to find the credentials too.
-		h.run(t, "/var/lib/dpkg/info/saltweir.postinst configure "+newVersion)
-		if after := "/proc/" + h.service(t, "MainPID"); after == process {
-			t.Error("the service was not restarted")
-		}
+		// The new process has to find the credentials too, and to be seen from within that root folder.
+		invocation := h.service(t, "InvocationID")
+		h.run(t, "dpkg --install "+oldDeb)
+		equal(t, "the running version", h.runningVersion(t), oldVersion)
+		equal(t, "the unit's run", h.service(t, "InvocationID"), invocation)
 		h.run(t, "rm -r /etc/systemd/system/saltweir.service.d")
 		configure(t, config)
 	})
@@ -193,7 +193,7 @@ func TestRPM(t *testing.T) {
 	h.run(t, "systemctl enable --now saltweir")
 
 	before := h.service(t, "MainPID")
-	h.run(t, rpm+"--reinstall "+file) // its scripts see an upgrade
+	contains(t, h.run(t, rpm+"--reinstall "+file), "Upgraded from") // its scripts see an upgrade
 	if after := h.service(t, "MainPID"); after == before || after == "0" {
 		t.Errorf("the service's process was %s, and is %s after an upgrade", before, after)
 	}

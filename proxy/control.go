@@ -43,7 +43,7 @@ func (p *Proxy) order(poolName string, change func(*pool.Pool) error) error {
 }
 
 func (p *Proxy) pool(name string) (*pool.Pool, error) {
-	for _, pl := range p.pools {
+	for _, pl := range p.pools() {
 		if pl.Name == name {
 			return pl, nil
 		}
@@ -87,13 +87,13 @@ func (p *Proxy) Ask(ctx context.Context, pool, master string, signIn []byte) (re
 // minions had to another host. The publish port of each tcp pool refuses
 // connections for a moment, as it does when the proxy closes them itself.
 func (p *Proxy) ExpectReconnects() {
-	for _, pl := range p.pools {
+	for _, pl := range p.pools() {
 		p.services.Tasks.Gate.Do(pl.ExpectReconnects)
 	}
 }
 
-// Reload applies what it can of a checked configuration, and closes no zeromq
-// minion's connection. It returns the keys of the proxy's own settings that
+// Reload applies what it can of a checked configuration, and closes no zeromq minion's
+// connection, unless its pool is no longer listed. It returns the keys of the proxy's own settings that
 // differ from those in force and need a restart.
 func (p *Proxy) Reload(cfg config.Config) (needRestart []string, err error) {
 	if cfg, err = cfg.Checked(); err != nil {
@@ -117,17 +117,15 @@ func (p *Proxy) Reload(cfg config.Config) (needRestart []string, err error) {
 		{Key: "limits.subscriber_queue", Old: old.SubscriberQueue, New: limits.SubscriberQueue},
 		{Key: "limits.buffered", Old: old.Buffered, New: limits.Buffered},
 	})
-	for _, settings := range cfg.Pools {
-		if _, err := p.pool(settings.Name); err != nil {
-			needRestart = append(needRestart, fmt.Sprintf("pools[%s] (added)", settings.Name))
-		}
+	stuck, err := p.changePools(cfg)
+	if err != nil {
+		return nil, err
 	}
-	for _, pl := range p.pools {
+	needRestart = append(needRestart, stuck...)
+	for _, pl := range p.pools() {
 		settings := pl.Settings()
-		if i := slices.IndexFunc(cfg.Pools, func(listed config.Pool) bool { return listed.Name == pl.Name }); i >= 0 {
+		if i := slices.IndexFunc(cfg.Pools, named(pl.Name)); i >= 0 {
 			settings = cfg.Pools[i]
-		} else {
-			needRestart = append(needRestart, fmt.Sprintf("pools[%s] (removed)", pl.Name))
 		}
 		keys, err := pl.Reload(settings, cfg.Admission)
 		if err != nil {

@@ -85,10 +85,10 @@ func (p *Proxy) suspend(ctx context.Context) (h *Handover, err error) {
 // standStill stops the ports first and the connections last, so that requests are served for as long as can be.
 func (p *Proxy) standStill(ctx context.Context) error {
 	s, patience := p.services, time.Now().Add(settleTime)
-	for _, pl := range p.pools {
+	for _, pl := range p.pools() {
 		pl.HoldPorts()
 	}
-	for _, pl := range p.pools {
+	for _, pl := range p.pools() {
 		if err := pl.SettlePorts(ctx, patience); err != nil {
 			return err
 		}
@@ -102,7 +102,7 @@ func (p *Proxy) standStill(ctx context.Context) error {
 
 func (p *Proxy) save() (*Handover, error) {
 	s, w := p.services, handover.NewWriter()
-	for _, pl := range p.pools {
+	for _, pl := range p.pools() {
 		pl.Save(w)
 	}
 	s.Masters.Save(w)
@@ -127,7 +127,7 @@ func (p *Proxy) resume() {
 	s.Reporter.Unhold()
 	s.Poller.Thaw()
 	s.Tasks.Gate.Open()
-	for _, pl := range p.pools {
+	for _, pl := range p.pools() {
 		pl.UnholdPorts()
 	}
 	p.phase = serving
@@ -175,7 +175,7 @@ func (p *Proxy) letGo() {
 	s := p.services
 	s.Spool.Release()
 	p.shut()
-	for _, pl := range p.pools {
+	for _, pl := range p.pools() {
 		pl.Stop()
 	}
 	s.Tasks.Cancel()
@@ -197,7 +197,7 @@ func (p *Proxy) startSuspended(s pool.Services) {
 func (p *Proxy) inherit(r *handover.Reader) {
 	s, callsOf := p.services, map[string]func(*handover.Call) *master.Call{}
 	s.Masters.Inherit(r)
-	for _, pl := range p.pools {
+	for _, pl := range p.pools() {
 		pl.HoldPorts()
 		callsOf[pl.Name] = pl.Restore(r)
 	}

@@ -25,7 +25,7 @@ func (r *rig) awaitIdentity(state report.IdentityState, masters ...*scriptedMast
 }
 
 func (r *rig) identityAt(m *scriptedMaster) *master.Identity {
-	return must(r.proxy.pools[0].Master(m.name())).Identity
+	return must(r.proxy.pools()[0].Master(m.name())).Identity
 }
 
 // signedInAt subscribes a minion that holds m's key.

@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -88,7 +86,7 @@ type Proxy struct {
 	services pool.Services
 	link     Link
 	budget   *netio.Budget
-	pools    []*pool.Pool
+	list     atomic.Pointer[[]*pool.Pool]
 	started  chan struct{} // closed by Run, for which orders and reloads wait
 	ticks    atomic.Uint64
 
@@ -130,9 +128,7 @@ func newProxy(cfg config.Config, opts Options, inherit *handover.Reader) (*Proxy
 	p.phaseChanged.L = &p.phaseMu
 	s := pool.Services{
 		Limits: cfg.Limits, SignInAhead: cfg.Identity != nil && cfg.Identity.SignInAhead, Memory: opts.Memory, Keys: opts.Link.SharesKeys, Vouch: opts.Link.Vouch,
-		IsSelf: func(a netip.AddrPort) bool {
-			return slices.ContainsFunc(cfg.Pools, func(own config.Pool) bool { return own.IsSelf(a) })
-		},
+		IsSelf:   p.isSelf,
 		Resolver: discovery.New(discovery.Config{Servers: cfg.DNS.Servers, MinTTL: cfg.DNS.MinTTL, MaxTTL: cfg.DNS.MaxTTL, IPv6: cfg.DNS.IPv6}),
 		Limiter:  listen.NewLimiter(cfg.Limits.Connections, cfg.Limits.ConnectionsPerAddress, p.budget),
 		Poller:   netio.NewPoller(), Reporter: reporter.New(opts.Report, opts.Secrets), Tasks: task.NewGroup(),
@@ -154,7 +150,7 @@ func newProxy(cfg config.Config, opts Options, inherit *handover.Reader) (*Proxy
 			p.letGo()
 			return nil, fmt.Errorf("%s: pool %q %w", settings.Origin, settings.Name, err)
 		}
-		p.pools = append(p.pools, pl)
+		p.list.Store(new(append(p.pools(), pl)))
 	}
 	if inherit != nil {
 		p.inherit(inherit)
@@ -178,7 +174,7 @@ func newTransport(settings config.Pool, limits config.Limits) transport.Transpor
 func (p *Proxy) Run(ctx context.Context) error {
 	s := p.services
 	s.Tasks.Go(s.Reporter.Run)
-	for _, pl := range p.pools {
+	for _, pl := range p.pools() {
 		pl.Start()
 	}
 	s.Tasks.Go(p.tick)
@@ -204,7 +200,7 @@ func (p *Proxy) Run(ctx context.Context) error {
 	deadline := time.Now().Add(p.config.ShutdownTimeout)
 	p.mu.Unlock()
 	var pools sync.WaitGroup
-	for _, pl := range p.pools {
+	for _, pl := range p.pools() {
 		pools.Go(func() { pl.Finish(deadline) })
 	}
 	pools.Wait()
@@ -216,7 +212,7 @@ func (p *Proxy) Run(ctx context.Context) error {
 }
 
 func (p *Proxy) shut() {
-	for _, pl := range p.pools {
+	for _, pl := range p.pools() {
 		pl.Shut()
 	}
 }
@@ -232,7 +228,7 @@ func (p *Proxy) tick(ctx context.Context) {
 		case <-ticker.C:
 		}
 		p.services.Tasks.Gate.Do(func() {
-			for _, pl := range p.pools {
+			for _, pl := range p.pools() {
 				pl.Tick(time.Now())
 			}
 		})
@@ -248,7 +244,7 @@ func (p *Proxy) Status() report.Status {
 	status := report.Status{BufferedBytes: p.budget.Used(), Ticks: p.ticks.Load()}
 	status.Connections, status.ConnectionLimit = p.services.Limiter.Count()
 	status.KeptRequests, status.KeptBytes = p.services.Spool.Total()
-	for _, pl := range p.pools {
+	for _, pl := range p.pools() {
 		status.Pools = append(status.Pools, pl.Status(p.link.Up))
 	}
 	return status

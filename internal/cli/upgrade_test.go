@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -236,4 +237,38 @@ func TestUnderASupervisorTheFirstProcessStays(t *testing.T) {
 		t.Errorf("the first process ended with %v", err)
 	}
 	s.expect(1, "no saltweir is listening", "status")
+}
+
+func TestAReloadAddsAndRemovesAPool(t *testing.T) {
+	s := newStage(t)
+	a := s.master(standin.Config{})
+	const grace = "presence: {grace: 1s}\n"
+	s.configure(grace, a)
+	s.start()
+	s.join("web", 2)
+	// Masters advertise the publish port, so the second pool has the first one's, on another address.
+	ret := s.port()
+	b, c := s.master(standin.Config{}), s.master(standin.Config{})
+	added := fmt.Sprintf("- {name: b, listen: 127.0.0.3, ret_port: %d, publish_port: %d, masters: [", ret, s.publish)
+	for _, m := range []standIn{b, c} {
+		added += fmt.Sprintf("{address: 127.0.0.2, ret_port: %d, publish_port: %d},", m.Address().Port(), m.PublishPort())
+	}
+	s.configure(added+"]}\n"+grace, a)
+	s.expect(0, "Applied: pools[b] (added)", "reload")
+	s.expect(0, "nothing has changed", "reload")
+	db, err := fleet.New(fleet.Config{Master: netip.AddrPortFrom(netip.MustParseAddr("127.0.0.3"), ret), Name: "db", Size: 1, Key: s.key})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.keepRunning(db.Run)
+	s.awaitVerb("; 3 present", "minions")
+	s.awaitVerb(`"ready": true`, "readiness", "--json", "--pool", "b")
+
+	s.configure(grace, a)
+	s.expect(0, "Applied: pools[b] (removed)", "reload")
+	s.awaitVerb("db-00000", "events", "--type", "minion.lost")
+	if pools := s.overview().Pools; len(pools) != 1 {
+		t.Errorf("%+v", pools)
+	}
+	s.pings(a)
 }

@@ -90,7 +90,7 @@ func (r *reloader) apply() (none control.Reloaded, err error) {
 		compare("alerts", alertSettings(c.Alerts), alertSettings(next.Alerts)),
 	)
 	c.Alerts = next.Alerts
-	c.Pools = slices.Clone(c.Pools) // the proxy and the readiness checks were given the old list
+	applied = append(applied, r.followPools(next.Pools, refused)...)
 	for _, pool := range next.Pools {
 		i := slices.IndexFunc(c.Pools, func(p config.Pool) bool { return p.Name == pool.Name })
 		if i < 0 {
@@ -107,6 +107,29 @@ func (r *reloader) apply() (none control.Reloaded, err error) {
 	}
 	r.links.Configure(c.Pools)
 	return control.Reloaded{File: file, Applied: applied, NeedRestart: needRestart}, nil
+}
+
+// followPools adds and removes the pools that the proxy has, and returns their keys.
+func (r *reloader) followPools(next []config.Pool, refused []string) (applied []string) {
+	c := &r.inForce
+	did := func(pool config.Pool, others []config.Pool, what string) bool {
+		key := "pools[" + pool.Name + "] (" + what + ")"
+		done := !slices.ContainsFunc(others, func(p config.Pool) bool { return p.Name == pool.Name }) && !slices.Contains(refused, key)
+		if done {
+			applied = append(applied, key)
+		}
+		return done
+	}
+	// The proxy and the readiness checks were given the old list.
+	c.Pools = slices.DeleteFunc(slices.Clone(c.Pools), func(pool config.Pool) bool { return did(pool, next, "removed") })
+	for _, pool := range next {
+		if did(pool, c.Pools, "added") {
+			c.Pools = append(c.Pools, pool)
+			r.state.Roster.Name(pool.Name, namedPools(*c)[pool.Name])
+		}
+	}
+	r.state.Readiness.Configure(c.Pools)
+	return applied
 }
 
 func adoptPool(prefix string, p *config.Pool, next config.Pool) []string {

@@ -14,6 +14,7 @@ import (
 	"github.com/saltweir/saltweir/internal/observe/findings"
 	"github.com/saltweir/saltweir/internal/observe/jobs"
 	"github.com/saltweir/saltweir/internal/observe/journal"
+	"github.com/saltweir/saltweir/internal/observe/notify"
 	"github.com/saltweir/saltweir/internal/state/recorder"
 	"github.com/saltweir/saltweir/proxy"
 	"github.com/saltweir/saltweir/report"
@@ -34,6 +35,7 @@ type estate struct {
 	Proxy    []byte            `json:"proxy"`
 	State    recorder.Handover `json:"state"`
 	Findings findings.Handover `json:"findings"`
+	Alerts   notify.Handover   `json:"alerts"`
 	Jobs     jobs.Handover     `json:"jobs"`
 	Links    []string          `json:"links"` // the masters whose link is up
 }
@@ -95,6 +97,7 @@ func (s *service) takeOver(cfg config.Config, opts proxy.Options) (err error) {
 		return err
 	}
 	s.findings.Inherit(given.Findings, time.Now())
+	s.alerts.Inherit(given.Alerts)
 	s.jobs.Inherit(given.Jobs)
 	s.state.Upgraded(from.User, from.Release, s.version)
 	from.History, from.links = journal.Handover{}, given.Links

@@ -162,8 +162,10 @@ func (s *service) handOver(ctx context.Context, user string) (next *handover.Suc
 	// These may wait for a disk or a webhook, so they stop while minions are still served.
 	s.stopJudging()
 	s.stopRecording()
+	s.control.Hold()
 	began := time.Now()
 	if err = s.give(ctx, next, ahead); err != nil {
+		s.control.Resume()
 		s.stopJudging, s.stopRecording = s.judge(ctx), backgroundUntil(ctx, s.log, s.state.Run)
 	}
 	return next, time.Since(began), err
@@ -180,7 +182,7 @@ func (s *service) give(ctx context.Context, next *handover.Successor, ahead fore
 	status := s.status()
 	state := estate{
 		Proxy: sockets.State, Links: linksUp(status),
-		State: s.state.Handover(ahead.History.Last), Findings: s.findings.Handover(), Jobs: s.jobs.Handover(),
+		State: s.state.Handover(ahead.History.Last), Findings: s.findings.Handover(), Alerts: s.alerts.Handover(), Jobs: s.jobs.Handover(),
 	}
 	if err := next.Give(ctx, state, sockets.Descriptors); err != nil {
 		s.proxy.Resume()
@@ -189,6 +191,14 @@ func (s *service) give(ctx context.Context, next *handover.Successor, ahead fore
 	s.lastStatus.Store(&status)
 	return nil
 }
+
+// steadyProxy shows the pair what the rest of saltweir is shown.
+type steadyProxy struct {
+	*proxy.Proxy
+	status func() report.Status
+}
+
+func (p steadyProxy) Status() report.Status { return p.status() }
 
 // retire is the rest of the life of a process that has handed over. It relays its TLS
 // sessions until they end, and if it must stay, stands in for the process that serves.

@@ -29,10 +29,11 @@ type Server struct {
 	log  *slog.Logger
 	mux  *http.ServeMux
 
-	mu       sync.Mutex   // guards the rest, once Run has begun
-	released bool         // the socket is another process's
-	listener net.Listener // nil while there is no socket
-	file     fs.FileInfo  // the socket's
+	mu       sync.Mutex    // guards the rest, once Run has begun
+	hold     chan struct{} // closed when a Hold ends; nil before the first
+	released bool          // the socket is another process's
+	listener net.Listener  // nil while there is no socket
+	file     fs.FileInfo   // the socket's
 	failing  bool
 }
 
@@ -133,7 +134,12 @@ func (c Command[Request, Reply]) Serve(s *Server, do func(ctx context.Context, u
 			return
 		}
 		user, _ := r.Context().Value(userKey{}).(string)
-		if reply, err := do(r.Context(), user, request); err != nil {
+		var reply Reply
+		err := s.awaitResume(r.Context())
+		if err == nil {
+			reply, err = do(r.Context(), user, request)
+		}
+		if err != nil {
 			var later Later
 			errors.As(err, &later)
 			respond(w, http.StatusBadRequest, failure{err.Error(), later.Reason, errors.As(err, new(NeedsRestart)), errors.Is(err, ErrHandedOver)})

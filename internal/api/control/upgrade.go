@@ -1,6 +1,7 @@
 package control
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"net"
@@ -50,10 +51,44 @@ func (s *Server) Socket() syscall.Conn {
 	return socket
 }
 
-// Release accepts no more connections, and leaves the socket to the process that has inherited it.
+// Hold has further commands wait until Resume or Release. Questions are still answered.
+func (s *Server) Hold() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.hold = make(chan struct{})
+}
+
+// Resume ends a Hold.
+func (s *Server) Resume() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	close(s.hold)
+}
+
+func (s *Server) awaitResume(ctx context.Context) error {
+	s.mu.Lock()
+	hold := s.hold
+	s.mu.Unlock()
+	if hold != nil {
+		select {
+		case <-hold:
+		case <-ctx.Done():
+			return errors.New("saltweir is stopping")
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.released {
+		return ErrHandedOver
+	}
+	return nil
+}
+
+// Release ends a Hold. It accepts no more connections, and leaves the socket to the process that has inherited it.
 func (s *Server) Release() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	close(s.hold)
 	if s.released = true; s.listener != nil {
 		_ = s.listener.Close()
 	}

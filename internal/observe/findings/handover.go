@@ -13,12 +13,14 @@ import (
 // Handover is the findings and what they rest on, for another process to go on
 // with, so that it neither clears one nor raises one again. Its tags are a promise.
 type Handover struct {
-	Findings  []findingRecord       `json:"findings"`
-	Masters   []masterRecord        `json:"masters"`
-	Refusals  []refusalRecord       `json:"refusals"`
-	Losses    []lossRecord          `json:"losses"`
-	Pools     map[string]poolRecord `json:"pools"`
-	Failovers []failoverRecord      `json:"failovers"`
+	Findings   []findingRecord       `json:"findings"`
+	Masters    []masterRecord        `json:"masters"`
+	Refusals   []refusalRecord       `json:"refusals"`
+	Losses     []lossRecord          `json:"losses"`
+	Pools      map[string]poolRecord `json:"pools"`
+	Failovers  []failoverRecord      `json:"failovers"`
+	Pair       *Pair                 `json:"pair"`
+	HolderSays Verdict               `json:"holder_says"`
 }
 
 type findingRecord struct {
@@ -98,6 +100,9 @@ func (w *Watcher) stillInherited(found []Finding, now time.Time) (still []Findin
 // Handover must not be called while Run runs.
 func (w *Watcher) Handover() Handover {
 	to := Handover{Pools: map[string]poolRecord{}}
+	if to.Pair = w.pair.Load().current(); to.Pair != nil {
+		to.HolderSays = to.Pair.HolderSays
+	}
 	for _, f := range w.seen.Load().Findings {
 		record := findingRecord{Finding: f, Hidden: f.hidden}
 		if i := slices.IndexFunc(w.inherited, func(r findingRecord) bool { return r.Finding.identity() == f.identity() }); i >= 0 {
@@ -146,6 +151,10 @@ func (w *Watcher) Inherit(from Handover, now time.Time) {
 		}
 	}
 	w.seen.Store(seen)
+	if from.Pair != nil {
+		from.Pair.HolderSays = from.HolderSays
+		w.Pair(*from.Pair)
+	}
 	h := w.history
 	for name, r := range from.Pools {
 		h.pools[name] = poolHistory{moved: r.Moved, rekeyed: r.Rekeyed, passiveUntil: r.PassiveUntil}

@@ -15,11 +15,5 @@ func (c *Checker) Configure(pools []config.Pool) {
 		if c.pools[cfg.Name] = old[cfg.Name]; old[cfg.Name] == nil {
 			c.pools[cfg.Name] = newPool(cfg, c.opts, poolKeys{})
 		}
-		delete(old, cfg.Name)
-	}
-	for _, removed := range old {
-		for _, m := range removed.masters {
-			m.rouse()
-		}
 	}
 }

@@ -17,16 +17,18 @@ type order struct {
 	begun chan struct{} // closed once the survey shows it
 }
 
-// CheckNow has the standbys of a pool, or of all if pool is empty, asked afresh.
+// CheckNow has the standbys of a pool, or of all if name is empty, asked afresh.
 // It returns once the Survey no longer rests on their earlier acceptances.
-func (c *Checker) CheckNow(ctx context.Context, pool string) error {
+func (c *Checker) CheckNow(ctx context.Context, name string) error {
+	known := name == ""
+	c.in(name, func(*pool) { known = true })
 	switch {
 	case !c.opts.Enabled:
 		return errors.New("standbys are not checked, because readiness.enabled is false")
-	case pool != "" && c.pools[pool] == nil:
-		return fmt.Errorf("there is no pool %q", pool)
+	case !known:
+		return fmt.Errorf("there is no pool %q", name)
 	}
-	o := order{pool, make(chan struct{})}
+	o := order{name, make(chan struct{})}
 	select {
 	case c.orders <- o:
 	case <-ctx.Done():

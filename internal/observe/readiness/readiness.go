@@ -46,8 +46,8 @@ type Checker struct {
 	survey atomic.Pointer[Survey]
 	orders chan order
 
-	pools map[string]*pool // those to check; the map does not change
-	mu    sync.Mutex       // guards what is in pools; the data path takes it
+	pools map[string]*pool // those to check
+	mu    sync.Mutex       // guards pools; the data path takes it
 }
 
 const (
@@ -87,9 +87,12 @@ func (c *Checker) Report(event report.Event) {
 }
 
 func (c *Checker) in(name string, do func(*pool)) {
+	if !c.opts.Enabled {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if p := c.pools[name]; p != nil {
-		c.mu.Lock()
-		defer c.mu.Unlock()
 		do(p)
 	}
 }
@@ -257,9 +260,9 @@ func (c *Checker) ask(ctx context.Context, proxy Proxy, name string, to *master)
 	pace := rate.NewLimiter(rate.Limit(c.opts.Rate), 1)
 	for pace.Wait(ctx) == nil {
 		var q question
-		var due, gone bool
+		due, gone := false, true // as it is if its pool has been removed
 		c.in(name, func(p *pool) {
-			if gone = to.gone; !gone {
+			if gone = p.masters[to.address] != to; !gone {
 				q, due = p.next(to, time.Now())
 			}
 		})

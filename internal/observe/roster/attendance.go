@@ -8,6 +8,13 @@ import (
 // Graces returns how long a minion may be away before it is lost: as a rule, and after a start.
 func (r *Roster) Graces() (grace, atStart time.Duration) { return r.opts.Grace, r.opts.StartupGrace }
 
+// Name adds to Options.Named, for a pool that a reload has added.
+func (r *Roster) Name(pool string, named bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.opts.Named[pool] = named
+}
+
 // Attendance says which minions a pool could be expected to have.
 type Attendance struct {
 	Count int      // those that are present, those whose presence cannot be known, and Lost

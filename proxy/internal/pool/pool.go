@@ -74,6 +74,7 @@ type Pool struct {
 	publisher   publisher
 	audience    master.Audience
 	hold        *master.Queue
+	stops       []func() // of its tasks
 
 	mu        sync.Mutex // guards the rest; no request takes it
 	settings  config.Pool
@@ -173,12 +174,15 @@ func (p *Pool) Start() {
 	p.mu.Lock()
 	p.apply(p.settings, time.Now())
 	p.unlock()
-	tasks := p.services.Tasks
-	tasks.Go(p.publisher.Run)
-	tasks.Go(func(ctx context.Context) { p.requestPort.Run(ctx, p.requests.Serve) })
-	tasks.Go(func(ctx context.Context) { p.publishPort.Run(ctx, p.publisher.Serve) })
+	start := func(run func(context.Context)) {
+		stop, _ := p.services.Tasks.Go(run)
+		p.stops = append(p.stops, stop)
+	}
+	start(p.publisher.Run)
+	start(func(ctx context.Context) { p.requestPort.Run(ctx, p.requests.Serve) })
+	start(func(ctx context.Context) { p.publishPort.Run(ctx, p.publisher.Serve) })
 	if p.certs != nil {
-		tasks.Go(func(ctx context.Context) { p.certs.Run(ctx, p.renewalFailed) })
+		start(func(ctx context.Context) { p.certs.Run(ctx, p.renewalFailed) })
 	}
 }
 

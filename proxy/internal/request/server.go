@@ -107,6 +107,16 @@ func (s *Server) Connections() int {
 	return len(s.clients)
 }
 
+// Peers returns minions' connections.
+func (s *Server) Peers() (peers []*listen.Peer) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for c := range s.clients {
+		peers = append(peers, c.peer)
+	}
+	return peers
+}
+
 // Routes returns the Table in force.
 func (s *Server) Routes() *route.Table { return s.routes.Load() }
 

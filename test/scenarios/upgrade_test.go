@@ -140,7 +140,7 @@ func observe(s *site) (o observation) {
 }
 
 // routine matches what a minion logs at the level INFO for any job.
-var routine = regexp.MustCompile(` INFO .*(Executing command|Starting a new job|Returning information for job|Fetching file|Running scheduled job)`)
+var routine = regexp.MustCompile(` INFO .*(Executing command|Starting a new job|execution finished|Returning information for job|Fetching file|Running scheduled job)`)
 
 func (o observation) checkNothingNew(t *testing.T, s *site) {
 	t.Helper()

@@ -41,7 +41,8 @@ func (s *Successor) Keep(stop, hangup <-chan os.Signal) int {
 		case caught = <-stop:
 		case caught = <-hangup:
 		}
-		for _, pid := range heirs() {
+		// A search misses a process whose parent exits in the middle of it, and the next one then finds it.
+		for _, pid := range slices.Compact(slices.Sorted(slices.Values(append(heirs(), heirs()...)))) {
 			_ = syscall.Kill(pid, caught.(syscall.Signal))
 		}
 	}
@@ -53,7 +54,7 @@ func (s *Successor) outlive() int {
 	// A process's children are this one's by the time that it can be waited for.
 	for {
 		options := 0
-		if len(heirs()) == 0 {
+		if len(heirs())+len(heirs()) == 0 {
 			options = syscall.WNOHANG
 		}
 		var next syscall.WaitStatus
@@ -68,17 +69,25 @@ func (s *Successor) outlive() int {
 	return status.ExitStatus()
 }
 
-// heirs lists this process's children that run with its arguments. PID 1 is given other orphans too.
-func heirs() (pids []int) {
+// heirs lists the descendants of this process that run with its arguments: one that has
+// handed over may still be there, as the parent of the next. PID 1 is given other orphans too.
+func heirs() []int {
 	args := []byte("\x00" + strings.Join(os.Args[1:], "\x00") + "\x00")
-	parent := fmt.Appendf(nil, "\nPPid:\t%d\n", os.Getpid())
+	children := map[int][]int{}
 	folders, _ := filepath.Glob("/proc/[0-9]*")
 	for _, folder := range folders {
-		status, _ := os.ReadFile(folder + "/status")
-		if line, _ := os.ReadFile(folder + "/cmdline"); bytes.Contains(status, parent) && bytes.HasSuffix(line, args) {
+		if line, _ := os.ReadFile(folder + "/cmdline"); bytes.HasSuffix(line, args) {
+			status, _ := os.ReadFile(folder + "/status")
+			_, rest, _ := bytes.Cut(status, []byte("\nPPid:"))
+			var parent int
+			_, _ = fmt.Sscan(string(rest), &parent)
 			pid, _ := strconv.Atoi(filepath.Base(folder))
-			pids = append(pids, pid)
+			children[parent] = append(children[parent], pid)
 		}
+	}
+	pids := children[os.Getpid()]
+	for i := 0; i < len(pids); i++ {
+		pids = append(pids, children[pids[i]]...)
 	}
 	return pids
 }

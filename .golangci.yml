@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [deploy, controls]
+  build-tags: [integration, deploy, controls]
   timeout: 10m
   allow-parallel-runners: true
 

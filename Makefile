@@ -13,13 +13,16 @@ RUN       ?= .
 BENCH     ?= .
 BENCHTIME ?= 1x
 FUZZTIME  ?= 10s
-LONG      := TestDrowningMaster|TestFirstJobAfterAFailover|TestRestartOrKeyRotation|TestTCPMinionNeverMeets|TestAdviceRelieves
 
-# A package runs real Salt if it is the lab, or if its tests import the lab.
-LAB           := github.com/saltweir/saltweir/test/lab
-IMPORTS       := go list -e -f '{{.ImportPath}} {{join .TestImports " "}} {{join .XTestImports " "}} ' ./...
-SALT_PACKAGES  = $(shell $(IMPORTS) | grep -F '$(LAB) ' | cut -d' ' -f1)
-UNIT_PACKAGES  = $(shell $(IMPORTS) | grep -vF '$(LAB) ' | cut -d' ' -f1)
+# What `make test` runs on real Salt: everyday work, each way to lose a master, the link, the relay and an upgrade.
+CORE := TestEverydayWork|TestKilledMaster|TestFrozenMaster|TestLinkedFailoverIsWarm|TestWithSharedKeys|TestUpgradesGoUnnoticed|TestTheEnginesDecisions
+LONG := TestDrowningMaster|TestFirstJobAfterAFailover|TestRestartOrKeyRotation|TestTCPMinionNeverMeets|TestAdviceRelieves
+
+# A test that needs any program but Go has the build tag `integration`, or `deploy` if it needs root.
+SALT_PACKAGES := ./test/lab ./test/scenarios ./test/console ./test/demo ./test/bench
+# -count=1, because go test cannot see that these depend on the binary's source.
+# -p 1, because the packages would only wait for each other's lock.
+SALT_TEST = go test -tags integration -count=1 -p 1 -parallel $(LABS)
 
 ENGINE       := deploy/salt/_engines/saltweir
 PYTHON_FILES  = $(shell find . -name '*.py' -not -path '*/.*' -not -path '*/build/*')
@@ -28,7 +31,7 @@ RUFF_FLAGS   := --no-cache --line-length 120 --target-version py310
 # Salt's loader puts these names into each module that it loads.
 SALT_GLOBALS := builtins = ["__opts__", "__salt__", "__context__", "__grains__", "__pillar__", "__runners__"]
 
-.PHONY: build demo demo-salt test test-unit test-salt test-long test-deploy lint lint-go lint-python bench-go fuzz clean
+.PHONY: build demo demo-salt test test-all test-unit test-core test-salt test-long test-tools test-deploy lint lint-go lint-python bench-go fuzz clean
 .NOTPARALLEL:
 
 build:
@@ -42,21 +45,29 @@ demo-salt: build
 	CGO_ENABLED=0 go build -trimpath -o bin/demo-salt ./test/demo/salt
 	@SALTWEIR_LAB_BINARY='$(CURDIR)/bin/saltweir' bin/demo-salt
 
-test: test-unit test-salt
+test: test-unit test-core
+
+test-all: test test-salt test-long test-tools test-compat test-deploy soak-short
 
 # Most of these wait rather than work, so more run at once than there are cores.
 test-unit:
-	go test -race -parallel 6 -run '$(RUN)' $(UNIT_PACKAGES)
+	go test -race -parallel 6 -run '$(RUN)' ./...
 	go test -run '$(RUN)' ./internal/netio ./internal/salt/zmtp # the race detector replaces their system calls
 
-# -count=1, because go test cannot see that these depend on the binary's source.
-# -p 1, because the packages would only wait for each other's lock.
+test-core:
+	$(SALT_TEST) -timeout 30m -run '$(CORE)' ./test/scenarios
+
 test-salt:
-	go test -count=1 -p 1 -parallel $(LABS) -timeout 60m -run '$(RUN)' -skip '$(LONG)' $(SALT_PACKAGES)
+	go test -tags integration -run '$(RUN)' ./internal/ha/link/keyshare
+	$(SALT_TEST) -timeout 60m -run '$(RUN)' -skip '$(CORE)|$(LONG)' $(SALT_PACKAGES)
 
 # Storms, overload, and ten kills in a row: each takes minutes.
 test-long:
-	go test -count=1 -p 1 -parallel $(LABS) -timeout 60m -run '$(LONG)' ./test/console ./test/scenarios
+	$(SALT_TEST) -timeout 60m -run '$(LONG)' ./test/console ./test/scenarios
+
+# The page in Chromium, the rules in promtool, and alerts to Alertmanager.
+test-tools:
+	go test -tags integration -count=1 -timeout 30m -run '$(RUN)' ./test/page ./dashboards ./test/alerts
 
 # What is shipped, with real Prometheus, Jaeger, dpkg and keepalived. It needs root.
 test-deploy: test-monitoring test-install test-pair
@@ -64,7 +75,7 @@ test-deploy: test-monitoring test-install test-pair
 lint: lint-go lint-python
 
 lint-go: $(GOLANGCI)
-	go vet -tags deploy,controls ./...
+	go vet -tags integration,deploy,controls ./...
 	$(GOLANGCI) run ./...
 	cd test/compat && $(GOLANGCI) run ./...
 
@@ -77,12 +88,12 @@ lint-python: $(PYTHON_TOOLS)/installed
 
 # On real Salt a round takes seconds, so those benchmarks run a number of rounds.
 bench-go:
-	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchmem $(UNIT_PACKAGES)
-	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime $(BENCHTIME) -timeout 60m ./test/scenarios
+	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchmem ./...
+	go test -tags integration -run '^$$' -bench '$(BENCH)' -benchtime $(BENCHTIME) -timeout 60m ./test/scenarios
 
 # go test fuzzes only one target at a time.
 fuzz:
-	for package in $(UNIT_PACKAGES); do \
+	for package in $$(go list ./...); do \
 		listing=$$(go test -list '^Fuzz' $$package) || exit; \
 		for target in $$(echo "$$listing" | grep '^Fuzz'); do \
 			echo "$$package $$target"; \

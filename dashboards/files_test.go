@@ -2,8 +2,6 @@ package dashboards
 
 import (
 	"os"
-	"os/exec"
-	"path/filepath"
 	"testing"
 
 	"go.yaml.in/yaml/v3"
@@ -32,19 +30,6 @@ func readYAML(t *testing.T, path string, v any) {
 	}
 }
 
-func writeYAML(t *testing.T, v any) (path string) {
-	t.Helper()
-	path = filepath.Join(t.TempDir(), "file.yml")
-	text, err := yaml.Marshal(v)
-	if err == nil {
-		err = os.WriteFile(path, text, 0o600)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
-
 func rules(t *testing.T) (all []rule) {
 	t.Helper()
 	var file struct{ Groups []struct{ Rules []rule } }
@@ -56,14 +41,4 @@ func rules(t *testing.T) (all []rule) {
 		t.Fatalf("%s has no rules", rulesFile)
 	}
 	return all
-}
-
-func promtool(t *testing.T, args ...string) {
-	t.Helper()
-	if _, err := exec.LookPath("promtool"); err != nil {
-		t.Fatalf("%v; run `apt-get install prometheus`", err)
-	}
-	if output, err := exec.CommandContext(t.Context(), "promtool", args...).CombinedOutput(); err != nil {
-		t.Errorf("promtool %v: %v\n%s", args, err, output)
-	}
 }

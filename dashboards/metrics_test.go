@@ -99,13 +99,3 @@ func TestQueriesAndRulesNameOnlyWhatSaltweirHas(t *testing.T) {
 		}
 	}
 }
-
-func TestQueriesAreValidPromQL(t *testing.T) {
-	t.Parallel()
-	view := grafana.View{Instance: ".*", Pool: ".*", Range: "1h", Interval: "1m"}
-	var records []map[string]any
-	for _, q := range grafana.Load(t, "grafana").Queries() {
-		records = append(records, map[string]any{"record": "query", "expr": view.Fill(q.Expr), "labels": map[string]string{"of": q.Name}})
-	}
-	promtool(t, "check", "rules", writeYAML(t, map[string]any{"groups": []any{map[string]any{"name": "panels", "rules": records}}}))
-}

@@ -18,12 +18,6 @@ func alerts(t *testing.T) []rule {
 	return slices.DeleteFunc(rules(t), func(r rule) bool { return r.Alert == "" })
 }
 
-func TestRulesPassTheirTests(t *testing.T) {
-	t.Parallel()
-	promtool(t, "check", "rules", "--lint-fatal", rulesFile)
-	promtool(t, "test", "rules", ruleTests)
-}
-
 func TestEachRuleIsSeenToFireAndToStayQuiet(t *testing.T) {
 	var file struct {
 		Tests []struct {

@@ -1,4 +1,4 @@
-# Run by `go test ./dashboards`, or by `promtool test rules` on this file. A sample is a minute.
+# Run by `make test-tools`, or by `promtool test rules` on this file. A sample is a minute.
 # Each test also asks for ALERTS, so that no other rule fires unnoticed.
 rule_files: [../prometheus/saltweir.rules.yml]
 evaluation_interval: 1m

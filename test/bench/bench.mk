@@ -4,11 +4,11 @@ ROUNDS ?= 0
 
 .PHONY: bench
 bench: build
-	SALTWEIR_LAB_BINARY='$(CURDIR)/bin/saltweir' go test ./test/bench -run '^$$' -bench BesideHAProxy -benchtime 1x -timeout 60m \
+	SALTWEIR_LAB_BINARY='$(CURDIR)/bin/saltweir' go test -tags integration ./test/bench -run '^$$' -bench BesideHAProxy -benchtime 1x -timeout 60m \
 		-args -rows '$(ROWS)' -rounds $(ROUNDS)
 
 MINIONS ?= 8000
 
 .PHONY: bench-upgrade
 bench-upgrade: build
-	SALTWEIR_LAB_BINARY='$(CURDIR)/bin/saltweir' go test ./test/bench -run '^$$' -bench Upgrade -benchtime 1x -args -minions $(MINIONS)
+	SALTWEIR_LAB_BINARY='$(CURDIR)/bin/saltweir' go test -tags integration ./test/bench -run '^$$' -bench Upgrade -benchtime 1x -args -minions $(MINIONS)

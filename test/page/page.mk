@@ -2,4 +2,4 @@
 
 # The README's picture: the page in Chromium, after a failover among simulated masters.
 picture:
-	go test -count=1 -run TestPageFollowsAFailover ./test/page -picture '$(CURDIR)/docs/images/status-page.png'
+	go test -tags integration -count=1 -run TestPageFollowsAFailover ./test/page -picture '$(CURDIR)/docs/images/status-page.png'

@@ -1,4 +1,4 @@
-//go:build controls
+//go:build integration && controls
 
 package scenarios
 

@@ -3,7 +3,7 @@
 //
 // Each scenario runs on some rows of a table of Salt releases and transports:
 //
-//	go test ./test/scenarios -run 'TestKilledMaster/3008.6-zeromq'
+//	go test -tags integration ./test/scenarios -run 'TestKilledMaster/3008.6-zeromq'
 //
 // Scenarios assert what happens, never how fast. The benchmarks measure that.
 package scenarios

@@ -2,9 +2,9 @@
 
 # Jobs from a standby, on every release and transport. `make test` takes one row, and leaves out the slowest steps.
 test-relay:
-	go test -count=1 -parallel $(LABS) -timeout 60m -run '^TestRelay' ./test/scenarios -every-row
+	$(SALT_TEST) -timeout 60m -run '^TestRelay' ./test/scenarios -every-row
 
 # A loop of jobs on each master while the active one is killed and restarted, on every release and transport.
 RELAY_KILLS ?= 20
 test-kills:
-	RELAY_KILLS=$(RELAY_KILLS) go test -count=1 -parallel $(LABS) -timeout 180m -v -run '^TestJobsOutlastKills' ./test/scenarios -every-row
+	RELAY_KILLS=$(RELAY_KILLS) $(SALT_TEST) -timeout 180m -v -run '^TestJobsOutlastKills' ./test/scenarios -every-row

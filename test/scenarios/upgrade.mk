@@ -4,4 +4,4 @@ UPGRADES ?= 20
 
 # Upgrades in a row, on every release and transport. `make test` makes a few, on two of those rows.
 test-upgrade:
-	go test -count=1 -parallel $(LABS) -timeout 30m -run '^TestUpgrades' ./test/scenarios -every-row -upgrades $(UPGRADES)
+	$(SALT_TEST) -timeout 30m -run '^TestUpgrades' ./test/scenarios -every-row -upgrades $(UPGRADES)

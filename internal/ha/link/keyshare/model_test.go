@@ -1,3 +1,5 @@
+//go:build integration
+
 package keyshare_test
 
 import (
@@ -10,10 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/ha/link/keyshare"
 	"github.com/saltweir/saltweir/internal/salt/engine"
-	"github.com/saltweir/saltweir/report"
 )
 
 var seeds = flag.Int("seeds", 20, "how many schedules of each kind the model runs")
@@ -25,16 +25,6 @@ type call struct {
 	Now              float64
 	Masters          []string
 	Said             *engine.SharedKeys
-}
-
-var start = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
-
-func statusOf(active string, minions int, masters ...string) report.Status {
-	pool := report.PoolStatus{Name: "default", Policy: config.Failover, Subscribers: minions}
-	for _, name := range masters {
-		pool.Masters = append(pool.Masters, report.MasterStatus{Address: name, Active: name == active})
-	}
-	return report.Status{Pools: []report.PoolStatus{pool}}
 }
 
 func (c call) answer(books map[int]*keyshare.Book) any {

@@ -23,15 +23,15 @@ type Outcome string
 // A sign-in ends as Accepted, Pending, Rejected, Full, Error or Abandoned.
 // Any other request ends as OK, BadLoad, MasterLost, Error or Abandoned.
 const (
-	OK         Outcome = "ok"
-	BadLoad    Outcome = "bad_load"    // the master could not decrypt it; the minion signs in and resends
+	OK         Outcome = "ok"          // the master answered
+	BadLoad    Outcome = "bad_load"    // the master could not decrypt it, as after a key rotation; the minion auths and resends
 	MasterLost Outcome = "master_lost" // its master went away, and saltweir answered "bad load"
 	Error      Outcome = "error"       // the master answered with an error, or saltweir refused it
 	Abandoned  Outcome = "abandoned"   // the minion left, or the request grew too old, before any reply
-	Accepted   Outcome = "accepted"
-	Pending    Outcome = "pending"
-	Rejected   Outcome = "rejected"
-	Full       Outcome = "full"
+	Accepted   Outcome = "accepted"    // of an auth: the master accepts the minion's key
+	Pending    Outcome = "pending"     // of an auth: the key waits for `salt-key -a`
+	Rejected   Outcome = "rejected"    // of an auth: the master turned the key down
+	Full       Outcome = "full"        // of an auth: the master has reached `max_minions`
 )
 
 // Request is one request of a minion, sign-ins included, reported when it ends.
@@ -103,7 +103,7 @@ type PublishOutcome string
 
 // The outcomes of a publish.
 const (
-	Delivered PublishOutcome = "delivered"
+	Delivered PublishOutcome = "delivered"  // it was handed to the master's subscribers
 	NoMinions PublishOutcome = "no_minions" // no minion listens to that master, so its operator sees only silence
 	Replayed  PublishOutcome = "replayed"   // sent just before its master took over, and delivered at the change
 	Kept      PublishOutcome = "kept"       // sent just after saltweir started, and kept for the minions that have yet to return
@@ -163,24 +163,24 @@ type Cause string
 
 // The causes of a refusal.
 const (
-	CauseMessageSize     Cause = "message_size"
-	CauseFrames          Cause = "frames"
-	CauseNesting         Cause = "nesting"
-	CauseHandshakeTime   Cause = "handshake_time"
-	CauseMessageTime     Cause = "message_time"
-	CauseConnections     Cause = "connections"
-	CausePerAddress      Cause = "connections_per_address"
-	CauseSubscriberQueue Cause = "subscriber_queue"
-	CauseBuffered        Cause = "buffered"
-	CauseQueueLength     Cause = "queue_length"
-	CauseQueueSize       Cause = "queue_size"
-	CauseDescriptors     Cause = "descriptors"
-	CauseCommand         Cause = "command"   // a clear command that is not allowed
-	CauseEnvelope        Cause = "envelope"  // one that a master could read differently
-	CauseNetwork         Cause = "network"   // outside allow_networks
-	CauseMalformed       Cause = "malformed" // not the protocol at all
-	CauseTransport       Cause = "transport" // Salt's other transport
-	CauseTLS             Cause = "tls"
+	CauseMessageSize     Cause = "message_size"            // a message is over `limits.message_size`; a minion's connection is closed, and a master's message is skipped
+	CauseFrames          Cause = "frames"                  // a message is over `limits.frames`; its connection is closed
+	CauseNesting         Cause = "nesting"                 // a message is over `limits.nesting`; its connection is closed
+	CauseHandshakeTime   Cause = "handshake_time"          // a handshake took over `limits.handshake_time`; its connection is closed
+	CauseMessageTime     Cause = "message_time"            // a message took over `limits.message_time`; its connection is closed
+	CauseConnections     Cause = "connections"             // `limits.connections` is reached; the new connection is closed
+	CausePerAddress      Cause = "connections_per_address" // `limits.connections_per_address` is reached; the new connection is closed
+	CauseSubscriberQueue Cause = "subscriber_queue"        // more than `limits.subscriber_queue` waits for one minion; its connection is closed
+	CauseBuffered        Cause = "buffered"                // `limits.buffered` is used up; the message is dropped
+	CauseQueueLength     Cause = "queue_length"            // `admission.queue_length` is reached; the request gets no answer
+	CauseQueueSize       Cause = "queue_size"              // `admission.queue_size` is reached; the request gets no answer
+	CauseDescriptors     Cause = "descriptors"             // the process is nearly out of file descriptors; newcomers are refused
+	CauseCommand         Cause = "command"                 // a clear command is not in `allow_commands`; it is answered with an error
+	CauseEnvelope        Cause = "envelope"                // a master could read the envelope differently from saltweir; its connection is closed
+	CauseNetwork         Cause = "network"                 // the peer is outside `allow_networks`
+	CauseMalformed       Cause = "malformed"               // the peer does not speak Salt's protocol
+	CauseTransport       Cause = "transport"               // the peer speaks another of Salt's transports
+	CauseTLS             Cause = "tls"                     // the TLS handshake failed
 )
 
 // Causes lists every Cause.

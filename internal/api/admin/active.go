@@ -12,6 +12,7 @@ import (
 
 // addActive lets a balancer before salt-api follow the master on which jobs are run.
 func addActive(mux *http.ServeMux, from Sources) {
+	// 200 while that master is active, and otherwise 503.
 	mux.HandleFunc("/active/{master}", func(w http.ResponseWriter, r *http.Request) {
 		q, status := newQuery(r, "pool"), from.Status()
 		if q.Has("pool") {

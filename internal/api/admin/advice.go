@@ -15,6 +15,7 @@ func addAdvice(mux *http.ServeMux, from Sources) {
 	if from.Advice == nil {
 		return
 	}
+	// What `saltweir advise` shows: [advise.Report].
 	mux.HandleFunc("/api/v1/advice", func(w http.ResponseWriter, r *http.Request) {
 		q := newQuery(r, "workers", "window")
 		if question := (advise.Question{Workers: q.workers(), Window: q.window()}); !q.refused(w) {

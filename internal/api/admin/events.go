@@ -18,6 +18,7 @@ const (
 )
 
 func addEvents(mux *http.ServeMux, from Sources) {
+	// The events numbered above `after`, oldest first: [journal.Page].
 	mux.HandleFunc("/api/v1/events", func(w http.ResponseWriter, r *http.Request) {
 		q := newQuery(r, "after", "limit")
 		if after, limit := q.seq("after", q.Get("after"), 0), q.limit(); !q.refused(w) {
@@ -29,6 +30,7 @@ func addEvents(mux *http.ServeMux, from Sources) {
 	// Most of the admin port's connections are left to health checks and scrapes.
 	maxStreams := int64(connectionLimit() / 4)
 	streams := semaphore.NewWeighted(maxStreams)
+	// The journal as server-sent events, from now on, or from `after` or the Last-Event-ID header.
 	mux.HandleFunc("/api/v1/events/stream", func(w http.ResponseWriter, r *http.Request) {
 		q := newQuery(r, "after")
 		end, _ := from.Events(math.MaxUint64, 1)

@@ -18,6 +18,7 @@ const (
 )
 
 func addJobs(mux *http.ServeMux, from Sources) {
+	// The latest jobs, newest first: [jobs.Page].
 	mux.HandleFunc("/api/v1/jobs", func(w http.ResponseWriter, r *http.Request) {
 		q := newQuery(r, "function", "minion", "involving", "q", "pool", "failed", "polls", "until", "offset", "limit")
 		selection := jobs.Query{
@@ -31,6 +32,7 @@ func addJobs(mux *http.ServeMux, from Sources) {
 			writeJSON(w, from.Jobs(selection))
 		}
 	})
+	// One master's running jobs: [jobs.Running].
 	mux.HandleFunc("/api/v1/running", func(w http.ResponseWriter, r *http.Request) {
 		q := newQuery(r, "master")
 		if q.Get("master") == "" {
@@ -40,6 +42,7 @@ func addJobs(mux *http.ServeMux, from Sources) {
 			writeJSON(w, from.Running(q.Get("master")))
 		}
 	})
+	// One job's returns and missing minions, or 404: [jobBody].
 	mux.HandleFunc("/api/v1/jobs/{jid}", func(w http.ResponseWriter, r *http.Request) {
 		q := newQuery(r, "q", "offset", "missing_offset", "limit")
 		search, offset, missingOffset, limit := q.search(), q.skip("offset"), q.skip("missing_offset"), q.count("limit", defaultLimit, maxReturns)

@@ -11,6 +11,7 @@ import (
 const defaultLatest = 100
 
 func addLatestEvents(mux *http.ServeMux, from Sources) {
+	// The newest events that match, in the same form. Pass the first `seq` as `before` for older ones.
 	mux.HandleFunc("/api/v1/events/latest", func(w http.ResponseWriter, r *http.Request) {
 		q := newQuery(r, "type", "minion", "master", "pool", "q", "after", "before", "limit")
 		after, limit, wanted := q.seq("after", q.Get("after"), 0), q.count("limit", defaultLatest, maxLimit), q.events()

@@ -11,6 +11,7 @@ import (
 )
 
 func addMinions(mux *http.ServeMux, from Sources) {
+	// A page of the roster: [roster.Page]. Pass its `next` as `after` until there is none.
 	mux.HandleFunc("/api/v1/minions", func(w http.ResponseWriter, r *http.Request) {
 		q := newQuery(r, "id", "q", "state", "pool", "master", "address", "limit", "after", "offset")
 		selection := roster.Query{
@@ -24,6 +25,7 @@ func addMinions(mux *http.ServeMux, from Sources) {
 			writeJSON(w, from.Minions(selection))
 		}
 	})
+	// One minion, with the answer that each standby would give it, or 404: [minionBody].
 	mux.HandleFunc("/api/v1/minion", func(w http.ResponseWriter, r *http.Request) {
 		q := newQuery(r, "id")
 		id := q.Get("id")

@@ -13,13 +13,17 @@ func addPair(mux *http.ServeMux, connections func() pair.Listing, host *pair.Hos
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(body) // it fails only if the client has left
 	}
+	// For the other host of a pair: the minions' open connections.
 	mux.HandleFunc("/api/v1/connections", func(w http.ResponseWriter, _ *http.Request) { answer(w, connections()) })
+	// For the other host of a pair: this one's role and alerts.
 	mux.HandleFunc("/api/v1/pair", func(w http.ResponseWriter, _ *http.Request) { answer(w, host.State()) })
+	// For the other host of a pair: the roster.
 	mux.HandleFunc("/api/v1/pair/minions", func(w http.ResponseWriter, r *http.Request) {
 		if q := newQuery(r, "after"); !q.refused(w) {
 			answer(w, host.Minions(q.Get("after")))
 		}
 	})
+	// For the other host of a pair: digests of the latest publishes.
 	mux.HandleFunc("/api/v1/pair/publishes", func(w http.ResponseWriter, r *http.Request) {
 		q := newQuery(r, "after")
 		if after := q.seq("after", q.Get("after"), 0); !q.refused(w) {

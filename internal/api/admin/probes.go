@@ -10,8 +10,9 @@ import (
 )
 
 func addProbes(mux *http.ServeMux, from Sources) {
-	// Restarting saltweir revives no master, so liveness ignores them.
+	// 200 while the process runs. Restarting saltweir revives no master, so this ignores them.
 	mux.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) { writeOK(w) })
+	// 200 while every pool has a live master in service, and otherwise 503 with the reasons.
 	mux.HandleFunc("/readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if status := from.Status(); !status.Ready() {
 			http.Error(w, whyNotReady(status), http.StatusServiceUnavailable)

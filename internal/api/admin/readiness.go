@@ -19,6 +19,7 @@ type standbyBody struct {
 }
 
 func addReadiness(mux *http.ServeMux, from Sources) {
+	// What is known of each standby: [readinessBody]. `limit` cuts its lists of ids.
 	mux.HandleFunc("/api/v1/readiness", func(w http.ResponseWriter, r *http.Request) {
 		// This route has never refused an unknown parameter.
 		q := &query{Values: r.URL.Query()}

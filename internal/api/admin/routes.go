@@ -42,8 +42,10 @@ type Sources struct {
 }
 
 // API returns the read-only routes, with no guard on who may read them.
+// The comment above each route describes it in docs/reference.md, with the fields of the type that it names.
 func API(from Sources) http.Handler {
 	mux := http.NewServeMux()
+	// Prometheus metrics.
 	mux.Handle("/metrics", from.Metrics)
 	addProbes(mux, from)
 	addActive(mux, from)

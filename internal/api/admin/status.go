@@ -15,6 +15,7 @@ type statusBody struct {
 }
 
 func addStatus(mux *http.ServeMux, from Sources) {
+	// The verdict, findings, pools and masters: [statusBody].
 	mux.HandleFunc("/api/v1/status", func(w http.ResponseWriter, _ *http.Request) {
 		e := from.Evidence(from.Status())
 		writeJSON(w, statusBody{Verdict: e.Verdict(), Version: from.Version, Findings: list(e.Findings), Status: withoutNulls(e.Status)})

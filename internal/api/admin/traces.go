@@ -12,6 +12,7 @@ import (
 const defaultTraces = 100
 
 func addTraces(mux *http.ServeMux, from Sources) {
+	// The requests of the `view` `recent`, `slowest` or `failed`: [traces.Page]. They are kept in memory, unsampled.
 	mux.HandleFunc("/api/v1/traces", func(w http.ResponseWriter, r *http.Request) {
 		q := newQuery(r, "view", "minion", "master", "pool", "q", "outcome", "routine", "kind", "jid", "trace", "until", "offset", "limit")
 		selection := traces.Query{
@@ -29,6 +30,7 @@ func addTraces(mux *http.ServeMux, from Sources) {
 			writeJSON(w, from.Traces(selection))
 		}
 	})
+	// Rate, latency and queue for each of the last 600 seconds: [traces.History].
 	mux.HandleFunc("/api/v1/history", func(w http.ResponseWriter, r *http.Request) {
 		q := newQuery(r, "seconds")
 		if seconds := q.count("seconds", traces.KeptSeconds, traces.KeptSeconds); !q.refused(w) {

@@ -18,7 +18,9 @@ const Policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 
 // Add serves the page at /, and its files under /assets/.
 func Add(mux *http.ServeMux) {
+	// The status page.
 	mux.HandleFunc("/{$}", func(w http.ResponseWriter, r *http.Request) { serve(w, r, "index.html") })
+	// The page's scripts, styles and icon.
 	mux.HandleFunc("/assets/{name...}", func(w http.ResponseWriter, r *http.Request) {
 		serve(w, r, strings.TrimPrefix(r.URL.Path, "/"))
 	})

@@ -48,31 +48,31 @@ type Type string
 
 // The types of Entry.
 const (
-	Started         Type = "saltweir.started"
-	MasterChanged   Type = "master.changed"
-	MasterHealth    Type = "master.health"
-	MasterRekeyed   Type = "master.rekeyed"
-	DNSChanged      Type = "dns.changed"
-	DNSFailed       Type = "dns.failed"
-	MinionNew       Type = "minion.new"
-	MinionLost      Type = "minion.lost"
-	MinionForgotten Type = "minion.forgotten"
-	AuthPending     Type = "auth.pending"
-	AuthRejected    Type = "auth.rejected"
-	AuthFull        Type = "auth.full"
-	FindingRaised   Type = "finding.raised"
-	FindingCleared  Type = "finding.cleared"
-	OperatorForget  Type = "operator.forget"
-	OperatorDrain   Type = "operator.drain"
-	OperatorEnable  Type = "operator.enable"
-	OperatorSwitch  Type = "operator.switch"
-	OperatorLapsed  Type = "operator.lapsed"
-	OperatorReload  Type = "operator.reload"
-	OperatorUpgrade Type = "operator.upgrade"
-	AuditJob        Type = "audit.job"
-	AuditRun        Type = "audit.run"
-	AuditKey        Type = "audit.key"
-	AuditGap        Type = "audit.gap"
+	Started         Type = "saltweir.started" // saltweir has started
+	MasterChanged   Type = "master.changed"   // a pool moved `from` one master `to` another; also `planned` and `reason`
+	MasterHealth    Type = "master.health"    // a master's `state` changed from `previous`, for a `reason`
+	MasterRekeyed   Type = "master.rekeyed"   // a master restarted, or rotated its AES key
+	DNSChanged      Type = "dns.changed"      // a master's `name` has other `addresses`
+	DNSFailed       Type = "dns.failed"       // a master's `name` did not resolve, for a `reason`
+	MinionNew       Type = "minion.new"       // the minion `id` has become present
+	MinionLost      Type = "minion.lost"      // the minion `id` has been away for longer than the grace
+	MinionForgotten Type = "minion.forgotten" // the minion `id` has left the roster, for a `reason`
+	AuthPending     Type = "auth.pending"     // a master left the key of `id` pending; also `address`, `fingerprint` and `fingerprint_pem`
+	AuthRejected    Type = "auth.rejected"    // a master rejected the key of `id`; the same fields
+	AuthFull        Type = "auth.full"        // a master has reached `max_minions`; the same fields
+	FindingRaised   Type = "finding.raised"   // the finding `code` has begun, with its `severity`
+	FindingCleared  Type = "finding.cleared"  // the finding `code` has ended
+	OperatorForget  Type = "operator.forget"  // a `user` ran `saltweir forget`
+	OperatorDrain   Type = "operator.drain"   // a `user` drained a master, perhaps `forced`
+	OperatorEnable  Type = "operator.enable"  // a `user` enabled a master
+	OperatorSwitch  Type = "operator.switch"  // a `user` switched a pool to a master, perhaps `forced`
+	OperatorLapsed  Type = "operator.lapsed"  // a drain or a switch ended by itself
+	OperatorReload  Type = "operator.reload"  // a `user` reloaded the config; `reason` and `severity` if it was refused or needs a restart
+	OperatorUpgrade Type = "operator.upgrade" // a `user` upgraded saltweir `from` one release `to` another; `reason` and `severity` if that failed
+	AuditJob        Type = "audit.job"        // a `user` ran a `function` on a `target`; also `jid`, `target_type`, and how many `minions` are expected
+	AuditRun        Type = "audit.run"        // a `user` ran a runner or wheel `function`, with a `jid`
+	AuditKey        Type = "audit.key"        // the key of `id` has the new `state` `accepted`, `rejected` or `deleted`
+	AuditGap        Type = "audit.gap"        // audit events may be missing, because an engine `restarted` or summaries were `missed`
 )
 
 // Types lists every Type.

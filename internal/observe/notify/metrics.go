@@ -5,13 +5,13 @@ import "github.com/prometheus/client_golang/prometheus"
 type metrics struct{ sent, failed, dropped *prometheus.CounterVec }
 
 func newMetrics() metrics {
-	counter := func(name, help string) *prometheus.CounterVec {
-		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{"route"})
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
 	return metrics{
-		sent:    counter("saltweir_alerts_sent_total", "Alerts that a receiver took, repeats to Alertmanager included."),
-		failed:  counter("saltweir_alert_failures_total", "Requests to a receiver of alerts that failed."),
-		dropped: counter("saltweir_alerts_dropped_total", "Alerts that were given up."),
+		sent:    counter("saltweir_alerts_sent_total", "Alerts that a receiver took, repeats to Alertmanager included.", "route"),
+		failed:  counter("saltweir_alert_failures_total", "Requests to a receiver of alerts that failed.", "route"),
+		dropped: counter("saltweir_alerts_dropped_total", "Alerts that were given up.", "route"),
 	}
 }
 

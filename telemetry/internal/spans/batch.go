@@ -102,8 +102,8 @@ func (b *batch) server(d *draft, pool string, port report.Port) {
 	if port == report.PublishPort {
 		number = b.pools[i].PublishPort
 	}
-	d.text("server.address", address)
-	d.integer("server.port", number)
+	d.text("server.address", address) // The pool's `listen` address, or the host's name.
+	d.integer("server.port", number)  // The pool's request port or publish port.
 }
 
 // draft is a span, with the memory that it points to.
@@ -145,7 +145,7 @@ func (d *draft) begin(name string, kind tracepb.Span_SpanKind, start time.Time, 
 }
 
 func (d *draft) fail(errorType, message string) {
-	d.text("error.type", errorType)
+	d.text("error.type", errorType) // With an error status: the outcome, `lookup_failed` or `job_failed`.
 	d.status.Code, d.status.Message = tracepb.Status_STATUS_CODE_ERROR, validUTF8(message)
 	d.span.Status = &d.status
 }

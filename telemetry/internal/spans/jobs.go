@@ -38,24 +38,24 @@ func (d *draft) place(at *report.Place) {
 }
 
 func (d *draft) job(j *report.Job) {
-	d.text("salt.jid", j.JID)
-	d.text("salt.fun", j.Function)
+	d.text("salt.jid", j.JID)      // The job id. The returns of `salt-call` and of most scheduled jobs have none.
+	d.text("salt.fun", j.Function) // The function; `compound` for a list, and `other` for text that is no function.
 }
 
 func (d *draft) jobReturn(r *report.Return) {
 	took := max(r.Request.Received.Sub(r.Start), 0)
-	d.begin("saltweir.return", tracepb.Span_SPAN_KIND_CONSUMER, r.Start, took+r.Request.QueueTime+r.Request.MasterTime)
+	d.begin("saltweir.return", tracepb.Span_SPAN_KIND_CONSUMER, r.Start, took+r.Request.QueueTime+r.Request.MasterTime) // One minion's part in a job, from the publish until a master has its return.
 	d.place(&r.Place)
 	d.job(r.Job)
 	d.text("salt.req.minion_id", report.Text(r.MinionID))
 	d.text("saltweir.pool", r.Request.Pool)
 	d.text("saltweir.master", r.Request.Master)
-	d.boolean("saltweir.return.success", r.Success)
-	d.integer("saltweir.return.retcode", r.Retcode)
-	d.seconds("saltweir.return.seconds", took)
-	d.text("saltweir.return.syndic", report.Text(r.Syndic))
+	d.boolean("saltweir.return.success", r.Success)         // False if the minion says so, or the retcode is not 0.
+	d.integer("saltweir.return.retcode", r.Retcode)         // The retcode; of a compound job, the first that is not 0.
+	d.seconds("saltweir.return.seconds", took)              // From the publish until the return arrived.
+	d.text("saltweir.return.syndic", report.Text(r.Syndic)) // The syndic that passed it on.
 	if r.Repeat {
-		d.boolean("saltweir.return.repeat", true)
+		d.boolean("saltweir.return.repeat", true) // True if the minion has returned this job before.
 	}
 	if !r.Success {
 		d.fail("job_failed", "the job failed on this minion")
@@ -63,11 +63,11 @@ func (d *draft) jobReturn(r *report.Return) {
 }
 
 func (d *draft) jobPart(p *report.JobPart) {
-	d.begin("saltweir.job", tracepb.Span_SPAN_KIND_INTERNAL, p.Start, p.End.Sub(p.Start))
+	d.begin("saltweir.job", tracepb.Span_SPAN_KIND_INTERNAL, p.Start, p.End.Sub(p.Start)) // The root in place of a publish that was not seen, or of a further part of a large job.
 	d.place(&p.Place)
 	d.job(p.Job)
 	d.text("saltweir.pool", p.Pool)
-	d.integer("saltweir.job.part", p.Number)
+	d.integer("saltweir.job.part", p.Number) // 1 in place of a publish, and from 2 up in a large job.
 	if first := p.Place.Job; p.Number > 1 {
 		d.span.Links = []*tracepb.Span_Link{{TraceId: first.ID[:], SpanId: first.Root[:]}}
 	}

@@ -9,16 +9,16 @@ from .datastore import SINCE_3008
 KINDS = ("keys", "mine", "grains", "pillar", "jobs")
 
 _DEFAULTS: dict[str, Any] = {
-    "link_key_file": "",
-    "link_port": 4507,
-    "seal_key_file": "",
-    "mirror": {},
-    "mass_deletion": 10,
-    "drift": True,
-    "drift_interval": 60,
-    "relay": True,
-    "relay_max_age": 60,
-    "share_keys": False,
+    "link_key_file": "",  # The file with the link key. It turns the link on.
+    "link_port": 4507,  # Where the engine listens, on the master's `interface`.
+    "seal_key_file": "",  # For masters with different private keys: a second key, never given to saltweir.
+    "mirror": {},  # Turns `keys`, `mine`, `grains`, `pillar` or `jobs` off, as in `{pillar: false}`.
+    "mass_deletion": 10,  # How many accepted keys may go within a minute before the rest wait for you.
+    "drift": True,  # Whether to compare what the masters serve.
+    "drift_interval": 60,  # The least seconds between two comparisons.
+    "relay": True,  # Whether jobs typed on this master are relayed to the others.
+    "relay_max_age": 60,  # The most seconds that a job may wait to be published.
+    "share_keys": False,  # Whether to share the AES key and session keys, so that a failover needs no auth.
 }
 _OF_THE_RUNNER = ("url", "timeout", "username", "password")
 _TYPES = {str: "a path", int: "a whole number", bool: "true or false", dict: "a map"}

@@ -41,12 +41,16 @@ type Links struct {
 	kept     keptAsker
 	claims   claims
 	keys     sharedKeys
+
+	landingsMu sync.Mutex
+	landings   landings
+	resumption resumption
 }
 
 // New returns the Links of some pools.
 func New(pools []config.Pool) *Links {
 	l := &Links{silence: silence, changed: newSignal(), kept: keptAsker{lines: map[route]keptLine{}}, claims: claims{holders: map[string]string{}}}
-	l.keys.book = keyshare.New()
+	l.keys.book, l.landings = keyshare.New(), landings{}
 	l.masters.Store(&map[string]*master{})
 	l.Configure(pools)
 	return l
@@ -67,7 +71,7 @@ func (l *Links) Configure(pools []config.Pool) {
 // Up reports whether a master's engine is answering polls.
 func (l *Links) Up(name string) bool {
 	m := l.master(name)
-	return m != nil && m.session.Load() != nil
+	return l.resuming(name) || m != nil && m.session.Load() != nil
 }
 
 func (l *Links) master(name string) *master { return (*l.masters.Load())[name] }
@@ -107,16 +111,22 @@ func (l *Links) Run(ctx context.Context, opts Options) error {
 	defer l.kept.stop()
 	ticker := time.NewTicker(followEvery)
 	defer ticker.Stop()
-	tunnels, landings := map[tunnel]context.CancelFunc{}, landings{}
+	tunnels := map[tunnel]context.CancelFunc{}
 	for {
 		var p plan
+		var status report.Status
 		if settings := *l.settings.Load(); len(settings) > 0 {
-			status := opts.Status()
+			status = opts.Status()
 			l.keys.with(func(book *keyshare.Book, now time.Time) { book.Follow(status, now) })
-			p = makePlan(settings, status, landings.follow(status, time.Now()), l.silence)
+			l.landingsMu.Lock()
+			p = makePlan(settings, status, l.landings.follow(status, time.Now()), l.silence)
+			l.landingsMu.Unlock()
 		}
 		l.followMasters(ctx, p, opts, &running)
+		l.resumption.dialled.Store(true)
+		awaiting := l.awaitsEngines(status)
 		l.followTunnels(ctx, p, tunnels, opts.Log, &running)
+		l.resumption.planned.Store(!awaiting)
 		l.kept.closeIdle(time.Now())
 		select {
 		case <-ctx.Done():
@@ -176,7 +186,8 @@ func (l *Links) followTunnels(ctx context.Context, p plan, open map[tunnel]conte
 		if open[t] == nil {
 			ctx, cancel := context.WithCancel(ctx)
 			open[t] = cancel
-			running.Go(func() { t.run(ctx, log) })
+			l.resumption.opening.Add(1)
+			running.Go(func() { t.run(ctx, log, sync.OnceFunc(func() { l.resumption.opening.Add(-1) })) })
 		}
 	}
 }

@@ -36,6 +36,7 @@ type master struct {
 	news    signal                  // there is something to tell the engine
 	changed signal                  // raised when session changes
 	session atomic.Pointer[session] // nil while the link is down
+	tried   atomic.Bool             // it has been up, or has failed
 
 	cursor engine.Cursor
 	logged string // the last failure, until the link is up
@@ -98,7 +99,7 @@ func (m *master) run(ctx context.Context) {
 	for wait := firstRedial; ; wait = min(2*wait, lastRedial) {
 		err := m.converse(ctx, m.assignment().target)
 		m.keys.with(func(book *keyshare.Book, _ time.Time) { book.Unlinked(m.name) })
-		if m.session.Swap(nil) != nil {
+		if first := !m.tried.Swap(true); m.session.Swap(nil) != nil || first {
 			m.changed.raise()
 			wait = firstRedial
 		}
@@ -142,6 +143,7 @@ func (m *master) converse(ctx context.Context, target engine.Target) error {
 			return err
 		}
 		if m.session.CompareAndSwap(nil, &session{m.name, target, conn.Hello.Topics}) {
+			m.tried.Store(true)
 			m.changed.raise()
 			m.logged = ""
 			m.opts.Log.Info("link is up", "master", m.name, "salt", engine.Sentence(conn.Hello.Salt))

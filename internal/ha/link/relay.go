@@ -23,8 +23,8 @@ func (l *Links) Describe(status report.Status) report.Status {
 
 // relays reports whether a job of one master reaches the minions of another, and its returns come back.
 func (l *Links) relays(from, to string) bool {
-	fromHears, on := l.master(from).relaysWith()
-	toHears, _ := l.master(to).relaysWith()
+	fromHears, on := l.relaysWith(from)
+	toHears, _ := l.relaysWith(to)
 	return on && (from == to || slices.Contains(fromHears, to) && slices.Contains(toHears, from))
 }
 
@@ -32,14 +32,18 @@ func (l *Links) relays(from, to string) bool {
 func (l *Links) MarkRelayed(next report.Sink) report.Sink {
 	return func(event report.Event) {
 		if p, ok := event.(*report.Publish); ok && p.Outcome == report.NoMinions {
-			_, p.Relayed = l.master(p.Master).relaysWith()
+			_, p.Relayed = l.relaysWith(p.Master)
 		}
 		next(event)
 	}
 }
 
-// relaysWith returns the masters whose jobs m hears, and whether it relays at all. m may be nil.
-func (m *master) relaysWith() (peers []string, on bool) {
+// relaysWith returns the masters whose jobs a master hears, and whether it relays at all.
+func (l *Links) relaysWith(name string) (peers []string, on bool) {
+	if l.resuming(name) {
+		return l.resumption.up[name].Hears, l.resumption.up[name].Relays
+	}
+	m := l.master(name)
 	if m == nil || m.session.Load() == nil {
 		return nil, false
 	}

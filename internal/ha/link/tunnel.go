@@ -21,11 +21,12 @@ type tunnel struct {
 }
 
 // run keeps the tunnel open until ctx ends. Why an open one has ended is for the engines to say, in their Sources.
-func (t tunnel) run(ctx context.Context, log *slog.Logger) {
+// It calls tried whenever it has opened, or failed to.
+func (t tunnel) run(ctx context.Context, log *slog.Logger, tried func()) {
 	logged := ""
 	for wait := firstReopen; ; wait = min(2*wait, lastReopen) {
 		start := time.Now()
-		switch err := t.carry(ctx); {
+		switch err := t.carry(ctx, tried); {
 		case ctx.Err() != nil:
 			return
 		case err == nil:
@@ -43,7 +44,8 @@ func (t tunnel) run(ctx context.Context, log *slog.Logger) {
 }
 
 // carry opens both ends, and copies until either closes. Its error is one of opening.
-func (t tunnel) carry(ctx context.Context) error {
+func (t tunnel) carry(ctx context.Context, tried func()) error {
+	defer tried()
 	// Both are dialled first, so that neither engine is told of a tunnel that has no other end.
 	puller, err := engine.Dial(ctx, t.puller.target)
 	if err != nil {
@@ -63,6 +65,7 @@ func (t tunnel) carry(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	tried()
 	cut := func() { puller.Close(); server.Close() }
 	defer context.AfterFunc(ctx, cut)()
 	var copying sync.WaitGroup

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/report"
 )
 
 func TestReloadAddsAndRemovesPools(t *testing.T) {
@@ -50,8 +51,11 @@ func TestReloadAddsAndRemovesPools(t *testing.T) {
 	web.expectJobs("for web")
 	db.expectJobs("for db")
 
+	r.must(r.proxy.Drain("a", a.name(), true))
 	reloads("[]", second)
 	web.expectClose()
+	orders := reported[*report.Maintenance](r, nil)
+	want(r, "drains that a restart would bring back", len(orders[len(orders)-1].Orders.Drained), 0)
 	b.publish("again")
 	db.expectJobs("again")
 	want(r, "pools", len(r.proxy.Status().Pools), 1)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/proxy/internal/task"
+	"github.com/saltweir/saltweir/report"
 )
 
 // IsSelf reports whether dialling an address would reach one of the pool's ports. It takes no lock.
@@ -21,6 +22,11 @@ func (p *Pool) Remove() {
 	p.Stop()
 	p.disconnect()
 	p.mu.Lock()
+	// Its orders are remembered across restarts, and would apply again if a pool of this name came back.
+	if len(p.orders.Drained) > 0 || p.orders.Switched != "" {
+		p.orders = report.Orders{}
+		p.reportOrders(report.Maintenance{}, time.Now())
+	}
 	for _, e := range p.entries {
 		e.stop()
 	}

@@ -113,7 +113,7 @@ func (s *Spool) Flush() {
 		s.mu.Unlock()
 		if now.state == gone {
 			_ = os.Remove(s.folder.path(now.serial))
-		} else if now.state != gone && !now.onDisk {
+		} else if !now.onDisk {
 			s.written(e, s.folder.write(&now))
 		}
 	}

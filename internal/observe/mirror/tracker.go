@@ -85,7 +85,13 @@ const (
 // Run grades the masters to the proxy, until ctx ends.
 func (t *Tracker) Run(ctx context.Context, proxy Proxy) error {
 	type place struct{ pool, master string }
+	// The proxy may have grades from a handover, so each master is graded once whatever its grade is.
 	told := map[place]report.Mirror{}
+	for _, pool := range proxy.Status().Pools {
+		for _, m := range pool.Masters {
+			told[place{pool.Name, m.Address}] = -1
+		}
+	}
 	for ctx.Err() == nil {
 		grades := map[place]report.Mirror{}
 		for at := range told {

@@ -127,6 +127,12 @@ func (c *Checker) Restore(proxy Proxy) {
 // Run checks the standbys and grades them to the proxy, until ctx ends.
 func (c *Checker) Run(ctx context.Context, proxy Proxy, members Members) error {
 	if !c.opts.Enabled {
+		// The proxy may have grades from a handover, which nothing would ever change.
+		for _, pool := range proxy.Status().Pools {
+			for _, m := range pool.Masters {
+				proxy.SetFitness(pool.Name, m.Address, report.Unchecked)
+			}
+		}
 		return nil
 	}
 	var askers sync.WaitGroup

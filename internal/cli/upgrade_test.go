@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -41,8 +43,8 @@ func (s *stage) install(script string) (path string) {
 }
 
 // startInstalled runs saltweir under a program, if one is named, and ends all its heirs with the test.
-func (s *stage) startInstalled(under ...string) *exec.Cmd {
-	cmd := command(s.t, nil)
+func (s *stage) startInstalled(env []string, under ...string) *exec.Cmd {
+	cmd := command(s.t, env)
 	cmd.Args = append(under, s.install(""), "run", "--config", s.file)
 	cmd.Path, cmd.SysProcAttr = cmd.Args[0], &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = nil
@@ -97,7 +99,7 @@ func TestAnUpgradeIsNewsToNobody(t *testing.T) {
 	dead, a, ready, drained := s.master(standin.Config{}), s.master(standin.Config{}), s.master(standin.Config{}), s.master(standin.Config{})
 	s.configure(fmt.Sprintf("alerts:\n  routes: [{type: webhook, url: %q}]\n", hook.url), dead, a, ready, drained)
 	dead.stop()
-	first := s.startInstalled()
+	first := s.startInstalled(nil)
 	s.join("web", 5)
 	s.expect(0, "is drained and idle", "drain", drained.name)
 	s.awaitVerb(`"ready": true`, "readiness", "--json", "--master", ready.name)
@@ -146,7 +148,7 @@ func TestAFailedUpgradeLeavesTheOldProcessServing(t *testing.T) {
 	s := newStage(t)
 	a := s.master(standin.Config{})
 	s.configure("", a)
-	first := s.startInstalled()
+	first := s.startInstalled(nil)
 	s.join("web", 3)
 	fails := func(want string) {
 		t.Helper()
@@ -182,37 +184,97 @@ func TestAFailedUpgradeLeavesTheOldProcessServing(t *testing.T) {
 func TestTheOldBinaryStartsAfreshIfTheNewOneDiesAfterTheCommit(t *testing.T) {
 	s := newStage(t)
 	s.configure("", s.master(standin.Config{}))
-	s.startInstalled()
+	env, await := fakeSystemd(t)
+	s.startInstalled(env)
 	s.join("web", 1)
+	await("READY=1")
 	before := s.journal().LastSeq
 	s.install(handovertest.Script(handovertest.Committed, false))
 	s.expect(1, "the old binary starts afresh", "upgrade")
 	s.awaitVerb("started", "events", "--after", fmt.Sprint(before))
 	s.install("")
-	s.upgrade()
+	pid := s.upgrade().PID
 	s.expect(0, "1 known", "minions")
+	if told := await(fmt.Sprint("MAINPID=", pid)) + await("READY=1"); strings.Contains(told, "STOPPING") {
+		t.Errorf("systemd would end the unit, since it was told:\n%s", told)
+	}
 }
 
 func TestAnOrderThatMeetsAnUpgradeIsNotLost(t *testing.T) {
 	s := newStage(t)
 	a, b := s.master(standin.Config{}), s.master(standin.Config{})
 	s.configure("", a, b)
-	s.startInstalled()
+	s.startInstalled(nil)
 	s.awaitVerb("master "+b.name+" is up", "events")
-	self, _ := os.Executable()
-	begun := filepath.Join(t.TempDir(), "begun")
-	s.install(fmt.Sprintf("#!/bin/sh\ntouch %s; sleep 2; exec %s \"$@\"", begun, self))
-	upgrade := command(t, nil, "upgrade", "--state-dir", s.stateDir())
-	if err := upgrade.Start(); err != nil {
-		t.Fatal(err)
+	s.join("web", 2)
+	finish := s.beginUpgrade()
+	s.install("")
+	var orders sync.WaitGroup
+	for _, verb := range [][]string{{"drain", b.name}, {"reload"}, {"upgrade"}} {
+		orders.Go(func() {
+			if text, code := s.verb(verb...); code != 0 {
+				t.Errorf("%s: exit %d: %s", verb[0], code, text)
+			}
+		})
 	}
-	for _, err := os.Stat(begun); err != nil; _, err = os.Stat(begun) {
+	time.Sleep(time.Second) // which mostly has them waiting by then; either way must work
+	said := finish()
+	if orders.Wait(); !strings.Contains(said, "Upgraded") || !s.overview().Pools[0].Masters[1].Drained {
+		t.Errorf("%s, and %+v", said, s.overview().Pools[0].Masters[1])
+	}
+	if events := s.expect(0, "reloaded", "events"); strings.Count(events, "upgraded saltweir") != 2 {
+		t.Errorf("the journal lacks an upgrade:\n%s", events)
+	}
+	s.pings(a)
+}
+
+// beginUpgrade returns once a new process has been started. That waits for finish, which returns what the verb has said.
+func (s *stage) beginUpgrade() (finish func() string) {
+	self, _ := os.Executable()
+	dir := s.t.TempDir()
+	s.install(fmt.Sprintf("#!/bin/sh\ntouch %[1]s/begun; until test -e %[1]s/go; do sleep 0.05; done; exec %s \"$@\"", dir, self))
+	said := make(chan string, 1)
+	go func() { text, _ := s.verb("upgrade"); said <- text }()
+	for _, err := os.Stat(dir + "/begun"); err != nil && len(said) == 0; _, err = os.Stat(dir + "/begun") {
 		time.Sleep(10 * time.Millisecond)
 	}
-	s.expect(0, "is drained and idle", "drain", b.name)
-	if err := upgrade.Wait(); err != nil || !s.overview().Pools[0].Masters[1].Drained {
-		t.Errorf("%v, and %+v", err, s.overview().Pools[0].Masters[1])
+	return func() string {
+		_ = os.WriteFile(dir+"/go", nil, 0o600)
+		return <-said
 	}
+}
+
+func TestAStopDuringAnUpgradeStopsBoth(t *testing.T) {
+	s := newStage(t)
+	s.configure("", s.master(standin.Config{}))
+	first := s.startInstalled(nil)
+	finish := s.beginUpgrade()
+	_ = first.Process.Signal(syscall.SIGTERM)
+	if err := first.Wait(); err != nil {
+		t.Errorf("the old process ended with %v", err)
+	}
+	if said := finish(); !strings.Contains(said, "saltweir is stopping") || strings.Contains(said, "serves on") {
+		t.Errorf("the verb said: %s", said)
+	}
+	s.expect(1, "no saltweir is listening", "status")
+}
+
+func TestAnUpgradeTakesUpWhatAReloadCannot(t *testing.T) {
+	s := newStage(t)
+	a, unfit := s.master(standin.Config{}), s.master(standin.Config{Decide: func(string) standin.Decision { return standin.Pend }})
+	s.configure("", a, unfit)
+	s.startInstalled(nil)
+	s.join("web", 1)
+	s.awaitVerb("web-00000", "readiness")
+	s.awaitVerb("standby_not_ready", "status", "--json")
+	s.expect(1, "--force", "switch", unfit.name)
+	s.admin = s.port()
+	s.configure("readiness: {enabled: false}\n", a, unfit)
+	s.expect(3, "readiness", "reload")
+	s.upgrade()
+	s.pings(a)
+	s.journal() // which is on the new admin port
+	s.expect(0, unfit.name, "switch", unfit.name)
 }
 
 func TestUnderASupervisorTheFirstProcessStays(t *testing.T) {
@@ -222,7 +284,7 @@ func TestUnderASupervisorTheFirstProcessStays(t *testing.T) {
 	if err := os.Symlink("/bin/sh", tini); err != nil {
 		t.Fatal(err)
 	}
-	supervisor := s.startInstalled(tini, "-c", `"$@" & echo $! >$0; wait $!`, pidFile)
+	supervisor := s.startInstalled(nil, tini, "-c", `"$@" & echo $! >$0; wait $!`, pidFile)
 	s.upgrade()
 	s.upgrade()
 	text, _ := os.ReadFile(pidFile)
@@ -237,6 +299,37 @@ func TestUnderASupervisorTheFirstProcessStays(t *testing.T) {
 		t.Errorf("the first process ended with %v", err)
 	}
 	s.expect(1, "no saltweir is listening", "status")
+}
+
+// dumb-init and a terminal signal the whole group, and the first process then passes the signal on as well.
+func TestASignalToTheWholeGroupCountsOnce(t *testing.T) {
+	s := newStage(t)
+	working, answer := make(chan struct{}, 1), make(chan struct{})
+	a := s.master(standin.Config{Work: func(ctx context.Context, r standin.Request) {
+		if r.Command == "_return" {
+			working <- struct{}{}
+			select {
+			case <-answer:
+			case <-ctx.Done():
+			}
+		}
+	}})
+	s.configure("", a)
+	init := filepath.Join(t.TempDir(), "dumb-init")
+	if err := os.Symlink("/bin/sh", init); err != nil {
+		t.Fatal(err)
+	}
+	supervisor := s.startInstalled(nil, init, "-c", `"$@" & trap "" TERM; wait $!`, "")
+	s.join("web", 1)
+	s.upgrade()
+	a.Publish("*", "test.ping")
+	<-working
+	_ = syscall.Kill(-supervisor.Process.Pid, syscall.SIGTERM)
+	time.Sleep(time.Second) // in which it would take the echo for a second signal
+	close(answer)
+	if err := supervisor.Wait(); err != nil {
+		t.Errorf("it did not stop in good order: %v", err)
+	}
 }
 
 func TestAReloadAddsAndRemovesAPool(t *testing.T) {

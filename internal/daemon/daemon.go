@@ -4,6 +4,7 @@ package daemon
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -29,7 +30,8 @@ func Run(version, file string, flags settings.Flags, stderr io.Writer) error {
 	}
 	load := loadConfig
 	if from != nil {
-		load, stay = Check, false // what can fail must do so while the old process still serves
+		// What can fail must do so while the old process still serves.
+		load, stay, caught.echo = Check, false, heirsEcho
 	}
 	cfg, err := load(file, flags)
 	if err != nil {
@@ -39,15 +41,33 @@ func Run(version, file string, flags settings.Flags, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
+	if from != nil {
+		// Whoever ends a new process that is slow to start means to keep the old one.
+		if len(caught.stop) > 0 {
+			return errors.New("it was stopped by a signal")
+		}
+		if err := from.Commit(); err != nil {
+			return err
+		}
+	}
 	if stay {
 		handover.Adopt()
 	}
-	if err := s.run(caught); errors.Is(err, errStartAfresh) {
+	ctx, unwatch := caught.watch(s.log)
+	defer unwatch()
+	if err := s.run(ctx, caught); errors.Is(err, errStartAfresh) {
 		return fmt.Errorf("starting afresh after a failed upgrade: %w", syscall.Exec("/proc/self/exe", os.Args, os.Environ()))
 	} else if err != nil || s.successor == nil {
 		return err
 	}
-	return retire(s.proxy, s.successor, stay, caught)
+	if stay {
+		unwatch()
+		go s.retire(context.Background())
+		os.Exit(s.successor.Keep(caught.stop, caught.hangup))
+	}
+	s.stopPassingOn() // a signal is now meant for this process, unless it is sent to both
+	s.retire(ctx)
+	return nil
 }
 
 // Check reads the settings as Run would, and the files that they name for the

@@ -9,8 +9,8 @@ import (
 	"github.com/saltweir/saltweir/internal/api/control"
 )
 
-// run returns once the proxy has stopped, or has been handed over.
-func (s *service) run(caught signals) error {
+// run returns once the proxy has stopped, as it does when ctx ends, or has been handed over.
+func (s *service) run(ctx context.Context, caught signals) error {
 	log, sources := s.log, s.sources()
 	s.answerVerbs(admin.API(sources))
 	log.Info("saltweir is running", "version", s.version, "admin", s.adminPort.Addr().String())
@@ -20,11 +20,8 @@ func (s *service) run(caught signals) error {
 	}
 
 	// These stop in reverse order, and all after the proxy: the admin port shows
-	// it draining, its last spans go out, and a second signal works to the end.
+	// it draining, and its last spans go out.
 	// Minions need none of them, so their failure never stops the proxy.
-	ctx, stop := context.WithCancel(context.Background())
-	defer stop()
-	defer background(log, func(ctx context.Context) error { caught.serve(ctx, stop, log); return nil })()
 	defer background(log, s.telemetry.Run)()
 	defer background(log, s.jobs.Run)()
 	defer background(log, s.keys.Run)()
@@ -48,7 +45,7 @@ func (s *service) run(caught signals) error {
 	for {
 		select {
 		case order := <-s.upgrades:
-			if gone, err := s.upgrade(ctx, order); gone {
+			if err := s.upgrade(ctx, order); s.gone.Load() {
 				return errors.Join(err, <-served)
 			}
 		case err := <-served:

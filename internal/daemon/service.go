@@ -151,7 +151,7 @@ func (s *service) status() report.Status {
 func (s *service) runLinks(ctx context.Context) error {
 	return s.links.Run(ctx, link.Options{
 		Status: s.status, Log: s.log,
-		Observers: []engine.Observer{s.jobs, audit.Trail{Journal: s.state.Journal}, s.mirror, s.findings.Engines()},
+		Observers: []engine.Observer{untilGone{s.jobs, s.gone}, audit.Trail{Journal: s.state.Journal}, s.mirror, s.findings.Engines()},
 	})
 }
 

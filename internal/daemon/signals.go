@@ -2,15 +2,25 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 )
 
 // signals holds caught signals until they are served. Each sort has a channel
 // of its own, so that a burst of one cannot crowd out another.
-type signals struct{ stop, hangup chan os.Signal }
+type signals struct {
+	stop, hangup chan os.Signal
+	echo         time.Duration // for which a second stop signal is taken for the first
+}
+
+// heirsEcho is for a process that has taken over. A signal to its whole group or unit comes again from the process before it.
+const heirsEcho = time.Second
+
+var errStopping = errors.New("saltweir is stopping")
 
 // catchSignals catches signals for the rest of the process's life.
 func catchSignals() signals {
@@ -23,22 +33,25 @@ func catchSignals() signals {
 	return s
 }
 
-// serve calls stop at the first SIGTERM or SIGINT, and ends the process at the
-// second. It returns when ctx ends.
-func (s signals) serve(ctx context.Context, stop func(), log *slog.Logger) {
-	for stopping := false; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case caught := <-s.stop:
-			if stopping {
-				os.Exit(128 + int(caught.(syscall.Signal)))
+// watch returns a context that ends at the first SIGTERM or SIGINT. A second ends the process, until unwatch is called.
+func (s signals) watch(log *slog.Logger) (signalled context.Context, unwatch func()) {
+	signalled, stop := context.WithCancelCause(context.Background())
+	return signalled, background(log, func(ctx context.Context) error {
+		for first := (time.Time{}); ; {
+			select {
+			case <-ctx.Done():
+				return nil
+			case caught := <-s.stop:
+				if first.IsZero() {
+					first = time.Now()
+					log.Info("stopping once requests in flight are done; signal again to stop at once", "signal", caught.String())
+					stop(errStopping)
+				} else if time.Since(first) >= s.echo {
+					os.Exit(128 + int(caught.(syscall.Signal)))
+				}
 			}
-			stopping = true
-			log.Info("stopping once requests in flight are done; signal again to stop at once", "signal", caught.String())
-			stop()
 		}
-	}
+	})
 }
 
 // serveHangups calls reload for each SIGHUP until ctx ends.

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -32,7 +33,7 @@ type serviceManager struct {
 	failing bool
 }
 
-// run returns when ctx ends, which it reports as the start of the shutdown.
+// run returns when ctx ends, which it reports as the start of the shutdown if a signal is the cause.
 func (s *serviceManager) run(ctx context.Context) error {
 	if os.Getenv("NOTIFY_SOCKET") == "" {
 		return nil
@@ -71,7 +72,10 @@ func (s *serviceManager) pause(ctx context.Context, d time.Duration) bool {
 	case <-time.After(d):
 		return true
 	case <-ctx.Done():
-		s.notify("STATUS=letting requests in flight finish", daemon.SdNotifyStopping)
+		// systemd would kill a process that started afresh once it had said this.
+		if errors.Is(context.Cause(ctx), errStopping) {
+			s.notify("STATUS=letting requests in flight finish", daemon.SdNotifyStopping)
+		}
 		return false
 	}
 }
@@ -86,8 +90,9 @@ func (s *serviceManager) notify(lines ...string) (sent bool) {
 }
 
 // nameMainProcess tells systemd which process serves from now on. This one then tells it nothing more.
-func nameMainProcess(pid int) (told bool, err error) {
-	return daemon.SdNotify(true, fmt.Sprint("MAINPID=", pid))
+func nameMainProcess(pid int) error {
+	_, err := daemon.SdNotify(true, fmt.Sprint("MAINPID=", pid))
+	return err
 }
 
 // judged reports whether every master has its first verdict, and every pool that can serve does.

@@ -11,6 +11,8 @@ import (
 	"github.com/saltweir/saltweir/internal/api/admin"
 	"github.com/saltweir/saltweir/internal/api/control"
 	"github.com/saltweir/saltweir/internal/ha/handover"
+	"github.com/saltweir/saltweir/internal/ha/link"
+	"github.com/saltweir/saltweir/internal/ha/pair"
 	"github.com/saltweir/saltweir/internal/observe/findings"
 	"github.com/saltweir/saltweir/internal/observe/jobs"
 	"github.com/saltweir/saltweir/internal/observe/journal"
@@ -37,14 +39,14 @@ type estate struct {
 	Findings findings.Handover `json:"findings"`
 	Alerts   notify.Handover   `json:"alerts"`
 	Jobs     jobs.Handover     `json:"jobs"`
-	Links    []string          `json:"links"` // the masters whose link is up
+	Links    link.Handover     `json:"links"`
+	Pair     pair.Handover     `json:"pair"`
 }
 
 // legacy is the process from which this one takes over.
 type legacy struct {
 	*handover.Predecessor
 	foreword
-	links []string
 }
 
 // acceptLegacy returns nil if this process was not started by an upgrade.
@@ -60,7 +62,7 @@ func acceptLegacy(version string) (*legacy, error) {
 	return from, nil
 }
 
-// takeOver is the rest of newService after an upgrade, and ends with the commit. It
+// takeOver is the rest of newService after an upgrade, up to the commit. It
 // closes nothing if it fails, since all is still the old process's, and this one exits.
 func (s *service) takeOver(cfg config.Config, opts proxy.Options) (err error) {
 	from := s.predecessor
@@ -91,6 +93,7 @@ func (s *service) takeOver(cfg config.Config, opts proxy.Options) (err error) {
 		s.control, err = control.Inherit(cfg.StateDir, controlSocket, s.state.HasFolder, s.log)
 	}
 	if err == nil {
+		s.links.Inherit(given.Links) // the proxy asks which masters share keys as it takes its minions back
 		err = s.addProxy(cfg, opts)
 	}
 	if err != nil {
@@ -99,20 +102,10 @@ func (s *service) takeOver(cfg config.Config, opts proxy.Options) (err error) {
 	s.findings.Inherit(given.Findings, time.Now())
 	s.alerts.Inherit(given.Alerts)
 	s.jobs.Inherit(given.Jobs)
+	s.pair.Inherit(given.Pair)
 	s.state.Upgraded(from.User, from.Release, s.version)
-	from.History, from.links = journal.Handover{}, given.Links
-	return from.Commit()
-}
-
-func linksUp(status report.Status) (masters []string) {
-	for _, pool := range status.Pools {
-		for _, m := range pool.Masters {
-			if m.Link == report.LinkUp {
-				masters = append(masters, m.Address)
-			}
-		}
-	}
-	return masters
+	from.History = journal.Handover{}
+	return nil
 }
 
 // After an upgrade, each reader waits a moment for what it reads. It would otherwise take what is not yet known for a change.
@@ -123,7 +116,10 @@ const (
 
 func (s *service) awaitLinks(ctx context.Context) {
 	s.await(ctx, linksWithin, func() bool {
-		return !slices.ContainsFunc(s.predecessor.links, func(master string) bool { return !s.mirror.Engine(master).Exact })
+		listing := func(m report.MasterStatus) bool {
+			return m.State.Live() && m.Link == report.LinkUp && !s.mirror.Engine(m.Address).Exact
+		}
+		return s.links.Resumed() && !slices.ContainsFunc(s.status().Pools, func(p report.PoolStatus) bool { return slices.ContainsFunc(p.Masters, listing) })
 	})
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/saltweir/saltweir/internal/api/control"
 	"github.com/saltweir/saltweir/internal/ha/handover"
+	"github.com/saltweir/saltweir/internal/salt/engine"
 	"github.com/saltweir/saltweir/proxy"
 	"github.com/saltweir/saltweir/report"
 )
@@ -34,6 +35,7 @@ type upgrader struct {
 	lastStatus *atomic.Pointer[report.Status] // as of that
 
 	stopJudging, stopRecording func()
+	stopPassingOn              func() bool // a stop signal to the successor
 }
 
 const (
@@ -60,7 +62,7 @@ func newUpgrader(from *legacy) upgrader {
 // takeTurns waits for any upgrade to end, since what a command changed meanwhile might not be handed over.
 func (u *upgrader) takeTurns(ctx context.Context, n int64) error {
 	if u.turns.Acquire(ctx, n) != nil {
-		return errors.New("saltweir is stopping")
+		return errStopping
 	}
 	if u.gone.Load() {
 		u.turns.Release(n)
@@ -96,20 +98,23 @@ func (s *service) orderUpgrade(ctx context.Context, user string, _ struct{}) (re
 		<-answered
 		return result, err
 	case <-ctx.Done():
-		return result, errors.New("saltweir is stopping")
+		return result, errStopping
 	}
 }
 
-// upgrade reports whether this process has given its proxy away.
-func (s *service) upgrade(ctx context.Context, order upgradeOrder) (gone bool, err error) {
+// upgrade answers the order, and returns what is to end this process's run, if it has given its proxy away.
+func (s *service) upgrade(ctx context.Context, order upgradeOrder) error {
 	next, paused, err := s.handOver(ctx, order.user)
-	if err != nil {
+	if err != nil && ctx.Err() != nil {
+		order.answer(control.Upgraded{}, errStopping)
+		return nil
+	} else if err != nil {
 		s.state.NotUpgraded(ctx, order.user, err)
 		if err = fmt.Errorf("the upgrade failed, and the old process serves on: %w", err); errors.Is(err, handover.ErrNoVersion) {
 			err = control.NeedsRestart(err.Error())
 		}
 		order.answer(control.Upgraded{}, err)
-		return false, nil
+		return nil
 	}
 	s.gone.Store(true)
 	s.proxy.Release()
@@ -120,20 +125,18 @@ func (s *service) upgrade(ctx context.Context, order upgradeOrder) (gone bool, e
 		s.log.Error("the upgrade failed too late to be undone, so saltweir starts afresh", "error", err.Error())
 		order.answer(control.Upgraded{}, fmt.Errorf("the upgrade failed too late to be undone, so the old binary starts afresh and minions connect again: %w", err))
 		if ctx.Err() != nil {
-			return true, nil
+			return nil
 		}
-		return true, errStartAfresh
+		return errStartAfresh
 	}
 	s.successor = next
 	s.control.Release()
 	_ = s.adminPort.Close()
-	told, err := nameMainProcess(next.PID)
-	if err != nil {
+	if err := nameMainProcess(next.PID); err != nil {
 		s.log.Error("systemd cannot be told of the new process, and will restart saltweir; check NOTIFY_SOCKET", "error", err.Error())
 	}
-	if ctx.Err() != nil && !told { // systemd signals the whole unit
-		_ = syscall.Kill(next.PID, syscall.SIGTERM)
-	}
+	// Whoever signals this process before it has gone takes it for the one that serves.
+	s.stopPassingOn = context.AfterFunc(ctx, func() { _ = syscall.Kill(next.PID, syscall.SIGTERM) })
 	if err := s.state.Release(); err != nil {
 		s.log.Warn("the state file was not closed", "error", err.Error())
 	}
@@ -144,7 +147,7 @@ func (s *service) upgrade(ctx context.Context, order upgradeOrder) (gone bool, e
 	s.log.Info("saltweir has handed over", "pid", next.PID, "paused", paused.Round(time.Millisecond), "tls_sessions_relayed", result.Relayed)
 	order.answer(result, nil)
 	time.Sleep(lastRequests)
-	return true, nil
+	return nil
 }
 
 // handOver goes as far as the commit. If it fails, everything runs as before.
@@ -181,7 +184,7 @@ func (s *service) give(ctx context.Context, next *handover.Successor, ahead fore
 	}
 	status := s.status()
 	state := estate{
-		Proxy: sockets.State, Links: linksUp(status),
+		Proxy: sockets.State, Links: s.links.Handover(), Pair: s.pair.Handover(),
 		State: s.state.Handover(ahead.History.Last), Findings: s.findings.Handover(), Alerts: s.alerts.Handover(), Jobs: s.jobs.Handover(),
 	}
 	if err := next.Give(ctx, state, sockets.Descriptors); err != nil {
@@ -200,23 +203,24 @@ type steadyProxy struct {
 
 func (p steadyProxy) Status() report.Status { return p.status() }
 
-// retire is the rest of the life of a process that has handed over. It relays its TLS
-// sessions until they end, and if it must stay, stands in for the process that serves.
-func retire(p *proxy.Proxy, next *handover.Successor, stay bool, caught signals) error {
-	ctx, stop := context.WithCancel(context.Background())
+// untilGone keeps a process that has handed over from tracing the jobs that its successor does.
+type untilGone struct {
+	engine.Observer
+	gone *atomic.Bool
+}
+
+func (o untilGone) Polled(master string, poll engine.Poll, at time.Time) {
+	if !o.gone.Load() {
+		o.Observer.Polled(master, poll, at)
+	}
+}
+
+// retire relays the TLS sessions of a process that has handed over, until they end. Once ctx has
+// ended they get the shutdown timeout, since the process that serves may be finishing requests through them.
+func (s *service) retire(ctx context.Context) {
+	relaying, stop := context.WithCancel(context.Background())
 	defer stop()
-	relayed := make(chan struct{})
-	go func() {
-		defer close(relayed)
-		debug.FreeOSMemory()
-		p.Relay(ctx)
-	}()
-	if stay {
-		os.Exit(next.Keep(caught.stop, caught.hangup))
-	}
-	select {
-	case <-relayed:
-	case <-caught.stop:
-	}
-	return nil
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(s.reloader.current().ShutdownTimeout, stop) })()
+	debug.FreeOSMemory()
+	s.proxy.Relay(relaying)
 }

@@ -3,6 +3,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"flag"
 	"fmt"
@@ -11,11 +12,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/saltweir/saltweir/internal/observe/jobs"
 	"github.com/saltweir/saltweir/internal/observe/journal"
 	"github.com/saltweir/saltweir/internal/observe/readiness"
+	"github.com/saltweir/saltweir/report"
 	"github.com/saltweir/saltweir/test/lab"
 )
 
@@ -44,13 +47,16 @@ func TestUpgradesGoUnnoticed(t *testing.T) {
 		rows = append(rows, zeromq3006, zeromq3007, tcp3007, tcp3008)
 	}
 	onRows(t, rows, func(t *testing.T, l *lab.Lab) {
-		// The zeromq rows have a linked standby too.
-		linked := l.Salt.Transport == lab.ZeroMQ
+		// All rows but two have a linked standby too, which shares the keys and runs jobs.
+		linked := l.Salt != tcp3006 && l.Salt != zeromq3007
 		s := newSite(l, map[bool]int{false: 1, true: 2}[linked], 2)
 		master, web, other := s.masters[0], s.minions[0], s.minions[1]
 		master.Settings["worker_threads"] = 3
+		standby := s.masters[len(s.masters)-1]
 		if linked {
-			s.link()
+			for _, own := range s.link() {
+				own["share_keys"] = true
+			}
 		}
 		image := strings.Repeat("0123456789abcdef", transferSize/16)
 		l.File("image", image)
@@ -59,6 +65,8 @@ func TestUpgradesGoUnnoticed(t *testing.T) {
 		s.start()
 		if linked {
 			s.proxy.AwaitCaughtUp(s.masters...)
+			s.proxy.AwaitSharedKeys(s.masters...)
+			s.awaitRelay()
 			l.Eventually("the standby to be ready", func() bool { return standbyIsReady(s.proxy) })
 			l.Eventually("all to be present", func() bool { return len(rosterOf(s.proxy, "state=present")) == len(s.minions) })
 		}
@@ -75,14 +83,25 @@ func TestUpgradesGoUnnoticed(t *testing.T) {
 
 		before := observe(s)
 		var steady, pillars []lab.Job
+		from := map[string]*lab.Master{}
+		publish := func(masters ...*lab.Master) {
+			for _, m := range masters {
+				job := m.Publish("*", "lab.hold", runs.Path)
+				steady, from[job.JID] = append(steady, job), m
+			}
+		}
 		for i := range *upgrades {
 			_ = os.Remove(filepath.Join(render.Path, "open")) // it is not there at first
 			pillars = append(pillars, master.Publish(other.ID, "pillar.items"))
 			render.Await(i + 1)
-			steady = append(steady, master.Publish("*", "lab.hold", runs.Path))
+			var publishing sync.WaitGroup
+			publishing.Go(func() { publish(master, standby, master) })
 			t.Logf("minions waited %.0f ms", 1000*s.proxy.Upgrade().PausedSeconds)
-			steady = append(steady, master.Publish("*", "lab.hold", runs.Path))
-			if linked {
+			publishing.Wait()
+			if publish(standby); linked {
+				if status := s.proxy.StatusOf(standby); status.SharedKeys != report.KeysHeld {
+					t.Errorf("after upgrade %d the standby's keys are %s: %s", i+1, status.SharedKeys, status.SharedKeysReason)
+				}
 				var running jobs.Running
 				s.proxy.GetJSON("/api/v1/running?master="+master.Address(), &running)
 				if !slices.ContainsFunc(running.Jobs, func(j jobs.RunningJob) bool { return j.JID == download.JID }) {
@@ -93,7 +112,7 @@ func TestUpgradesGoUnnoticed(t *testing.T) {
 			if got := master.Await(pillars[i], other)[0].Value; fmt.Sprint(got) != "map[role:web]" {
 				t.Errorf("the pillar is %v", got)
 			}
-			master.Await(steady[len(steady)-1], s.minions...)
+			standby.Await(steady[len(steady)-1], s.minions...)
 		}
 		end.Open()
 
@@ -103,11 +122,11 @@ func TestUpgradesGoUnnoticed(t *testing.T) {
 		}
 		master.Ping(s.minions...)
 		for _, job := range slices.Concat(steady, pillars, []lab.Job{download}) {
-			want := 1
+			want, at := 1, cmp.Or(from[job.JID], master)
 			if job.Fun == "lab.hold" {
-				want = len(master.Await(job, s.minions...))
+				want = len(at.Await(job, s.minions...))
 			}
-			if got := len(master.Returns(job)); got != want {
+			if got := len(at.Returns(job)); got != want {
 				t.Errorf("%s %s has %d returns, want %d", job.Fun, job.JID, got, want)
 			}
 		}
@@ -115,6 +134,16 @@ func TestUpgradesGoUnnoticed(t *testing.T) {
 			t.Errorf("jobs ran %d times and pillars were rendered %d times, want %d and %d", got, len(render.Arrivals()), want, *upgrades)
 		}
 		before.checkNothingNew(t, s)
+
+		if linked {
+			auths := len(standby.Events("salt/auth"))
+			master.Kill()
+			s.proxy.Upgrade()
+			s.proxy.AwaitActive(standby)
+			if standby.Ping(s.minions...); len(standby.Events("salt/auth")) != auths {
+				t.Errorf("an upgrade during a failover has cost auths: %v", standby.Events("salt/auth")[auths:])
+			}
+		}
 	})
 }
 
@@ -124,9 +153,9 @@ func standbyIsReady(p *lab.Proxy) bool {
 	return len(survey.Standbys) == 1 && survey.Standbys[0].Ready
 }
 
-// observation is how much the master's bus, the minions' logs and the journal held at one moment.
+// observation is how much the masters' buses, the minions' logs and the journal held at one moment.
 type observation struct {
-	events int
+	events []int
 	logs   []int
 	seq    uint64
 }
@@ -134,7 +163,10 @@ type observation struct {
 func observe(s *site) (o observation) {
 	var page journal.Page
 	s.proxy.GetJSON("/api/v1/events?limit=1", &page)
-	o.events, o.seq = len(s.masters[0].Events("")), page.LastSeq
+	o.seq = page.LastSeq
+	for _, master := range s.masters {
+		o.events = append(o.events, len(master.Events("")))
+	}
 	for _, minion := range s.minions {
 		o.logs = append(o.logs, len(minion.Logged()))
 	}
@@ -146,9 +178,11 @@ var routine = regexp.MustCompile(` INFO .*(Executing command|Starting a new job|
 
 func (o observation) checkNothingNew(t *testing.T, s *site) {
 	t.Helper()
-	for _, event := range s.masters[0].Events("")[o.events:] {
-		if event.Tag == "salt/auth" || strings.HasSuffix(event.Tag, "start") || strings.HasPrefix(event.Tag, "saltweir/") || strings.Contains(event.Tag, "presence") {
-			t.Errorf("the master's bus has %s: %s", event.Tag, event.Data)
+	for i, master := range s.masters {
+		for _, event := range master.Events("")[o.events[i]:] {
+			if event.Tag == "salt/auth" || strings.HasSuffix(event.Tag, "start") || strings.HasPrefix(event.Tag, "saltweir/") || strings.Contains(event.Tag, "presence") {
+				t.Errorf("the bus of %s has %s: %s", master.Address(), event.Tag, event.Data)
+			}
 		}
 	}
 	for i, minion := range s.minions {

@@ -32,8 +32,11 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 )
 
+// Version is raised with any change to the exchange, or to what it carries, that is more than an addition.
+const Version = 1
+
 // versions are those that this release speaks, as either side.
-var versions = []int{1}
+var versions = []int{Version}
 
 // variable tells a process that it was started to take over. It then finds these descriptors open.
 const (

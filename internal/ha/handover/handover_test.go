@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -142,5 +143,35 @@ func TestAStopCallsItOff(t *testing.T) {
 	defer stop()
 	if _, err := handOver(ctx, t, os.Args[0]); err == nil || err.Error() != "saltweir is stopping" {
 		t.Error(err)
+	}
+}
+
+// The bytes are written out, since both sides of every other test would change together.
+func TestTheExchangeAsEarlierReleasesSpeakIt(t *testing.T) {
+	const (
+		hello   = "\x01\x00\x00\x00\x00\x00\x00\x00\x1d" + "\x83\xa8versions\x91\x01\xa7release\xa3new\xa3pid\x00"
+		ready   = "\x03\x00\x00\x00\x00\x00\x00\x00\x00"
+		state   = "\x04\x00\x00\x00\x00\x00\x00\x00\x02" + "\xa1b"
+		commit  = "\x05\x00\x00\x00\x00\x00\x00\x00\x00"
+		serving = "\x06\x00\x00\x00\x00\x00\x00\x00\x00"
+	)
+	dir := t.TempDir()
+	script := fmt.Sprintf("#!/bin/sh\ntest \"$SALTWEIR_HANDOVER\" && cat %[1]s/says >&3 && exec cat <&3 >%[1]s/heard\n", dir)
+	if err := errors.Join(os.WriteFile(dir+"/says", []byte(hello+ready+commit+serving), 0o600), os.WriteFile(dir+"/new", []byte(script), 0o700)); err != nil {
+		t.Fatal(err)
+	}
+	next, err := Start(t.Context(), Offer{Path: dir + "/new", Release: "old", Body: "a", Files: []int{syscall.Stderr}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := errors.Join(next.Give(t.Context(), "b", nil), next.Await()); err != nil || next.Release != "new" {
+		t.Fatalf("%v, with release %q", err, next.Release)
+	}
+	next.Close()
+	<-next.exited
+	heard, _ := os.ReadFile(dir + "/heard")
+	offer := regexp.MustCompile(`(?s)^\x02\x00\x00\x00\x01\x00\x00..\x00.{2}version\x01.release.old.path.+/new.group.+body.a`)
+	if !offer.Match(heard) || !strings.HasSuffix(string(heard), state) {
+		t.Errorf("the new process was sent %q", heard)
 	}
 }

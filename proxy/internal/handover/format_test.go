@@ -2,49 +2,25 @@ package handover
 
 import (
 	"bytes"
-	"os"
+	"fmt"
 	"reflect"
-	"slices"
-	"strings"
 	"testing"
+
+	"github.com/saltweir/saltweir/internal/ha/handover/handovertest"
+	"github.com/saltweir/saltweir/report"
 )
 
-// fields lists the place and the kind of every value in the form.
-func fields(path string, t reflect.Type) (lines []string) {
-	switch kind := t.Kind(); {
-	case kind == reflect.Pointer:
-		return fields(path, t.Elem())
-	case kind == reflect.Slice && t.Elem().Kind() != reflect.Uint8:
-		return fields(path+"[]", t.Elem())
-	case kind == reflect.Map:
-		return fields(path+"{}", t.Elem())
-	case kind != reflect.Struct:
-		return []string{path + " " + kind.String()}
-	case !t.Field(0).IsExported(): // a time or an address
-		return []string{path + " " + t.String()}
+func TestTheFormOnlyGrows(t *testing.T) {
+	if err := handovertest.OnlyGrows("testdata/fields.txt", handovertest.Fields("", "msgpack", reflect.TypeFor[State]())); err != nil {
+		t.Error(err)
 	}
-	for field := range t.Fields() {
-		name, _, _ := strings.Cut(field.Tag.Get("msgpack"), ",")
-		lines = append(lines, fields(path+"."+name, field.Type)...)
-	}
-	return lines
 }
 
-func TestTheFormOnlyGrows(t *testing.T) {
-	text, err := os.ReadFile("testdata/fields.txt")
-	if err != nil {
-		t.Fatal(err)
-	}
-	promised, present := strings.Split(strings.TrimSpace(string(text)), "\n"), fields("", reflect.TypeFor[State]())
-	for _, line := range promised {
-		if !slices.Contains(present, line) {
-			t.Errorf("a running saltweir may write this, so it must be read: %s", line)
-		}
-	}
-	for _, line := range present {
-		if !slices.Contains(promised, line) {
-			t.Errorf("add to testdata/fields.txt: %s", line)
-		}
+func TestAMembersGradesKeepTheirNumbers(t *testing.T) {
+	got := fmt.Sprintf("%d %d", []report.Fitness{report.Fit, report.Unchecked, report.Unfit, report.WrongKey},
+		[]report.Mirror{report.MirrorOff, report.MirrorCurrent, report.MirrorWasCurrent, report.MirrorCatchingUp, report.MirrorCold})
+	if want := "[-1 0 1 2] [0 1 2 3 4]"; got != want {
+		t.Errorf("they are %s, and a running saltweir writes %s", got, want)
 	}
 }
 

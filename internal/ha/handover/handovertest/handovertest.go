@@ -1,4 +1,4 @@
-// Package handovertest makes binaries that fail at a chosen step of a handover.
+// Package handovertest makes binaries that fail at a chosen step of a handover, and holds its forms to their promise.
 package handovertest
 
 import (

@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"crypto/tls"
+	"flag"
 	"net"
 	"net/netip"
 	"os"
@@ -28,7 +29,10 @@ const (
 	retPort     = 14506
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "16") // these tests wait rather than work, so the number of cores is too low a default
+	goleak.VerifyTestMain(m)
+}
 
 var addresses atomic.Uint32
 

@@ -48,6 +48,7 @@ func TestABadVariableGivesWayToItsDefault(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			receiver := collect(t, "http/protobuf")
 			t.Setenv("OTEL_TRACES_SAMPLER", "traceidratio")
+			t.Setenv("OTEL_BSP_SCHEDULE_DELAY", "10")
 			t.Setenv(c.name, c.value)
 			r := newRig(t).run()
 			r.Report(request())

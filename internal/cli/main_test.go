@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -30,6 +31,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(beSaltweir) != "" {
 		os.Exit(Main("1.2.3"))
 	}
+	_ = flag.Set("test.parallel", "8") // these tests wait rather than work, so the number of cores is too low a default
 	goleak.VerifyTestMain(m)
 }
 

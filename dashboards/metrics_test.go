@@ -12,11 +12,11 @@ import (
 )
 
 // metrics returns the labels of each series name that saltweir has. The tables
-// of docs/telemetry.md stand for the code, since its tests hold the two together.
+// of docs/reference.md stand for the code, from which they are generated.
 func metrics(t *testing.T) map[string][]string {
 	known := map[string][]string{"up": nil, "ALERTS": {"alertname"}}
 	row := regexp.MustCompile("(?m)^\\| `(saltweir_\\w+)` \\| (counter|gauge|histogram) \\|([^|]*)\\|")
-	for _, found := range row.FindAllStringSubmatch(read(t, "../docs/telemetry.md"), -1) {
+	for _, found := range row.FindAllStringSubmatch(read(t, "../docs/reference.md"), -1) {
 		name, labels := found[1], strings.Fields(strings.ReplaceAll(found[3], ",", " "))
 		if found[2] == "histogram" {
 			known[name+"_bucket"], known[name+"_sum"], known[name+"_count"] = append(labels, "le"), labels, labels

@@ -112,23 +112,3 @@ func TestEachFindingRaisesOneAlert(t *testing.T) {
 		}
 	}
 }
-
-func TestLinksOfTheDocsLand(t *testing.T) {
-	link := regexp.MustCompile(`\]\(([\w.-]*\.md)?(?:#([^)]+))?\)`)
-	heading := regexp.MustCompile(`(?m)^#+ (.*)$`)
-	punctuation := regexp.MustCompile(`[^\w -]`)
-	for _, page := range []string{"runbook.md", "dashboards.md"} {
-		for _, found := range link.FindAllStringSubmatch(read(t, "../docs/"+page), -1) {
-			target, anchor := page, found[2]
-			if found[1] != "" {
-				target = found[1]
-			}
-			headings := heading.FindAllStringSubmatch(read(t, "../docs/"+target), -1)
-			if anchor != "" && !slices.ContainsFunc(headings, func(h []string) bool {
-				return strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(h[1]), ""), " ", "-") == anchor
-			}) {
-				t.Errorf("%s links to %s#%s, which is no heading", page, target, anchor)
-			}
-		}
-	}
-}

@@ -9,12 +9,14 @@ import (
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
+
+	"github.com/saltweir/saltweir/report"
 )
 
 // documented returns the table rows under a heading of the docs, by the name
 // in their first cell.
 func documented(t *testing.T, heading string) map[string][]string {
-	page, err := os.ReadFile("../docs/telemetry.md")
+	page, err := os.ReadFile("../docs/reference.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -61,12 +63,16 @@ func TestDocsListEveryMetric(t *testing.T) {
 		}
 		code[name] = []string{strings.ToLower(family.GetType().String()), strings.Join(labels, ", ")}
 	}
-	wantDocumented(t, "Metrics", code)
+	wantDocumented(t, "Metrics of traffic and masters", code)
 }
 
 func TestDocsListEverySpanAndAttribute(t *testing.T) {
 	receiver := collect(t, "http/protobuf")
-	newRig(t).play(everyEvent()...)
+	job, place := &report.Job{JID: "2"}, report.Place{Job: &report.JobTrace{}}
+	newRig(t).play(slices.Concat(everyEvent(), jobEvents("1", "", 1, 2), []report.Event{
+		&report.Return{Job: job, Place: place, Request: request(), Syndic: "syndic", Repeat: true},
+		&report.JobPart{Job: job, Place: place, Number: 1},
+	})...)
 	spans, attributes := map[string][]string{}, map[string][]string{}
 	for _, span := range receiver.Spans() {
 		spans[span.Name] = []string{span.Kind}

@@ -1,5 +1,5 @@
 // Package telemetry turns the data path's reports into spans, metrics and log
-// lines. docs/telemetry.md lists them all.
+// lines. docs/reference.md lists them all.
 package telemetry
 
 import (

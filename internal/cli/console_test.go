@@ -226,16 +226,13 @@ func TestBadInputGetsOneHelpfulLine(t *testing.T) {
 }
 
 func TestEveryVerbAndFlagIsDocumented(t *testing.T) {
-	page, err := os.ReadFile("../../docs/cli.md")
+	page, err := os.ReadFile("../../docs/reference.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, verb := range NewCommand("").Commands() {
-		if !strings.Contains(string(page), "`"+verb.Name()) {
+		if !strings.Contains(string(page), "### saltweir "+verb.Name()+"\n") {
 			t.Errorf("%s is not documented", verb.Name())
-		}
-		if verb.Name() == "run" { // its flags have a page of their own
-			continue
 		}
 		verb.Flags().VisitAll(func(f *pflag.Flag) {
 			if !strings.Contains(string(page), "--"+f.Name) {

@@ -21,7 +21,7 @@ func TestDocsListTheMetricsOfPresenceAndAlerts(t *testing.T) {
 	s.start()
 	s.awaitVerb(`"barred"`, "readiness", "--json") // a standby is listed, and so has its series
 
-	data, err := os.ReadFile("../../docs/telemetry.md")
+	data, err := os.ReadFile("../../docs/reference.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -43,7 +43,7 @@ func TestDocsListTheMetricsOfPresenceAndAlerts(t *testing.T) {
 	}
 
 	metric := regexp.MustCompile("(?m)^\\| `(\\w+)` \\|")
-	for _, heading := range []string{"Presence, readiness and findings", "Alerts"} {
+	for _, heading := range []string{"Metrics of presence, readiness and findings", "Metrics of alerts"} {
 		_, section, _ := strings.Cut(page, "### "+heading+"\n")
 		section, _, _ = strings.Cut(section, "\n#")
 		rows := metric.FindAllStringSubmatch(section, -1)

@@ -49,7 +49,7 @@ func TestADamagedStateFileIsAFindingWithADocumentedMetric(t *testing.T) {
 	s.await(t, "/api/v1/events", `"code": "state_set_aside"`)
 	metrics := s.await(t, "/metrics", `saltweir_findings{code="state_set_aside",severity="warning"} 1`)
 
-	docs, _ := os.ReadFile("../../docs/telemetry.md")
+	docs, _ := os.ReadFile("../../docs/reference.md")
 	for _, name := range regexp.MustCompile(`(?m)^# TYPE (saltweir_\w+) (\w+)`).FindAllStringSubmatch(metrics, -1) {
 		if !strings.Contains(string(docs), "| `"+name[1]+"` | "+name[2]+" |") {
 			t.Errorf("%s is not documented", name[1])

@@ -14,18 +14,25 @@ import (
 
 func docs(t *testing.T) string {
 	t.Helper()
-	data, err := os.ReadFile("../../docs/configuration.md")
+	data, err := os.ReadFile("../../docs/reference.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	return string(data)
 }
 
-var keyRow = regexp.MustCompile("(?m)^\\| `([a-z0-9_.]+)` \\|(?: `([^`]+)`)? \\|")
+// keyRows returns each row of the table of keys, with its key and its default.
+func keyRows(t *testing.T) [][]string {
+	_, table, _ := strings.Cut(docs(t), "<!-- generated: keys -->")
+	table, _, _ = strings.Cut(table, "<!-- end -->")
+	return keyRow.FindAllStringSubmatch(table, -1)
+}
+
+var keyRow = regexp.MustCompile("(?m)^\\| `([a-z0-9_.]+)` \\| (?:`([^`]+)`)? \\|")
 
 func TestDocsListEveryKey(t *testing.T) {
 	var documented []string
-	for _, row := range keyRow.FindAllStringSubmatch(docs(t), -1) {
+	for _, row := range keyRows(t) {
 		documented = append(documented, row[1])
 	}
 	paths := keyPaths(newReader("", "").configKeys(new(config.Config)))
@@ -49,7 +56,7 @@ func TestDocsListEveryFlag(t *testing.T) {
 
 func TestDocumentedDefaultsAreTheDefaults(t *testing.T) {
 	r := newReader("", "")
-	for _, row := range keyRow.FindAllStringSubmatch(docs(t), -1) {
+	for _, row := range keyRows(t) {
 		path, text := row[1], row[2]
 		if text == "" {
 			continue

@@ -201,7 +201,7 @@ func TestTCPMinionsOf3007DoNotHang(t *testing.T) {
 	s.lab.Step("the holder is killed", func(t *testing.T) { s.survive(t, master, s.holder.saltweir.Kill) })
 }
 
-// BenchmarkTakeover gives the times in docs/high-availability.md: the slowest of each fault.
+// BenchmarkTakeover gives the times in docs/performance.md: the slowest of each fault.
 func BenchmarkTakeover(b *testing.B) {
 	for _, salt := range []lab.Salt{zeromq3008, tcp3008} {
 		b.Run(salt.String(), func(b *testing.B) {

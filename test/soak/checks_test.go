@@ -315,20 +315,18 @@ func TestResourcesMustComeBack(t *testing.T) {
 }
 
 func TestTheManualListsEveryExceptionAndFault(t *testing.T) {
-	page, err := os.ReadFile("../../docs/soak.md")
+	page, err := os.ReadFile("../../docs/performance.md")
 	if err != nil {
 		t.Fatal(err)
 	}
-	var names []string
 	for _, e := range exceptions {
-		names = append(names, "| "+e.name+" |")
+		if !strings.Contains(string(page), "| "+e.name+" |") {
+			t.Errorf("docs/performance.md lacks %q", e.name)
+		}
 	}
 	for _, k := range kinds {
-		names = append(names, k.name)
-	}
-	for _, name := range names {
-		if !strings.Contains(string(page), name) {
-			t.Errorf("docs/soak.md lacks %q", name)
+		if !strings.Contains(string(page), k.name) {
+			t.Errorf("docs/performance.md lacks %q; run `make reference`", k.name)
 		}
 	}
 }

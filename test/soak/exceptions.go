@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// exception is a loss that the manual admits to. docs/soak.md has the same list.
+// exception is a loss that the manual admits to. docs/performance.md has the same list.
 type exception struct {
 	name string
 	// covers returns the trouble that explains a loss, or nil.

@@ -1,5 +1,3 @@
-// Soak runs the saltweir binary under steady jobs and a seeded schedule of
-// faults, and checks what became of every job. See docs/soak.md.
 package main
 
 import (

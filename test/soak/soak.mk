@@ -1,4 +1,4 @@
-# See docs/soak.md.
+# Each variable is one of the flags in main.go. doc.go has the method.
 SEED      ?= 0
 SIMULATED ?= 1000
 REAL      ?= 50

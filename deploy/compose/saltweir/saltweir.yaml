@@ -1,4 +1,4 @@
-# docs/configuration.md has every key. After a change: docker compose exec saltweir saltweir reload
+# docs/reference.md has every key. After a change: docker compose exec saltweir saltweir reload
 
 pools:
   - name: default

@@ -5,7 +5,7 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# saltweir.yaml, as in docs/configuration.md. The chart sets admin and state_dir.
+# saltweir.yaml, as in docs/reference.md. The chart sets admin and state_dir.
 # Each pool's ports are added to the Service.
 config:
   pools: []

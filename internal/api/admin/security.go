@@ -30,7 +30,7 @@ func CheckWebConfig(file string) error {
 	if err == nil {
 		return nil
 	}
-	cause, remedy := strings.Join(strings.Fields(err.Error()), " "), "docs/api.md has an example"
+	cause, remedy := strings.Join(strings.Fields(err.Error()), " "), "docs/security.md has an example"
 	var unreadable *fs.PathError
 	switch {
 	case errors.As(err, &unreadable) && unreadable.Path == file:

@@ -19,7 +19,7 @@ const (
 
 // ErrNoKeys says what to configure before jobs can be seen.
 var ErrNoKeys = errors.New("jobs are encrypted, and saltweir has no key and no link; in its config file give the pool a `link` to its masters, or set " +
-	needIdentity + ", and " + needSessionKeys + "; see docs/jobs.md")
+	needIdentity + ", and " + needSessionKeys + "; see docs/link.md")
 
 // JobQuery selects jobs, as jobs.Query does. Functions are globs.
 type JobQuery struct {

@@ -13,7 +13,7 @@ import (
 	"github.com/saltweir/saltweir/internal/settings/address"
 )
 
-const configTemplate = `# saltweir's settings, from "saltweir init". configuration.md in its manual has every key.
+const configTemplate = `# saltweir's settings, from "saltweir init". reference.md in its manual has every key.
 # After a change:  saltweir check FILE && saltweir reload --config FILE
 
 pools:

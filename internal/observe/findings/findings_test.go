@@ -214,7 +214,7 @@ func TestAFindingIsRecordedOnceAtEachEnd(t *testing.T) {
 }
 
 func TestEveryCodeIsDocumented(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/readiness.md")
+	page, err := os.ReadFile("../../../docs/reference.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -147,7 +147,7 @@ func TestAlertmanagerIsGivenAnEnd(t *testing.T) {
 }
 
 func TestTheDocumentedBodyIsTheWebhooks(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/alerts.md")
+	page, err := os.ReadFile("../../../docs/monitoring.md")
 	if err != nil {
 		t.Fatal(err)
 	}

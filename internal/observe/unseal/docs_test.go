@@ -12,7 +12,7 @@ import (
 )
 
 func TestDocsListEveryMetric(t *testing.T) {
-	_, section, _ := strings.Cut(string(must(os.ReadFile("../../../docs/telemetry.md"))), "### Metrics of jobs\n")
+	_, section, _ := strings.Cut(string(must(os.ReadFile("../../../docs/reference.md"))), "### Metrics of jobs\n")
 	section, _, _ = strings.Cut(section, "\n#")
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(newRig(t).Metrics())

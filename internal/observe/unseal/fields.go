@@ -10,7 +10,6 @@ import (
 )
 
 // This file names every field that is ever read out of a plaintext.
-// docs/security.md lists them too.
 
 const (
 	// A longer target is not kept, and who has not returned is then not known.

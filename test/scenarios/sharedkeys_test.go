@@ -168,6 +168,39 @@ func TestLinkedMastersKeepTheirKeysInStep(t *testing.T) {
 	})
 }
 
+// A master that was left has a lower serial than minions have seen, until its engine is told of a higher.
+func TestWithSharedKeysNoMinionIsDeafToAMasterThatWasLeft(t *testing.T) {
+	onRows(t, relayRows(zeromq3008), func(_ *testing.T, l *lab.Lab) {
+		s := startKeyedSite(l, 1, nil)
+		web := s.minions[0]
+		leaveA := func(t *testing.T) {
+			runHere(t, l.Binary(), "switch", "--force", s.b.Address(), "--state-dir", s.proxy.StateDir)
+			s.proxy.AwaitActive(s.b)
+			s.b.Ping(web)
+		}
+		l.Step("the next master dies at once", func(t *testing.T) {
+			leaveA(t)
+			s.b.Kill()
+			s.a.Ping(web) // once, and with no wait for the failover
+		})
+		l.Step("its engine is frozen", func(t *testing.T) {
+			l.Start(s.b)
+			s.proxy.AwaitState(report.Up, s.b)
+			s.proxy.AwaitSharedKeys(s.b)
+			defer s.a.FreezeEngine()()
+			leaveA(t)
+			l.Eventually("the masters to have different keys", func() bool { return s.aesOf(s.a) != s.aesOf(s.b) })
+			s.b.Reach(web)
+			refused := len(web.Logged("invalid serial"))
+			s.b.Kill()
+			s.proxy.AwaitActive(s.a)
+			if s.a.Reach(web); len(web.Logged("invalid serial")) > refused {
+				t.Errorf("%s has refused a publish", web.ID)
+			}
+		})
+	})
+}
+
 // Of the three releases, only 3006 rotates its AES key by age. Session keys expire on all.
 func TestLinkedKeysGrowOldTogether(t *testing.T) {
 	var rows []lab.Salt

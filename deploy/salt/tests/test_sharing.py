@@ -70,6 +70,18 @@ class TestInternals(WithFolder):
         with self.assertRaisesRegex(ValueError, "epoch"):
             shared.told(self, {"active": True, "generation": "", "epoch": 1 << 31})
 
+    def test_only_a_standby_leaves_a_shared_key_when_saltweir_hangs_up(self):
+        for active in True, False:
+            internals.Secrets(self.opts, self.store, int).lift(1)
+            shared = sharing.Sharing(self.opts, True, self.store, int, bool, bool)
+            before = shared.status()["generation"]
+            shared.told("holder", {"active": active, "generation": before, "epoch": 9})
+            shared.told("passive", None)
+            shared.left("holder")
+            self.assertEqual(shared.status()["generation"], before)
+            shared.left("passive")
+            self.assertEqual(shared.status()["generation"] == before, active)
+
 
 class TestSessions(WithFolder):
     def own(self, minion, age):

@@ -32,6 +32,8 @@ func (k *sharedKeys) report(event report.Event) {
 		if e.Outcome == report.Accepted {
 			k.with(func(book *keyshare.Book, now time.Time) { book.Authed(e.Master, now) })
 		}
+	case *report.Rekey:
+		k.with(func(book *keyshare.Book, _ time.Time) { book.Rekeyed(e.Master) })
 	case *report.Publish:
 		if e.Outcome != report.NoMinions {
 			k.with(func(book *keyshare.Book, now time.Time) { book.Delivered(e.Master, now) })

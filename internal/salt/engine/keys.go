@@ -2,6 +2,7 @@ package engine
 
 // KeysOrder tells an engine that shares keys which AES key and which serials its master may have. Only a
 // saltweir that has minions gives one. With none for 30 s, a master leaves a shared key for one of its own.
+// A standby does so as soon as no saltweir polls it.
 type KeysOrder struct {
 	// Active says that minions get this master's publishes. The others take its keys.
 	Active bool `json:"active"`
@@ -9,6 +10,8 @@ type KeysOrder struct {
 	Generation string `json:"generation"`
 	// Epoch is the least upper half of its serials. While it is 0, a standby takes no key.
 	Epoch int64 `json:"epoch"`
+	// Rotate has the active master leave Generation, which a master that cannot be told of a higher epoch may hold too.
+	Rotate bool `json:"rotate,omitempty"`
 	// Identity is the id with which saltweir auths to each master. Its session key is not shared.
 	Identity string `json:"identity,omitempty"`
 }

@@ -18,6 +18,8 @@ const (
 	maxWait = 2 * time.Minute
 	// rejoinTime is how long a master's engine is given to start, and to get the keys.
 	rejoinTime = 30 * time.Second
+	// catchUpTime is how long it is given to get a new key, or a higher serial after it was left.
+	catchUpTime = 5 * time.Second
 	// returnTime is how long the salt command waits for a job's returns before it asks after them.
 	returnTime = 5 * time.Second
 )
@@ -70,10 +72,10 @@ func (p *Pool) candidates() []placement.Candidate {
 func (p *Pool) quiet(plan placement.Plan, now time.Time) bool {
 	waited, patience := now.Sub(p.planned), plan.Patience
 	for _, name := range plan.Masters {
-		// One that has only just restarted is about to be given the keys again, which spares every minion an auth.
+		// One that has only just restarted, or been left, is about to share the keys again, which spares every minion an auth.
 		mb := p.member(name)
 		rejoining := p.sharedKeys && !p.serves(mb) && !p.services.Keys.Shared(p.policy.Last(), name)
-		if rejoining && now.Sub(mb.state.LiveSince) < rejoinTime || waited < maxWait && !p.publisher.Prepared(mb.Master, p.planned) {
+		if rejoining && (now.Sub(mb.state.LiveSince) < rejoinTime || waited < catchUpTime) || waited < maxWait && !p.publisher.Prepared(mb.Master, p.planned) {
 			return false
 		}
 	}

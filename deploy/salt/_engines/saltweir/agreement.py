@@ -14,6 +14,9 @@ from typing import NamedTuple, Protocol
 
 # So long, a master keeps a shared key with no order. It covers a restart of saltweir.
 LEASE = 30.0
+# A standby keeps it only while it is polled, since it could not be told of an epoch above its own. Its key costs no
+# minion an auth. After so long a silence, saltweir too takes the link to be down.
+_SILENCE = 5.0
 # An order counts for so long. Two saltweirs that both have minions may disagree for no longer.
 _FRESH = 3.0
 _MOST_RETIRED = 32
@@ -46,6 +49,7 @@ class Order(NamedTuple):
     active: bool
     generation: str
     epoch: int
+    rotate: bool = False
 
 
 class Request(NamedTuple):
@@ -70,8 +74,9 @@ class Agreement:
         self._key, self._epoch = master.key(), master.epoch()
         # An engine that starts anew under a running master cannot know who else has the key.
         self._shared = self._epoch > 0
-        self._orders: dict[object, tuple[Order, float]] = {}
+        self._orders: dict[object, tuple[Order | None, float]] = {}
         self._order: Order | None = None
+        self._stands_by = False
         self._ordered = self._agreed = now
         # Generations that Salt has rotated away from here. A deleted minion may know them.
         self._retired: collections.deque[str] = collections.deque(maxlen=_MOST_RETIRED)
@@ -80,10 +85,12 @@ class Agreement:
     def generation(self) -> str:
         return generation(self._key)
 
-    def told(self, by: object, order: Order, now: float) -> None:
+    def told(self, by: object, order: Order | None, now: float) -> None:
+        """Take a saltweir's poll. One that has no minions gives no order."""
         self.step(now)  # An order that has waited out a freeze must not renew the lease.
         self._orders[by] = order, now
-        self._ordered = now
+        if order:
+            self._ordered, self._stands_by = now, not order.active
         self.step(now)
 
     def left(self, by: object) -> None:
@@ -96,10 +103,13 @@ class Agreement:
                 self._retired.append(self.generation())
             self._key, self._shared = key, False
         order = self._order = self._choose(now)
-        if now - self._ordered > LEASE or self.problem == DISAGREEING:
+        polled = any(now - then < _SILENCE for _, then in self._orders.values())
+        if now - self._ordered > LEASE or self._stands_by and not polled or self.problem == DISAGREEING:
             self._leave()
         elif order and not order.active and order.generation != self.generation():
             self._leave()
+        elif order and order.rotate and order.generation == self.generation():
+            self._rotate(announce=True)
         elif order:
             self.problem = ""
         # Salt begins a new key at serial 0, but may put it on a publish that has its serial already.
@@ -107,7 +117,7 @@ class Agreement:
         self._master.lift(self._epoch)
 
     def _choose(self, now: float) -> Order | None:
-        orders = [order for order, then in self._orders.values() if now - then < _FRESH]
+        orders = [order for order, then in self._orders.values() if order and now - then < _FRESH]
         if len({order.active for order in orders}) < 2:
             self._agreed = now
             if self.problem == DISAGREEING:

@@ -1,4 +1,4 @@
-"""Answers one connection of saltweir's polls. Nothing that saltweir says changes Salt's state."""
+"""Answers one connection of saltweir's polls. Of Salt's state, saltweir can only raise the serial and rotate the key."""
 
 import dataclasses
 import time
@@ -59,6 +59,8 @@ class Polls:
         # The serial comes first, since a master publishes other masters' jobs as soon as it knows its role.
         if state.sharing and "shared_keys" in question:
             state.sharing.told(self, shape.field(question, "shared_keys", dict))
+        elif state.sharing and "role" in question:
+            state.sharing.told(self, None)
         if "role" in question:
             role = shape.field(question, "role", dict)
             place = Place(*(shape.field(role, name, bool, False) for name in Place._fields))

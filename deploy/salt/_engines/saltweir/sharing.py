@@ -33,7 +33,7 @@ class Unshared:
     def __init__(self, why: str) -> None:
         self._why = why
 
-    def told(self, by: object, order: wire.Message) -> None:
+    def told(self, by: object, said: wire.Message | None) -> None:
         pass
 
     def left(self, by: object) -> None:
@@ -72,13 +72,19 @@ class Sharing:
                 self._agreement.step(time.monotonic())
             time.sleep(_TICK)
 
-    def told(self, by: object, order: wire.Message) -> None:
-        active, generation = shape.field(order, "active", bool), shape.field(order, "generation", str)
-        epoch = shape.field(order, "epoch", lambda value: type(value) is int and 0 <= value <= _MOST_EPOCH)
-        self._identity = shape.field(order, "identity", str, "")
+    def told(self, by: object, said: wire.Message | None) -> None:
+        order = None
+        if said is not None:
+            order = Order(
+                shape.field(said, "active", bool),
+                shape.field(said, "generation", str),
+                shape.field(said, "epoch", lambda value: type(value) is int and 0 <= value <= _MOST_EPOCH),
+                shape.field(said, "rotate", bool, False),
+            )
+            self._identity = shape.field(said, "identity", str, "")
         with self._lock:
-            self._agreement.told(by, Order(active, generation, epoch), time.monotonic())
-        if active:
+            self._agreement.told(by, order, time.monotonic())
+        if order and order.active:
             self._stuck = ""
 
     def left(self, by: object) -> None:

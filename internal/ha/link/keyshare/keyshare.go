@@ -20,6 +20,8 @@ const (
 	lateFor = 3 * time.Second
 	// An engine that is well is polled, and copies session keys, several times within slack.
 	slack = 2 * time.Second
+	// linkPatience is how long the engine of a master that is live is given to answer again, as after a thaw.
+	linkPatience = 5 * time.Second
 	// An epoch has 31 bits. These leave room above whatever the clock or an engine says.
 	clockZero, mostByClock, mostReported = 1_700_000_000, 1 << 30, 3 << 29
 )
@@ -54,6 +56,8 @@ type master struct {
 	// gave is the generation that its minions hold, as of gaveAt. An auth that is later may have given them another.
 	gave           string
 	gaveAt, authed time.Time
+
+	adrift time.Time // since when it has been live with no link; zero unless it is
 }
 
 // New returns an empty Book.
@@ -125,6 +129,11 @@ func (p *pool) place(m *master, row report.MasterStatus, now time.Time) {
 	if row.Active || row.Subscribers > 0 {
 		m.serves(now)
 	}
+	if m.linked || !row.State.Live() {
+		m.adrift = time.Time{}
+	} else if m.adrift.IsZero() {
+		m.adrift = now
+	}
 }
 
 // epochAt stands for what minions saw before this saltweir had them. Epochs rise more slowly than it does.
@@ -180,6 +189,13 @@ func (p *pool) standsBy(m *master, now time.Time) bool {
 	return m != p.active && now.Sub(m.busy) >= lateFor
 }
 
+// isStranded reports whether minions would be deaf to a master after a failover, with no way to raise its serial.
+// Its engine may not even run, so only another key on the active master is sure to help.
+func (p *pool) isStranded(m *master, now time.Time) bool {
+	return m != p.active && !m.linked && !m.adrift.IsZero() && now.Sub(m.adrift) >= linkPatience &&
+		m.generation() == p.active.generation() && m.reported() <= p.seenBesides(m)
+}
+
 // Order returns what to tell a master's engine, or nil.
 func (b *Book) Order(name string, now time.Time) *engine.KeysOrder {
 	m := b.masters[name]
@@ -194,6 +210,7 @@ func (b *Book) Order(name string, now time.Time) *engine.KeysOrder {
 	if (order.Active || p.standsBy(m, now)) && m.epoch() > p.seenBesides(m) {
 		order.Epoch = m.epoch()
 	}
+	order.Rotate = order.Active && slices.ContainsFunc(p.members, func(other *master) bool { return p.isStranded(other, now) })
 	return order
 }
 
@@ -232,6 +249,13 @@ func (b *Book) Polled(name string, said *engine.SharedKeys, now time.Time) {
 func (b *Book) Unlinked(name string) {
 	if m := b.masters[name]; m != nil {
 		m.linked = false
+	}
+}
+
+// Rekeyed says that a master has restarted, or has rotated its AES key. A linked one is about to say so itself.
+func (b *Book) Rekeyed(name string) {
+	if m := b.masters[name]; m != nil && !m.linked && m.said != nil {
+		m.said = &engine.SharedKeys{Epoch: m.said.Epoch}
 	}
 }
 

@@ -16,7 +16,7 @@ var start = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
 func statusOf(active string, minions int, masters ...string) report.Status {
 	pool := report.PoolStatus{Name: "default", Policy: config.Failover, Subscribers: minions}
 	for _, name := range masters {
-		pool.Masters = append(pool.Masters, report.MasterStatus{Address: name, Active: name == active})
+		pool.Masters = append(pool.Masters, report.MasterStatus{Address: name, State: report.Up, Active: name == active})
 	}
 	return report.Status{Pools: []report.PoolStatus{pool}}
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"flag"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/saltweir/saltweir/internal/ha/link/keyshare"
 	"github.com/saltweir/saltweir/internal/salt/engine"
+	"github.com/saltweir/saltweir/report"
 )
 
 var seeds = flag.Int("seeds", 20, "how many schedules of each kind the model runs")
@@ -23,7 +25,7 @@ type call struct {
 	Host, Minions    int
 	Call, Master, To string
 	Now              float64
-	Masters          []string
+	Masters, Down    []string
 	Said             *engine.SharedKeys
 }
 
@@ -33,13 +35,19 @@ func (c call) answer(books map[int]*keyshare.Book) any {
 	case "new":
 		books[c.Host] = keyshare.New()
 	case "follow":
-		book.Follow(statusOf(c.Master, c.Minions, c.Masters...), now)
+		status := statusOf(c.Master, c.Minions, c.Masters...)
+		for _, name := range c.Down {
+			status.Pools[0].Masters[slices.Index(c.Masters, name)].State = report.Down
+		}
+		book.Follow(status, now)
 	case "order":
 		return book.Order(c.Master, now)
 	case "polled":
 		book.Polled(c.Master, c.Said, now)
 	case "unlinked":
 		book.Unlinked(c.Master)
+	case "rekeyed":
+		book.Rekeyed(c.Master)
 	case "authed":
 		book.Authed(c.Master, now)
 	case "delivered":
@@ -100,13 +108,16 @@ func TestModelFindsABrokenProtocol(t *testing.T) {
 		fault
 	}{
 		{"every master has the same epoch", "auth", fault{order: func(o *engine.KeysOrder) { o.Epoch = min(o.Epoch, 1) }}},
-		{"a master that was just left is raised", "deaf", fault{order: func(o *engine.KeysOrder) {
+		{"a master that was just left is raised", "deaf", fault{seed: 9, order: func(o *engine.KeysOrder) {
 			if o.Epoch == 0 {
 				o.Epoch = 1 << 29
 			}
 		}}},
 		{"saltweir's clock stands for nothing", "deaf", fault{seed: 140, call: func(c *call) { c.Now -= 4e8 }}},
 		{"no lease", "deaf", fault{right: "LEASE = 30.0", wrong: "LEASE = 1e9"}},
+		{"a standby that is not polled keeps the key", "deaf", fault{right: "self._stands_by and not polled", wrong: "False"}},
+		{"a master that is left with no link keeps the fleet's key", "deaf", fault{seed: 5, order: func(o *engine.KeysOrder) { o.Rotate = false }}},
+		{"a restart with no link goes unseen", "auth", fault{call: func(c *call) { c.Call = strings.TrimPrefix(c.Call, "rekeyed") }}},
 		{"a restarted engine takes its key for its own", "deaf", fault{seed: 33, right: "self._shared = self._epoch > 0", wrong: "self._shared = False"}},
 		{"a standby's rotation is not passed on", "deleted", fault{right: "self.generation() in request.retired", wrong: "False"}},
 		{"accepted keys are not compared", "deleted", fault{seed: 7, right: "self._master.accepted()", wrong: "b''"}},

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from typing import Any
 
 ENGINES = pathlib.Path(__file__).resolve().parents[5] / "deploy" / "salt" / "_engines"
-ROUND, LATE, LEASE, MAINTENANCE = 0.4, 1.0, 30.0, 6.0
+ROUND, LATE, SILENCE, LEASE, MAINTENANCE = 0.4, 1.0, 5.0, 30.0, 6.0
 ACCEPTED, DELETED = 1, 2
 agreement: dict[str, Any] = {"__name__": "agreement"}
 
@@ -79,6 +79,7 @@ class Master:
 
     def boot(self, minions: dict[str, int]) -> None:
         self.salt, self.state = Salt(dict(minions)), "up"
+        self.stalled = False  # its engine alone is frozen
         self.start_engine()
 
     def start_engine(self) -> None:
@@ -130,25 +131,23 @@ class World:
 
     def follow(self, host: Host) -> None:
         minions = sum(m.host is host for m in self.minions)
-        self.book(host, "follow", masters=[m.name for m in self.masters], master=host.active.name, minions=minions)
+        names, down = [m.name for m in self.masters], [m.name for m in self.masters if m.state != "up"]
+        self.book(host, "follow", masters=names, down=down, master=host.active.name, minions=minions)
 
     def linked(self, host: Host, master: Master) -> bool:
-        return master.state == "up" and (host.name, master.name) not in self.cut
+        return master.state == "up" and not master.stalled and (host.name, master.name) not in self.cut
 
     def hang_up(self, host: Host, master: Master) -> None:
         self.wires = {w: step for w, step in self.wires.items() if w[0] != host.name or master.name not in w}
         self.book(host, "unlinked", master=master.name)
-        if master.state == "up":
+        if master.state == "up" and not master.stalled:
             master.engine.left(host.name)
 
     def poll(self, host: Host, master: Master) -> None:
         wire, order = (host.name, master.name), self.book(host, "order", master=master.name)
 
         def arrive() -> None:
-            if order:
-                told = agreement["Order"](order["active"], order["generation"], order["epoch"])
-                master.engine.told(host.name, told, master.clock)
-            master.engine.step(master.clock)
+            master.engine.told(host.name, order and agreement["Order"](**order), master.clock)
             behind = None if master.copied is None else master.clock - master.copied
             said = {"generation": master.engine.generation(), "epoch": master.salt.epoch(), "sessions_behind": behind}
             self.wires[wire] = lambda: self.book(host, "polled", master=master.name, said=said)
@@ -177,7 +176,7 @@ class World:
         self.now += ROUND
         for master in self.masters:
             master.clock += ROUND
-            if master.state == "up" and self.random.random() < haste:
+            if master.state == "up" and not master.stalled and self.random.random() < haste:
                 master.engine.step(master.clock)
             if master.state == "up" and master.salt.due and self.random.random() < ROUND / MAINTENANCE:
                 master.salt.rotate_by_itself()
@@ -244,6 +243,11 @@ class World:
                     expect(to.salt.serial >= minion.serial, f"deaf: {to.name} was said to share keys")
         return shares
 
+    def cut_link(self, host: Host, master: Master) -> None:
+        self.tell(f"the link from saltweir {host.name} to {master.name} is cut")
+        self.cut.add((host.name, master.name))
+        self.hang_up(host, master)
+
     def stop(self, master: Master, state: str) -> None:
         self.tell(f"{master.name} is {state}")
         # What a frozen master was sent waits for it.
@@ -258,6 +262,8 @@ class World:
         self.tell(f"{master.name} resumes")
         if master.state == "down":
             master.boot(master.salt.minions)
+            for host in self.hosts:
+                self.book(host, "rekeyed", master=master.name)
         master.state = "up"
 
     def restart_saltweir(self, host: Host) -> None:
@@ -305,7 +311,7 @@ def ordinary(w: World) -> None:
         w.check_shared()
         w.auths, old = 0, host.active
         other = w.random.choice([m for m in w.masters if m is not old])
-        match event := w.random.choice(("down", "frozen", "drain", "standby", "saltweir", "age", "delete")):
+        match event := w.random.choice(("down", "frozen", "drain", "standby", "engine", "saltweir", "age", "delete")):
             case "down" | "frozen" | "drain":
                 if event != "drain":
                     w.stop(old, event)
@@ -315,6 +321,14 @@ def ordinary(w: World) -> None:
                 w.publish_all()
                 w.wait(w.random.choice((0, 2, LEASE + 5)))
                 w.resume(old)
+                if event == "down":  # Its engine may be slow to start.
+                    w.cut_link(host, old)
+                    w.wait(w.random.choice((0, 2 * SILENCE)))
+                    w.cut.clear()
+            case "engine":
+                w.cut_link(host, w.random.choice(w.masters))
+                w.wait(2 * SILENCE)
+                w.cut.clear()
             case "standby":
                 w.stop(other, "down")
                 w.resume(other)
@@ -338,6 +352,33 @@ def ordinary(w: World) -> None:
         expect(not w.auths, f"auth: minions auth after {event}")
 
 
+def unlinked(w: World) -> None:
+    """The active master gets above one that cannot be told so, and then dies. Minions must hear that one at once."""
+    host, (first, second, *_) = w.hosts[0], w.masters
+    w.wait(3)
+    w.publish_all()
+    event = w.random.choice(("it is left", "the other's link flaps", "saltweir restarts"))
+    lost = first if event == "it is left" else second
+    # A saltweir that never heard a master knows nothing of its key, so then its engine must run.
+    lost.stalled = event != "saltweir restarts" and w.random.random() < 0.5
+    w.cut_link(host, lost)
+    w.tell(f"its engine is frozen: {lost.stalled}; {event}")
+    if lost is first or lost.stalled:
+        w.wait(SILENCE + 1)
+    if lost is first:
+        w.move(host, second)
+    elif event == "saltweir restarts":
+        w.wait(4)
+        w.restart_saltweir(host)
+    else:
+        w.hang_up(host, first)
+    w.wait(2)
+    w.publish_all()
+    w.stop(host.active, "down")
+    w.move(host, lost)
+    w.check_heard("after a failover to a master that has no link")
+
+
 def mishap(w: World) -> None:
     host, master, minion = w.random.choice(w.hosts), w.random.choice(w.masters), w.random.choice(w.minions)
     match w.random.choice("move move move cut mend stop resume resume saltweir engine age accept delete snapshot "
@@ -345,9 +386,7 @@ def mishap(w: World) -> None:
         case "move" if master.state == "up":
             w.move(host, master)
         case "cut":
-            w.tell(f"the link from saltweir {host.name} to {master.name} is cut")
-            w.cut.add((host.name, master.name))
-            w.hang_up(host, master)
+            w.cut_link(host, master)
         case "mend":
             w.tell("all links are mended")
             w.cut.clear()
@@ -430,7 +469,7 @@ def main(first: str, seeds: str, right: str = "", wrong: str = "") -> None:
         sys.exit(f"agreement.py no longer has {right!r}")
     exec(source.replace(right, wrong), agreement)
     for seed in range(int(first), int(first) + int(seeds)):
-        for schedule, hosts in (ordinary, 1), (chaotic, 1 + seed % 2):
+        for schedule, hosts in (ordinary, 1), (unlinked, 1), (chaotic, 1 + seed % 2):
             world = World(seed, hosts)
             try:
                 schedule(world)

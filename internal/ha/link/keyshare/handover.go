@@ -56,7 +56,10 @@ func (b *Book) Inherit(h Handover) {
 	for poolName, r := range h {
 		p := &pool{minions: r.Minions, unfit: r.Unfit, identity: r.Identity, floor: r.Floor}
 		for name, m := range r.Masters {
-			b.masters[name] = &master{p, m.Linked, m.Said, m.Heard, m.Copied, m.Ailing, m.Ordered, m.Used, m.Busy, m.Gave, m.GaveAt, m.Authed}
+			b.masters[name] = &master{
+				pool: p, linked: m.Linked, said: m.Said, heard: m.Heard, copied: m.Copied, ailing: m.Ailing,
+				ordered: m.Ordered, used: m.Used, busy: m.Busy, gave: m.Gave, gaveAt: m.GaveAt, authed: m.Authed,
+			}
 			if p.members = append(p.members, b.masters[name]); name == r.Active {
 				p.active = b.masters[name]
 			}

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -51,5 +52,8 @@ func printReloaded(p *console.Printer, r control.Reloaded) {
 	}
 	if len(r.NeedRestart) > 0 {
 		p.Say("Not applied until saltweir is restarted: %s", strings.Join(r.NeedRestart, ", "))
+		if !slices.Contains(r.NeedRestart, "state_dir") {
+			p.Say("`saltweir upgrade` does as well, and keeps each connection that still fits its pool.")
+		}
 	}
 }

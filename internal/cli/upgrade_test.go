@@ -259,6 +259,22 @@ func TestAStopDuringAnUpgradeStopsBoth(t *testing.T) {
 	s.expect(1, "no saltweir is listening", "status")
 }
 
+func TestANewProcessThatIsSignalledDoesNotTakeOver(t *testing.T) {
+	s := newStage(t)
+	a := s.master(standin.Config{})
+	s.configure("", a)
+	s.startInstalled(nil)
+	s.join("web", 1)
+	self, _ := os.Executable()
+	// It is signalled while it waits for its config, by which time it catches signals.
+	s.install(fmt.Sprintf(`#!/bin/sh
+mkfifo %[1]s.slow
+{ exec 3>%[1]s.slow 4>&-; kill $$; cat %[1]s >&3; } 2>/dev/null &
+exec %[2]s run --config %[1]s.slow`, s.file, self))
+	s.expect(1, "it said: it was stopped by a signal", "upgrade")
+	s.pings(a)
+}
+
 func TestAnUpgradeTakesUpWhatAReloadCannot(t *testing.T) {
 	s := newStage(t)
 	a, unfit := s.master(standin.Config{}), s.master(standin.Config{Decide: func(string) standin.Decision { return standin.Pend }})
@@ -270,7 +286,7 @@ func TestAnUpgradeTakesUpWhatAReloadCannot(t *testing.T) {
 	s.expect(1, "--force", "switch", unfit.name)
 	s.admin = s.port()
 	s.configure("readiness: {enabled: false}\n", a, unfit)
-	s.expect(3, "readiness", "reload")
+	s.expect(3, "`saltweir upgrade` does as well", "reload")
 	s.upgrade()
 	s.pings(a)
 	s.journal() // which is on the new admin port

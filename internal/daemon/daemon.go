@@ -13,7 +13,6 @@ import (
 
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/api/admin"
-	"github.com/saltweir/saltweir/internal/ha/handover"
 	"github.com/saltweir/saltweir/internal/observe/notify"
 	"github.com/saltweir/saltweir/internal/observe/unseal"
 	"github.com/saltweir/saltweir/internal/salt/identity"
@@ -23,7 +22,7 @@ import (
 // Run serves by a config file, or by flags alone if file is empty, until a
 // signal stops it or an upgrade replaces it. It catches signals for the rest of the process's life.
 func Run(version, file string, flags settings.Flags, stderr io.Writer) error {
-	caught, stay := catchSignals(), handover.MustStay()
+	caught := catchSignals()
 	from, err := acceptLegacy(version)
 	if err != nil {
 		return err
@@ -31,7 +30,7 @@ func Run(version, file string, flags settings.Flags, stderr io.Writer) error {
 	load := loadConfig
 	if from != nil {
 		// What can fail must do so while the old process still serves.
-		load, stay, caught.echo = Check, false, heirsEcho
+		load, caught.echo = Check, heirsEcho
 	}
 	cfg, err := load(file, flags)
 	if err != nil {
@@ -50,9 +49,6 @@ func Run(version, file string, flags settings.Flags, stderr io.Writer) error {
 			return err
 		}
 	}
-	if stay {
-		handover.Adopt()
-	}
 	ctx, unwatch := caught.watch(s.log)
 	defer unwatch()
 	if err := s.run(ctx, caught); errors.Is(err, errStartAfresh) {
@@ -60,12 +56,11 @@ func Run(version, file string, flags settings.Flags, stderr io.Writer) error {
 	} else if err != nil || s.successor == nil {
 		return err
 	}
-	if stay {
+	if s.stays {
 		unwatch()
 		go s.retire(context.Background())
 		os.Exit(s.successor.Keep(caught.stop, caught.hangup))
 	}
-	s.stopPassingOn() // a signal is now meant for this process, unless it is sent to both
 	s.retire(ctx)
 	return nil
 }

@@ -25,6 +25,7 @@ import (
 // upgrader is the part of a service that upgrades use.
 type upgrader struct {
 	binary      string // the path from which the next process is started
+	stays       bool   // its exit would end the service, so it stands in for its successors
 	predecessor *legacy
 	successor   *handover.Successor // set once it serves
 	upgrades    chan upgradeOrder
@@ -35,7 +36,6 @@ type upgrader struct {
 	lastStatus *atomic.Pointer[report.Status] // as of that
 
 	stopJudging, stopRecording func()
-	stopPassingOn              func() bool // a stop signal to the successor
 }
 
 const (
@@ -55,6 +55,8 @@ func newUpgrader(from *legacy) upgrader {
 	if from != nil {
 		u.binary = from.Path
 		u.turns.TryAcquire(allTurns)
+	} else if u.stays = handover.MustStay(); u.stays {
+		handover.Adopt()
 	}
 	return u
 }
@@ -135,8 +137,10 @@ func (s *service) upgrade(ctx context.Context, order upgradeOrder) error {
 	if err := nameMainProcess(next.PID); err != nil {
 		s.log.Error("systemd cannot be told of the new process, and will restart saltweir; check NOTIFY_SOCKET", "error", err.Error())
 	}
-	// Whoever signals this process before it has gone takes it for the one that serves.
-	s.stopPassingOn = context.AfterFunc(ctx, func() { _ = syscall.Kill(next.PID, syscall.SIGTERM) })
+	// A signal so far was meant for whichever process serves. So is any later one, if this process stays.
+	if stopPassingOn := context.AfterFunc(ctx, func() { _ = syscall.Kill(next.PID, syscall.SIGTERM) }); !s.stays {
+		stopPassingOn()
+	}
 	if err := s.state.Release(); err != nil {
 		s.log.Warn("the state file was not closed", "error", err.Error())
 	}

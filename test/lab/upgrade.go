@@ -28,8 +28,8 @@ func (p *Proxy) Upgrade() (result control.Upgraded) {
 	if result.Relayed == 0 {
 		p.mayExit = true
 		l.Eventually("the old saltweir to exit", func() bool { return !p.Running() })
-		if !p.cmd.ProcessState.Success() {
-			l.t.Fatalf("after it had handed over, saltweir ended with %v", p.cmd.ProcessState)
+		if state := p.cmd.ProcessState; state != nil && !state.Success() { // it is nil if the process before still relays TLS
+			l.t.Fatalf("after it had handed over, saltweir ended with %v", state)
 		}
 	}
 	heir, exited := &exec.Cmd{}, make(chan struct{})

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 	"time"
 
@@ -29,6 +30,7 @@ func TestMutualTLSOutlivesARenewalAndAFailover(t *testing.T) {
 			file := `file="` + filepath.Join(ca.Dir, "saltweir.crt") + `"`
 			return int64(s.proxy.Metric("saltweir_certificate_expiry_timestamp_seconds", file))
 		}
+		s.proxy.Settings["shutdown_timeout"] = "10m"
 		s.start()
 		s.checkTargets(a)
 
@@ -59,6 +61,21 @@ func TestMutualTLSOutlivesARenewalAndAFailover(t *testing.T) {
 				if len(minion.Logged(tunedIn)) != 1 {
 					t.Errorf("%s had to reconnect", minion.ID)
 				}
+			}
+		})
+
+		l.Step("the old process relays the sessions through upgrades, and through a stop", func(t *testing.T) {
+			old, before := s.proxy.PID(), len(a.Events("salt/auth"))
+			if relayed := s.proxy.Upgrade().Relayed; relayed < 2*len(s.minions) {
+				t.Errorf("it relays %d sessions", relayed)
+			}
+			if err := syscall.Kill(old, syscall.SIGTERM); err != nil {
+				t.Error(err)
+			}
+			a.Ping(s.minions...)
+			s.proxy.Upgrade()
+			if a.Ping(s.minions...); len(a.Events("salt/auth")) != before || syscall.Kill(old, 0) != nil {
+				t.Errorf("the old process has gone, or the master has had %d auths", len(a.Events("salt/auth"))-before)
 			}
 		})
 

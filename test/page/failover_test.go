@@ -92,7 +92,7 @@ func seeADeath(ctx context.Context, b *browser, s *demo.Simulation) {
 	}
 }
 
-// findAMinion goes from a search to the trace of a sign-in, and back to the overview.
+// findAMinion goes from a search to the trace of an auth, and back to the overview.
 func findAMinion(b *browser, standby string) {
 	id := report.Text(markup) + "-00000"
 	b.search("<IMG")
@@ -100,7 +100,7 @@ func findAMinion(b *browser, standby string) {
 	b.follow(id)
 	b.see("#standbys", standby, "accepts it")
 	b.see("#events", "minion.new", id)
-	b.follow("sign-in")
+	b.follow("auth")
 	b.see("#view", "Waiting in saltweir", "At the master", id, "127.0.0.1")
 	b.open("#/")
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/saltweir/saltweir/internal/observe/findings"
 	"github.com/saltweir/saltweir/internal/observe/jobs"
 	"github.com/saltweir/saltweir/internal/observe/journal"
+	"github.com/saltweir/saltweir/internal/observe/mirror"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -131,6 +132,43 @@ func TestJobs(t *testing.T) {
 	if bars := evaluate[string](b, `[...document.querySelectorAll('#returns rect')].map((r) => r.className.baseVal + Math.sign(parseFloat(r.getAttribute('x')))).join()`); bars != "failed0,queue1,master1" {
 		t.Errorf("the waterfall has %s", bars)
 	}
+	checkConsole()
+}
+
+// Absent minions return and files are copied while someone is on a later page.
+func TestAPagePastTheEndDoesNotPassForAnEmptyList(t *testing.T) {
+	t.Parallel()
+	b, checkConsole := troubledWorld(t).visit(t, "")
+	for _, c := range [][2]string{
+		{"#/masters?default.drift_offset=25", "2 rows"}, {"#/jobs?offset=25", "3 rows"}, {"#/requests?offset=25", "12 rows"},
+		{"#/job?jid=" + highstate + "&offset=25", "3 rows"}, {"#/job?jid=" + highstate + "&missing_offset=25", "1 row"},
+		{"#/minions?state=absent&offset=9223372036854775807", "1 row"},
+	} {
+		b.open(c[0])
+		b.see("#view[aria-busy=false]", "past the end of the list, which now has "+c[1])
+	}
+	b.follow("Previous")
+	b.see("#view", "web4", "1–1 of 1")
+	b.open("#/masters?default.drift_offset=-1")
+	b.see("#view", "nginx/init.sls", "1–2 of 2")
+	checkConsole()
+}
+
+func TestEitherLaneShowsTheirDrift(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, jobs.Keys{})
+	w.scene.Store(&scene{
+		pools: []report.PoolStatus{pool("east", "lane", first+" up active"), pool("west", "lane", second+" up active")},
+		link:  []mirror.Pool{{Name: "east", Masters: []mirror.Master{}}, {Name: "west", Masters: []mirror.Master{}}},
+		drift: []mirror.Pair{{
+			Pool: "east", Masters: [2]string{first, second}, Compared: true, Count: 1, Differences: []mirror.Difference{{Kind: "file", Path: "top.sls"}},
+		}},
+	})
+	b, checkConsole := w.visit(t, "#/masters?pool=west")
+	b.see("#view", "Drift in “west”", "top.sls")
+	b.open("#/masters")
+	b.see("#view", "Drift in “east”", "top.sls")
+	b.lacks("#view", "Drift in “west”")
 	checkConsole()
 }
 

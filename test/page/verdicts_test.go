@@ -93,3 +93,28 @@ func TestVerdicts(t *testing.T) {
 	b.checkLooks("passive")
 	checkConsole()
 }
+
+func TestAMasterIsSafeToStopOnlyOnceItsJobsHaveEnded(t *testing.T) {
+	t.Parallel()
+	w, drained := newWorld(t, jobs.Keys{}), failover("a up drained", "b up active")
+	drained[0].Masters[0].Idle = true
+	b, checkConsole := w.visit(t, "")
+	for _, c := range []struct {
+		scene
+		want string
+	}{
+		{scene{pools: drained, running: jobs.Running{Total: 2}}, "do not stop it yet: it has 2 jobs running"},
+		{scene{pools: drained, running: jobs.Running{Unseen: jobs.NoLink}}, "cannot see all its jobs, since " + jobs.NoLink},
+		{scene{pools: drained, fleet: []findings.Fleet{{Pool: "default", Passive: true}}}, "the other host of the pair may still use it"},
+		{scene{pools: append(drained, pool("west", "failover", "a up active"))}, "still in use in another pool"},
+		{scene{pools: drained}, "none of its jobs is running: safe to stop"},
+	} {
+		w.scene.Store(&c.scene)
+		for _, address := range []string{"#/masters", "#/"} {
+			b.open(address)
+			b.hurry()
+			b.see("#view", c.want)
+		}
+	}
+	checkConsole()
+}

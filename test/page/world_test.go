@@ -40,6 +40,7 @@ type scene struct {
 	standbys []readiness.Standby
 	link     []mirror.Pool
 	drift    []mirror.Pair
+	running  jobs.Running // of each master
 	kept     int
 	pair     *findings.Pair
 }
@@ -88,6 +89,7 @@ func (w *world) sources() admin.Sources {
 		Readiness: func() readiness.Survey { return readiness.Survey{Enabled: true, Standbys: now().standbys} },
 		Link:      func() mirror.Survey { return mirror.Survey{Pools: append([]mirror.Pool{}, now().link...)} },
 		Drift:     func() mirror.Drift { return mirror.Drift{Pairs: append([]mirror.Pair{}, now().drift...)} },
+		Running:   func(string) jobs.Running { return now().running },
 		Prospects: func(pool, _ string) []readiness.Prospect {
 			return []readiness.Prospect{{Pool: pool, Address: second, Answer: report.Pending}}
 		},

@@ -2,7 +2,7 @@
 //
 // A view is a module that exports:
 //   title(filters)                 its heading
-//   load(filters)                  a promise of its data; it is called every two seconds
+//   load(filters, status)          a promise of its data; it is called every two seconds, at first with no status
 //   draw(data, filters, status)    its content
 // and may export:
 //   tab                            the view under which it stands in the header
@@ -116,7 +116,7 @@ history.scrollRestoration = 'manual';
 route();
 const refresh = poll({
   every: 2000,
-  load: () => open.view.load(open.filters),
+  load: () => open.view.load(open.filters, status),
   done(data) {
     Object.assign(open, { data, error: undefined });
     draw();

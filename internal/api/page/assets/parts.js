@@ -1,7 +1,7 @@
 // What views are made of.
 
 import { html, joined, muted } from './dom.js';
-import { clock, number } from './format.js';
+import { clock, count, number } from './format.js';
 import { turned } from './route.js';
 
 export const pageSize = 25;
@@ -25,8 +25,9 @@ export const facts = (all) => html('dl', { class: 'card facts' },
 // table takes columns of { title, cell, as }. The words of `as` are classes; on a
 // phone, lead and side share a row's first line, wide has a line to itself, and
 // labelled keeps its title. With key, rows are live: see held in dom.js.
-export function table(columns, rows, { key, none, mark } = {}) {
-  if (rows.length === 0) return empty(none);
+// total counts the rows of all pages, since a list may shrink under its reader.
+export function table(columns, rows, { key, none, mark, total } = {}) {
+  if (rows.length === 0) return empty(total > 0 ? `This page is past the end of the list, which now has ${count(total, 'row')}.` : none);
   const shown = columns.filter(Boolean);
   return html('table', { class: 'rows' },
     html('thead', {}, html('tr', {}, shown.map(({ title, as }) => html('th', { scope: 'col', class: as }, title)))),
@@ -43,10 +44,12 @@ export const turn = (words, changes, possible) => html('a', {
   click: ({ target }) => target.closest('.card').getBoundingClientRect().top < 0 && target.closest('.card').scrollIntoView(),
 }, words);
 
+const offsetIn = (filters, name) => Math.max(parseInt(filters[name], 10) || 0, 0);
+
 // pager ends a list of which `shown` rows out of `total` are there. The filter
 // `name` holds the offset, and later pages are pinned to `until`, if there is one.
 export function pager(filters, { shown, total, name = 'offset', until, notes = [] }) {
-  const offset = Number(filters[name]) || 0;
+  const offset = offsetIn(filters, name);
   const earlier = Math.max(Math.min(offset, total) - pageSize, 0);
   const range = shown > 0 && `${number(offset + 1)}–${number(offset + shown)} of ${number(total)}`;
   if (!range && !offset && !notes.some(Boolean)) return false;
@@ -57,9 +60,9 @@ export function pager(filters, { shown, total, name = 'offset', until, notes = [
 
 // paged is a card of rows that have all been fetched.
 export function paged(columns, rows, filters, { name, none, notes }) {
-  const offset = Number(filters[name]) || 0;
+  const offset = offsetIn(filters, name);
   const shown = rows.slice(offset, offset + pageSize);
-  return card(table(columns, shown, { none }), pager(filters, { shown: shown.length, total: rows.length, name, notes }));
+  return card(table(columns, shown, { none, total: rows.length }), pager(filters, { shown: shown.length, total: rows.length, name, notes }));
 }
 
 // some lists the first items of total.

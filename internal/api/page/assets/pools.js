@@ -1,13 +1,15 @@
 // What the overview and the masters' view both say of a pool and its masters.
 
+import { all, get } from './api.js';
 import { badge, html, muted } from './dom.js';
 import { age, ago, count, number, span } from './format.js';
 
 export const stateTones = { up: 'good', degraded: 'warning', down: 'critical', unknown: 'none' };
 
-// members joins, for each master of a pool, its status with its readiness and its link.
-export const members = (pool, { readiness, link }) => pool.masters.map((master) => ({
+// members joins, for each master of a pool, its status with its readiness, its link and its running jobs.
+export const members = (pool, { readiness, link, running }) => pool.masters.map((master) => ({
   ...master,
+  running: running[master.address],
   standby: readiness.standbys.find((s) => s.pool === pool.name && s.address === master.address),
   engine: link.pools.find((l) => l.name === pool.name)?.masters.find((m) => m.address === master.address),
 }));
@@ -30,16 +32,29 @@ export const state = (master) => [badge(stateTones[master.state], master.state),
 
 export function roles(master) {
   const standby = !master.active && !master.drained && !master.draining && live(master);
-  const all = { active: master.active, standby, fallback: master.fallback, drained: master.drained, leaving: master.draining, switched: master.switched };
-  return Object.keys(all).filter((role) => all[role]).map((role) => [html('span', { class: `role ${role}` }, role), ' ']);
+  const held = { active: master.active, standby, fallback: master.fallback, drained: master.drained, leaving: master.draining, switched: master.switched };
+  return Object.keys(held).filter((role) => held[role]).map((role) => [html('span', { class: `role ${role}` }, role), ' ']);
 }
 
 export const slots = (master) => `${number(master.in_flight)} of ${number(master.limit)} slots in use · ${number(master.queued)} queued`;
 
-export function stoppable(master, pools) {
-  if (!master.drained || !master.idle) return '';
-  const everywhere = pools.flatMap((pool) => pool.masters).every((m) => m.address !== master.address || (m.drained && m.idle));
-  return everywhere ? 'Idle: safe to stop' : 'Idle here, but still in use in another pool';
+const resting = (master) => master.drained && master.idle;
+
+const mastersOf = (status) => status?.pools.flatMap((pool) => pool.masters) ?? [];
+
+// runningJobs asks, by address, for those of each master that might be stopped.
+export const runningJobs = (status) =>
+  all(Object.fromEntries(mastersOf(status).filter(resting).map(({ address }) => [address, get('running', { master: address })])));
+
+// stoppable calls a master safe to stop only where `saltweir drain` would.
+export function stoppable(master, status) {
+  const { address, running } = master;
+  if (!resting(master)) return '';
+  if (mastersOf(status).some((m) => m.address === address && !resting(m))) return 'Idle here, but still in use in another pool';
+  if (status.pair?.role === 'passive' || status.fleet.some((pool) => pool.passive)) return 'Idle here, but the other host of the pair may still use it';
+  if (!running) return 'Idle';
+  if (running.total > 0) return `Idle, but do not stop it yet: it has ${count(running.total, 'job')} running`;
+  return running.unseen ? `Idle, but saltweir cannot see all its jobs, since ${running.unseen}` : 'Idle, and none of its jobs is running: safe to stop';
 }
 
 export function linked(engine) {

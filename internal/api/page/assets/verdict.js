@@ -44,7 +44,7 @@ const served = (fleet) => fleet?.expected > 0 && !fleet.passive && `${number(fle
 // service says where to run jobs. A standby has no minions, so a job run there meets silence unless the link relays it.
 export function service(pool) {
   if (pool.held_requests > 0) return `Holding ${count(pool.held_requests, 'request')} for the first master that comes back.`;
-  const active = pool.masters.filter((m) => m.active && !m.fallback).map(nameOf);
+  const active = pool.masters.filter((m) => pool.ready && m.active && !m.fallback).map(nameOf);
   if (active.length === 0) return 'No master can run its jobs now.';
   if (pool.any_master) return 'Run jobs on any live master.';
   if (active.length === 1) return `Run jobs on ${active[0]}.`;

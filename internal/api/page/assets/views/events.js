@@ -13,12 +13,12 @@ const latest = follower(pageSize);
 export const title = () => 'Events';
 
 export const controls = (status) => [
-  search('Search events', 'Any words'),
+  search('Search events', 'Minion, address, jid or text'),
   choice('type', 'Kinds of event', [
     ['', 'Every kind'],
     ['master.*,finding.*,operator.*,dns.*,saltweir.*', 'Masters and findings'],
     ['minion.*', 'Minions coming and going'],
-    ['auth.*', 'Refused sign-ins'],
+    ['auth.*', 'Refused auths'],
     ['audit.*', 'Who ran what, and keys']]),
   masterChoice(status),
   chip('minion', 'Minion'),

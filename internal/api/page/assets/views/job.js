@@ -43,19 +43,25 @@ export function draw({ job, traces }, filters) {
       Master: toMaster(job.master),
       Pool: job.pools.join(', '),
       'Trace id': mono(job.trace_id),
-      'Who is missing': !job.missing_known && 'Not known. That takes the link, or keys and a target that is a glob or a list.',
+      'Who is missing': doubt(job),
     }),
     html('div', {}, job.missing_total > 0 && section('missing', 'Not returned', false, card(
       table([
         { title: 'Minion', as: 'lead', cell: (one) => toMinion(one.minion) },
         { title: 'Presence now', as: 'side', cell: presence },
         job.missing.some((one) => excuse(one, job)) && { title: 'Likely cause', as: 'wide muted', cell: (one) => excuse(one, job) },
-      ], job.missing, { none: 'None of them matches.' }),
+      ], job.missing, { total: job.missing_found, none: 'None of them matches.' }),
       pager(filters, { shown: job.missing.length, total: job.missing_found, name: 'missing_offset' })))),
     section('returns', 'Returns', muted('Failures first, then the slowest'), card(
       waterfall(job, traces),
       pager(filters, { shown: job.returns.length, total: job.returns_found }))),
   ];
+}
+
+// Only an engine tells the target itself, and with it whom the master expects.
+function doubt(job) {
+  if (!job.missing_known) return 'Not known. That takes the link, or keys and a target that is a glob or a list.';
+  return !job.target && job.target_type === 'glob' && 'Known only of the minions that saltweir has seen. The link adds the rest.';
 }
 
 function excuse(minion, job) {
@@ -80,5 +86,8 @@ function waterfall(job, traces) {
     { title: 'Result', as: 'side', cell: (one) => one.result },
     { title: html('span', { class: 'ends' }, html('span', {}, job.time_from === 'first_return' ? 'first return' : 'publish'), html('span', {}, duration(scale))), as: 'bars long', cell: (one) => fall(one.bars) },
     { title: 'Took', as: 'figure', cell: (one) => duration(one.seconds) },
-  ], spans, { key: (one) => one.key, mark: (one) => (one.child ? 'child' : undefined), none: job.returned > 0 ? 'No return matches.' : 'No return has been seen.' });
+  ], spans, {
+    total: job.returns_found, key: (one) => one.key, mark: (one) => (one.child ? 'child' : undefined),
+    none: job.returned > 0 ? 'No return matches.' : 'No return has been seen.',
+  });
 }

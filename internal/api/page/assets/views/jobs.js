@@ -37,14 +37,14 @@ export function draw(page, filters) {
 export const noJobs = (keys, otherwise) => (keys.link || keys.identity || keys.session_keys ? otherwise : prose(
   `Jobs are encrypted, and saltweir has no key and no link. In its config file give the pool a \`link\` to its masters, or set ${needs.identity}, and ${needs.session_keys}.`));
 
-export const jobTable = ({ jobs, keys }) => table([
+export const jobTable = ({ jobs, keys, total }) => table([
   { title: 'Jid', as: 'lead tight', cell: (job) => toJob(job.jid) },
   { title: 'Time', as: 'side tight', cell: (job) => when(job.time) },
   { title: 'Job', as: 'wide', cell: (job) => [mono(job.function), job.target && muted(' on ', mono(clipped(job.target))), job.user && muted(` by ${job.user}`)] },
   { title: 'Result', as: 'wide', cell: (job) => [result(job), job.missing_total > 0 && html('p', {}, some(job.missing_first.map(toMinion), job.missing_total))] },
   { title: 'Returned', as: 'labelled figure', cell: (job) => (job.missing_known ? `${number(job.returned)} of ${number(job.returned + job.missing_total)}` : number(job.returned)) },
   { title: 'Took', as: 'labelled figure', cell: (job) => job.returned > 0 && duration(job.slowest_seconds) },
-], jobs, { key: (job) => job.jid, none: noJobs(keys, 'No such job is kept.') });
+], jobs, { total, key: (job) => job.jid, none: noJobs(keys, 'No such job is kept.') });
 
 const clipped = (text) => (text.length > 40 ? `${text.slice(0, 39)}…` : text);
 

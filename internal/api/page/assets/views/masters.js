@@ -6,7 +6,7 @@ import { chip, poolChoice } from '../filters.js';
 import { findings } from '../findings.js';
 import { ago, count, duration, local, number, sentence, span } from '../format.js';
 import { card, empty, paged, section, some } from '../parts.js';
-import { failoverKind, linked, live, members, poolHeading, readiness, roles, slots, state, stoppable, unresolved } from '../pools.js';
+import { failoverKind, linked, live, members, poolHeading, readiness, roles, runningJobs, slots, state, stoppable, unresolved } from '../pools.js';
 import { href, link, toMinion } from '../route.js';
 import { service } from '../verdict.js';
 
@@ -14,7 +14,7 @@ export const title = () => 'Masters';
 
 export const controls = (status) => [poolChoice(status), chip('master', 'Master')];
 
-export const load = () => all({ readiness: get('readiness', { limit: 5 }), link: get('link'), drift: get('drift') });
+export const load = (_, status) => all({ readiness: get('readiness', { limit: 5 }), link: get('link'), drift: get('drift'), running: runningJobs(status) });
 
 const line = (...children) => html('p', {}, children);
 const aside = (text) => text && html('p', { class: 'muted' }, prose(sentence(local(text))));
@@ -25,7 +25,7 @@ const rows = [
   { title: 'State', cell: (m) => [line(state(m)), aside(m.reason)] },
   { title: 'Minions', cell: (m, pool) => link(href('minions', { pool: pool.name, master: m.address }), number(m.subscribers)) },
   { title: 'Requests', cell: (m, pool, status) => [
-    line(link(href('requests', { pool: pool.name, master: m.address }), slots(m))), aside(stoppable(m, status.pools))] },
+    line(link(href('requests', { pool: pool.name, master: m.address }), slots(m))), aside(stoppable(m, status))] },
   { title: 'Kept requests', cell: (m) => (m.kept > 0 ? [line(badge('info', number(m.kept))), aside('delivered once it has room')] : '0') },
   { title: 'As a standby', cell: (m) => m.standby && standing(m) },
   { title: 'Master key', cell: ({ standby }) => standby && aside(standby.key_reason) },
@@ -60,13 +60,16 @@ export function draw(data, filters, status) {
     (!filters.master || pool.masters.some((m) => m.address === filters.master)));
   if (pools.length === 0) return card(empty('saltweir has no such pool or master now. ', link(href('masters'), 'Show all masters'), '.'));
   const concerned = status.findings.filter((f) => f.view?.startsWith('#/masters') && (!f.pool || pools.some((pool) => pool.name === f.pool)));
+  // Two lanes' masters are listed under only one of the lanes, which a filter may have left out.
+  const homeOf = (pair) => pools.find((pool) => pool.name === pair.pool) ??
+    pools.find((pool) => pool.policy === 'lane' && pool.masters.some((m) => pair.masters.includes(m.address)));
   return [html('div', {}, findings(concerned)), pools.map((pool) => {
     const mirror = data.link.pools.find((l) => l.name === pool.name);
     const of = status.pools.length > 1 ? ` in “${pool.name}”` : '';
     return html('div', { class: 'group' },
       card(poolHeading(pool), comparison(members(pool, data), pool, filters, status), unresolved(pool), html('p', { class: 'remark' }, service(pool))),
       mirror?.dispute_count > 0 && disputes(mirror, of, filters),
-      drift(data.drift.pairs.filter((pair) => pair.pool === pool.name), pool, mirror, of, filters));
+      drift(data.drift.pairs.filter((pair) => homeOf(pair) === pool), pool, mirror, of, filters));
   })];
 }
 

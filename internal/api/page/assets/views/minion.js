@@ -26,19 +26,19 @@ export async function load({ id }) {
     minion: find('minion', { id }),
     readiness: get('readiness', { limit: 1 }),
     jobs: get('jobs', { involving: id, limit }),
-    signIns: get('traces', { minion, kind: 'auth', limit }),
+    auths: get('traces', { minion, kind: 'auth', limit }),
     failed: get('traces', { minion, view: 'failed', routine: 'false', limit }),
     slowest: get('traces', { minion, view: 'slowest', limit }),
     events: events({ minion }),
   });
 }
 
-export function draw({ minion, readiness, jobs, signIns, failed, slowest, events: journal }, { id }, status) {
+export function draw({ minion, readiness, jobs, auths, failed, slowest, events: journal }, { id }, status) {
   if (!id) return card(empty('This address names no minion. ', link(href('minions'), 'Search for one'), '.'));
   const more = (view, filters, total) => total > limit && link(href(view, filters), `All ${number(total)}`);
   const own = { minion: exactly(id) };
   const requests = (name, words, filters, page, none, note) => section(name, words, more('requests', { ...own, ...filters }, page.total),
-    card(requestTable(page.traces, { none, named: false }), note && foot([note])));
+    card(requestTable(page, { none, named: false }), note && foot([note])));
   const pool = status.pools.find(({ name }) => name === minion?.pool);
   return [
     html('div', {},
@@ -52,7 +52,7 @@ export function draw({ minion, readiness, jobs, signIns, failed, slowest, events
       { title: 'Jid', cell: (job) => muted(mono(job.jid)) },
       { title: 'Took', as: 'figure', cell: (job) => job.return && duration(job.return.seconds) },
     ], jobs.jobs, { key: (job) => job.jid, none: noJobs(jobs.keys, 'No job of it is kept.') }))),
-    requests('sign-ins', 'Sign-ins', { kind: 'auth' }, signIns, `None is among the requests that are kept.${minion?.last_sign_in ? ` Its last was ${ago(minion.last_sign_in)}.` : ''}`),
+    requests('auths', 'Auths', { kind: 'auth' }, auths, `None is among the requests that are kept.${minion?.last_sign_in ? ` Its last was ${ago(minion.last_sign_in)}.` : ''}`),
     requests('failed', 'Failed requests', { view: 'failed' }, failed, 'None is kept.', routine(failed, own)),
     requests('slowest', 'Slowest requests of the hour', { view: 'slowest' }, slowest, 'None is kept.'),
     section('events', 'Events', journal.more && link(href('events', own), 'All'), card(eventTable(journal.events, { named: false }))),
@@ -68,7 +68,7 @@ function whereabouts(minion) {
     Pool: minion.pool,
     Key: badge(minion.key === 'accepted' ? 'good' : 'warning', minion.key),
     Protocol: minion.protocol_version > 0 && String(minion.protocol_version),
-    'Last sign-in': minion.last_sign_in && moment(minion.last_sign_in),
+    'Last auth': minion.last_sign_in && moment(minion.last_sign_in),
     'Last request': minion.last_request && moment(minion.last_request),
     Subscriptions: minion.subscriptions.length > 1 && minion.subscriptions.map(place),
     'Fingerprint, up to Salt 3007': minion.fingerprint && html('span', { class: 'id long' }, minion.fingerprint),
@@ -80,7 +80,7 @@ const answers = {
   accepted: ['good', 'accepts it', ''],
   pending: ['warning', 'has not accepted it', 'Accept its key there with `salt-key -a`, or a failover leaves it out.'],
   rejected: ['critical', 'rejects it', 'Its key is rejected there, or another is held for its id. At a failover it exits, unless it sets `rejected_retry`.'],
-  '': ['none', 'not checked yet', 'It is checked at its next sign-in, or at once with the link.'],
+  '': ['none', 'not checked yet', 'It is checked at its next auth, or at once with the link.'],
 };
 const refusal = ['warning', 'would refuse it', 'That master would not serve its protocol or its algorithms.'];
 

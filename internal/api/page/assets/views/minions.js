@@ -35,7 +35,7 @@ export function draw({ page: { minions, total, counts }, jobs }, filters, status
       { title: 'Master', as: 'labelled', cell: (m) => mono(m.master) },
       status.pools.length > 1 && { title: 'Pool', as: 'labelled', cell: (m) => m.pool },
       { title: 'Last request', as: 'labelled', cell: (m) => (m.last_request ? ago(m.last_request) : '–') },
-    ], minions, { none: counts.known === 0 ? 'No minion is known yet. One appears here once a master has answered it.' : 'No minion matches.' }),
+    ], minions, { total, none: counts.known === 0 ? 'No minion is known yet. One appears here once a master has answered it.' : 'No minion matches.' }),
     pager(filters, { shown: minions.length, total, notes: [
       counts.unverified > 0 && `${count(counts.unverified, 'id')} not yet answered by a master`,
       counts.unnamed > 0 && `${count(counts.unnamed, 'subscriber')} without an id`] }));

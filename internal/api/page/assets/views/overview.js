@@ -6,7 +6,7 @@ import { badge, html, joined } from '../dom.js';
 import { findings } from '../findings.js';
 import { count, local, sentence } from '../format.js';
 import { section } from '../parts.js';
-import { failoverKind, linked, live, members, poolHeading, readiness, roles, slots, state, stoppable, unresolved } from '../pools.js';
+import { failoverKind, linked, live, members, poolHeading, readiness, roles, runningJobs, slots, state, stoppable, unresolved } from '../pools.js';
 import { href, link, toMaster, turned } from '../route.js';
 import { axis, fittingSpan, timeline } from '../timeline.js';
 
@@ -17,10 +17,11 @@ export const title = () => 'Overview';
 
 export const spot = ({ finding, section: id }) => (finding ? '.picked' : ['traffic', 'findings'].includes(id) && `#${id}`);
 
-export const load = () => all({
+export const load = (_, status) => all({
   changes: changes({ type: ['master.*', 'saltweir.started'] }),
   readiness: get('readiness', { limit: 1 }),
   link: get('link'),
+  running: runningJobs(status),
   history: get('history', { seconds: chartSeconds }),
 });
 
@@ -39,7 +40,7 @@ export function draw(data, filters, status) {
           html('p', {}, state(master))),
         html('div', {},
           html('p', { class: 'reason' }, sentence(local(master.reason))),
-          html('p', { class: 'muted' }, joined([work(master, status.pools), master.kept > 0 && `${count(master.kept, 'request')} kept for it`])),
+          html('p', { class: 'muted' }, joined([work(master, status), master.kept > 0 && `${count(master.kept, 'request')} kept for it`])),
           master.engine && html('p', {}, linked(master.engine), ' ', live(master) && failoverKind(master))),
         timeline(pool, master, data.changes.events, seconds))),
       axis(seconds),
@@ -49,10 +50,10 @@ export function draw(data, filters, status) {
   ];
 }
 
-function work(master, pools) {
+function work(master, status) {
   if (!live(master)) return '';
   if (master.standby && !master.active && !master.drained) return readiness(master.standby);
-  return stoppable(master, pools) || `${count(master.subscribers, 'minion')} · ${slots(master)}`;
+  return stoppable(master, status) || `${count(master.subscribers, 'minion')} · ${slots(master)}`;
 }
 
 const disputes = (pool) => pool?.dispute_count > 0 && html('p', { class: 'remark' },

@@ -7,7 +7,6 @@ import { count, duration } from '../format.js';
 import { card, notice, pageSize, pager, table, when } from '../parts.js';
 import { href, link, toMinion } from '../route.js';
 
-const kinds = { auth: 'sign-in', encrypted: 'request' };
 const outcomes = ['ok', 'accepted', 'error', 'abandoned', 'master_lost', 'bad_load', 'pending', 'rejected', 'full'];
 const spoken = (name) => name.replace('_', ' ');
 
@@ -34,7 +33,7 @@ export function draw(page, filters) {
   return [
     html('div', {}, page.routine > 0 && notice('info', routine(page, { q, master, pool, minion }))),
     card(
-      requestTable(page.traces, { none: 'No such request is kept.' }),
+      requestTable(page, { none: 'No such request is kept.' }),
       // Only a list that is in the order of time has its newest row first.
       pager(filters, { shown: page.traces.length, total: page.total, until: filters.view !== 'slowest' && page.traces[0]?.seq, notes: [keys] })),
   ];
@@ -43,9 +42,9 @@ export function draw(page, filters) {
 // routine links to the bad loads that a page of failures has left out.
 export const routine = (page, filters) => page.routine > 0 && [
   link(href('requests', { ...filters, outcome: 'bad_load' }), count(page.routine, 'routine bad load')),
-  ' left out. Each minion gets one after a change of master, and signs in again.'];
+  ' left out. Each minion gets one after a change of master, and auths again.'];
 
-export function requestTable(traces, { none, named = true }) {
+export function requestTable({ traces, total }, { none, named = true }) {
   const longest = Math.max(...traces.map((trace) => trace.seconds), 1e-6);
   return table([
     { title: 'Request', as: 'lead', cell: toTrace },
@@ -55,11 +54,11 @@ export function requestTable(traces, { none, named = true }) {
     { title: 'Master', cell: (trace) => mono(trace.master) },
     { title: 'Where it waited', as: 'bars', cell: (trace) => fall(phases(trace, longest).map((phase) => phase.bar)) },
     { title: 'Took', as: 'figure', cell: (trace) => duration(trace.seconds) },
-  ], traces, { key: (trace) => trace.id, none });
+  ], traces, { total, key: (trace) => trace.id, none });
 }
 
 // A key shows the command of an encrypted request.
-export const kindOf = ({ kind, command }) => (['encrypted', 'pillar', 'clear'].includes(kind) && command) || (kinds[kind] ?? kind);
+export const kindOf = ({ kind, command }) => (['encrypted', 'pillar', 'clear'].includes(kind) && command) || (kind === 'encrypted' ? 'request' : kind);
 
 export const toTrace = (trace) => link(href('trace', { id: trace.id }), kindOf(trace));
 

@@ -8,8 +8,8 @@ import { go, here, href, link, toJob, toMaster, toMinion } from '../route.js';
 import { fall, kindOf, outcome, phases } from './requests.js';
 
 const explanations = {
-  bad_load: 'The master could not decrypt it, as is usual after a change of master. The minion signs in and sends it again.',
-  master_lost: 'Its master went away before it answered. The minion signs in and sends it again.',
+  bad_load: 'The master could not decrypt it, as is usual after a change of master. The minion auths and sends it again.',
+  master_lost: 'Its master went away before it answered. The minion auths and sends it again.',
   abandoned: 'It got no reply.',
   pending: 'The master has not accepted this minion’s key yet.',
   rejected: 'The master rejects this minion’s key.',

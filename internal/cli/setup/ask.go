@@ -36,11 +36,8 @@ func (d *Dialogue) ask(question string) (string, bool) {
 // Confirm asks until it is told yes or no. No answer is no.
 func (d *Dialogue) Confirm(question string) bool {
 	for question += " [y/N]"; ; question = "Answer y or n:" {
-		switch answer, _ := d.ask(question); strings.ToLower(strings.TrimRight(answer, ".!")) {
-		case "y", "yes":
-			return true
-		case "", "n", "no":
-			return false
+		if answer, _ := d.ask(question); isOneOf(answer, "y", "yes", "", "n", "no") {
+			return isOneOf(answer, "y", "yes")
 		}
 	}
 }
@@ -61,20 +58,33 @@ func (d *Dialogue) Masters(flags settings.Flags) (settings.Flags, error) {
 			return flags, fmt.Errorf("%w; nothing was written", mistake)
 		case !more && len(flags.Masters) == 0:
 			return flags, errors.New("no master was named, so nothing was written; answer the question, or give --master")
-		case len(typed) == 0 || slices.Contains([]string{"done", "n", "no", "none"}, strings.ToLower(line)):
+		case isOneOf(line, "q", "quit", "exit", "cancel"):
+			return flags, errors.New("stopped; nothing was written")
+		case isOneOf(line, "", "done", "n", "no", "none"):
 			if len(flags.Masters) > 0 {
 				return flags, nil
 			}
 			continue
+		case len(typed) == 0 || isOneOf(line, "y", "yes"): // a comment in a pasted list, or word that there is another
+			continue
 		}
 		next := flags
 		next.Masters = slices.Concat(flags.Masters, typed)
-		if next, mistake = d.check(next); mistake == nil {
+		if key := yamlKey.FindString(typed[0]); key != "" {
+			mistake = fmt.Errorf("%q is a setting, and not a master; `saltweir init --help` has flags for the ports and the transport", strings.TrimSuffix(key, ":"))
+		} else {
+			next, mistake = d.check(next)
+		}
+		if mistake == nil {
 			flags = next
 		} else {
 			fmt.Fprintf(d.out, "That line was not taken: %s.\n", console.Text(strings.TrimPrefix(mistake.Error(), "--master: ")))
 		}
 	}
+}
+
+func isOneOf(answer string, words ...string) bool {
+	return slices.Contains(words, strings.ToLower(strings.TrimRight(answer, ".!")))
 }
 
 // check asks where to listen if a master is on this host, and so has the ports of one of its addresses.
@@ -89,6 +99,7 @@ func (d *Dialogue) check(flags settings.Flags) (settings.Flags, error) {
 
 var (
 	separators = regexp.MustCompile(`[\s\pZ,;"'“”‘’]+`)
+	yamlKey    = regexp.MustCompile(`^\w+:$`)
 	// Brackets that hold no IPv6 address are those of a YAML list.
 	bracketedIPv6 = regexp.MustCompile(`\[[^\[\]]*:[^\[\]]*:[^\[\]]*\](:\d+)?`)
 )
@@ -103,7 +114,7 @@ func Split(line string) (masters []string) {
 		} else if strings.Trim(strings.Replace(word, ipv6, "", 1), "[]") == "" {
 			word = ipv6
 		}
-		if !slices.Contains([]string{"", "-", "and", "master:", "masters:"}, word) {
+		if !slices.Contains([]string{"", "-", "&", "and", "or", "master:", "masters:"}, strings.ToLower(word)) {
 			masters = append(masters, word)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -46,6 +47,9 @@ func Survey(path string, link bool) (Files, error) {
 }
 
 func (f Files) survey(path string, link bool) (_ Files, err error) {
+	if strings.HasSuffix(path, "/") {
+		return f, fmt.Errorf("%s is a folder; name a file in it with --config, such as %[1]ssaltweir.yaml", path)
+	}
 	if f.Config, err = filepath.Abs(path); err != nil {
 		return f, err
 	}

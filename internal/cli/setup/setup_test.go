@@ -28,6 +28,11 @@ func TestMastersAreTakenAsPeopleTypeThem(t *testing.T) {
 		"[[2001:db8::1]:5506, 2001:db8::2]":    "[[2001:db8::1]:5506 2001:db8::2] <nil>",
 		"127.0.0.1\n127.0.0.2\nsalt2\n\n":      "[127.0.0.1 salt2]127.0.0.2 <nil>",
 		"salt1\nroot@salt2\n":                  `"root@salt2" is not an IP address or a host name`,
+		"- salt1\n  # - old\n- salt2\n\n":      both,
+		"salt1\nYes\nsalt2\n\n":                both,
+		"Master: salt1 OR salt2":               both,
+		"salt1\nquit\n":                        "stopped; nothing was written",
+		"master: salt1\nmaster_port: 4606\n":   `"master_port" is a setting`,
 		"salt1:4505":                           "the port in HOST:PORT is the ret_port",
 		"\n\n":                                 "no master was named",
 	} {
@@ -135,6 +140,7 @@ func TestWhatIsInTheWayIsNamedBeforeAnyQuestion(t *testing.T) {
 	write(t, filepath.Join(dir, "link.key"), "hunter2\n")
 	for path, want := range map[string]string{
 		dir: "is a folder", dir + "/saltweir.yaml": "has no key on line 1", dir + "/link.key": "the place of the link key", dir + "/link.key/x": "not a directory",
+		dir + "/new/": "is a folder",
 	} {
 		if _, err := Survey(path, true); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", path, err, want)

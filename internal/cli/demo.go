@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -32,8 +30,7 @@ revives the active master until Ctrl-C. It needs no Salt and leaves nothing behi
 			if pause < 0 {
 				return fmt.Errorf("--pause is %s; give a time such as 20s", pause)
 			}
-			// SIGPIPE too, so that `saltweir demo | head` cleans up.
-			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+			ctx, stop := demo.UntilStopped(cmd.Context())
 			defer stop()
 			if err := runDemo(ctx, cmd.OutOrStdout(), pause, once); err != nil && !errors.Is(err, context.Cause(ctx)) {
 				return err

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -32,6 +33,10 @@ func TestSimulatedDemo(t *testing.T) {
 		s.read(`^SIMULATED`)
 		admin := s.read(pageLine)
 		checkPage(t, admin)
+		// A simulated minion raises this when it writes to a connection that has closed.
+		if err := s.cmd.Process.Signal(syscall.SIGPIPE); err != nil {
+			t.Fatal(err)
+		}
 		a, b := s.readFailover(300)
 		s.read(`had to reconnect: 0 of 300`)
 		s.read(`KILLING master %s`, b)
@@ -44,6 +49,13 @@ func TestSimulatedDemo(t *testing.T) {
 		admin := s.read(pageLine)
 		s.readFailover(300)
 		s.awaitEnd(admin)
+	})
+
+	t.Run("until nobody reads", func(t *testing.T) {
+		s := start(t, binary, "demo", "--pause", "0s")
+		admin := s.read(pageLine)
+		s.output.Close()
+		s.awaitExit(admin)
 	})
 
 	t.Run("Ctrl-C while it starts", func(t *testing.T) {

@@ -111,6 +111,11 @@ func (s *session) awaitEnd(addresses ...string) {
 	if _, err := io.Copy(io.Discard, s.output); err != nil {
 		s.t.Fatal(err)
 	}
+	s.awaitExit(addresses...)
+}
+
+func (s *session) awaitExit(addresses ...string) {
+	s.t.Helper()
 	if err := s.cmd.Wait(); err != nil {
 		s.t.Errorf("%v after:\n%s", err, &s.seen)
 	}

@@ -6,9 +6,9 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 	"time"
+
+	"github.com/saltweir/saltweir/internal/cli/demo"
 )
 
 // stopPatience bounds the wait for a lab that is busy starting. Once this
@@ -26,7 +26,7 @@ func main() {
 }
 
 func run(pause time.Duration) error {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, stop := demo.UntilStopped(context.Background())
 	defer stop()
 	dir, err := os.MkdirTemp("", "saltweir-demo-")
 	if err != nil {

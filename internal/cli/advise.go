@@ -24,7 +24,7 @@ func newAdviseCommand() *cobra.Command {
 		Short: "Say how many worker_threads a master needs",
 		Long: `Say how many worker_threads each master needs for the busiest time that saltweir
 has seen, with the formula and its inputs, and how long the fleet would take to
-sign in after a failover. Exits with 3 if there is too little data.`,
+auth after a failover. Exits with 3 if there is too little data.`,
 		Example: `  saltweir advise --workers 8
   saltweir advise --workers 8 --window 1m --master salt1.example.org`,
 		Args: noArguments,

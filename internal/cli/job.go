@@ -40,7 +40,7 @@ Jobs are encrypted, so this needs the link, or identity or session_keys in the c
 			if err != nil {
 				return err
 			}
-			return show(cmd, asJSON, job, linked(cmd, &running, view.Job(job.JID), (*console.Printer).Job))
+			return show(cmd, asJSON, job, linked(cmd, &running, view.Job(job.JID).With("q", q.Search), (*console.Printer).Job))
 		}),
 	}
 	cmd.Flags().BoolVar(&q.Failed, "failed", false, "only the minions on which it failed, or that have not returned")

@@ -29,7 +29,7 @@ func masters() board {
 				graph("Minions that a standby would leave out", "Minions whose key it has left pending, or rejects. A rejected minion exits at a failover. `saltweir readiness` names them.",
 					units.Short, q("{{master}} {{result}}",
 						`sum by (master, result) (max by (instance, master, result) (saltweir_standby_minions{POOL, result=~"not_accepted|rejected"} unless on (instance, pool) `+passive+`))`)),
-				graph("Minions checked on each standby", "A minion is checked as it signs in or makes a request, so idle ones stay unchecked after a restart.",
+				graph("Minions checked on each standby", "A minion is checked as it auths or makes a request, so idle ones stay unchecked after a restart.",
 					units.Short, q("{{master}} {{result}}",
 						`sum by (master, result) (max by (instance, master, result) (saltweir_standby_minions{POOL, result=~"accepted|unchecked"} unless on (instance, pool) `+passive+`))`)),
 			),

@@ -13,31 +13,31 @@ func subscriberCount() panel {
 }
 
 func minions() board {
-	signIns := func(results string) string {
+	auths := func(results string) string {
 		return `sum(` + counted(`saltweir_auth_total{POOL, result=~"`+results+`"}`) + `)`
 	}
 	return board{
-		name: "minions", title: "Sign-ins and minions", description: "Who is connected, and how signing in goes.",
+		name: "minions", title: "Auths and minions", description: "Who is connected, and how their auths go.",
 		lines: []line{
 			stats(
 				presentCount(),
 				subscriberCount(),
-				count("Accepted", "Sign-ins in this time range that a master accepted.", plain(), signIns("accepted")),
-				count("Pending", "Sign-ins in this time range whose key waits for `salt-key -a`. Such a minion asks again every 10 s.",
-					unlessZero("yellow"), signIns("pending")),
-				count("Rejected", "Sign-ins in this time range whose key a master turned down. `saltweir events --type auth.rejected` names them.",
-					unlessZero("red"), signIns("rejected")),
-				count("Failed", "Sign-ins in this time range that got an error, met `max_minions`, or were given up on.",
-					unlessZero("orange"), signIns("error|abandoned|full")),
+				count("Accepted", "Auths in this time range that a master accepted.", plain(), auths("accepted")),
+				count("Pending", "Auths in this time range whose key waits for `salt-key -a`. Such a minion asks again every 10 s.",
+					unlessZero("yellow"), auths("pending")),
+				count("Rejected", "Auths in this time range whose key a master turned down. `saltweir events --type auth.rejected` names them.",
+					unlessZero("red"), auths("rejected")),
+				count("Failed", "Auths in this time range that got an error, met `max_minions`, or were given up on.",
+					unlessZero("orange"), auths("error|abandoned|full")),
 			),
 			graphs(
-				graph("Sign-ins", "Sign-ins that have ended. The whole fleet makes one after a change of master, and after a master restarts or rotates its key.",
+				graph("Auths", "Auths that have ended. The whole fleet makes one after a change of master, and after a master restarts or rotates its key.",
 					units.RequestsPerSecond, rateBy("result", `saltweir_auth_total{POOL}`)),
-				graph("Time to sign in", "From a sign-in's arrival until its end. A stock minion gives up after 5 s. A dot opens a trace.",
+				graph("Time to auth", "From an auth's arrival until its end. A stock minion gives up after 5 s. A dot opens a trace.",
 					units.Seconds, percentiles("", `saltweir_request_duration_seconds_bucket{POOL, kind="auth"}`)...),
 				graph("Paced minions", "Minions that wait for a job until the master has time to sign them in.",
 					units.Short, q("{{pool}}", `sum by (pool) (saltweir_paced_subscribers{POOL})`)),
-			).under("Sign-ins"),
+			).under("Auths"),
 			graphs(
 				graph("Presence", aboutPresence, units.Short,
 					q("present", minionsPresent),

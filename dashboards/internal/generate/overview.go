@@ -69,7 +69,7 @@ func overview() board {
 					q("{{master}}", `sum by (master) (saltweir_master_subscribers{POOL})`)),
 			),
 			graphs(
-				graph("Requests", "Requests that have ended, sign-ins included. `bad_load` and `master_lost` are normal just after a change of master: the minion signs in and resends.",
+				graph("Requests", "Requests that have ended, auths included. `bad_load` and `master_lost` are normal just after a change of master: the minion auths and resends.",
 					units.RequestsPerSecond, rateBy("outcome", `saltweir_requests_total{POOL}`)),
 				graph("Time to answer", "From a request's arrival until its end, as the minion feels it. A dot opens a trace.",
 					units.Seconds, percentiles("", `saltweir_request_duration_seconds_bucket{POOL}`)...),

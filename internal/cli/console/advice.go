@@ -36,10 +36,10 @@ func (p *Printer) Advice(r advise.Report) {
 			rows = workings(r, a)
 		}
 		if s := a.SignIn; s != nil {
-			rows = append(rows, []cell{{}, word("after a failover"), word(duration(s.Seconds)), text("for the fleet to sign in: %s x %s / %s, from %s",
-				plural(s.Minions, "minion"), duration(s.ServiceSeconds), plural(r.Workers, "worker"), plural(s.Samples, "sign-in"))})
+			rows = append(rows, []cell{{}, word("after a failover"), word(duration(s.Seconds)), text("for the fleet to auth: %s x %s / %s, from %s",
+				plural(s.Minions, "minion"), duration(s.ServiceSeconds), plural(r.Workers, "worker"), plural(s.Samples, "auth"))})
 		} else if a.Need != nil {
-			rows = append(rows, []cell{{}, word("after a failover"), word("unknown"), word("it has answered too few sign-ins since saltweir started")})
+			rows = append(rows, []cell{{}, word("after a failover"), word("unknown"), word("it has answered too few auths since saltweir started")})
 		}
 		p.table(rows...)
 	}

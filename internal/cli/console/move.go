@@ -73,7 +73,7 @@ func (move Move) pending(status report.Status, waited time.Duration) (waits []st
 }
 
 // hurry is for a master that is slow to become idle. A minion's request
-// connection stays with it until a job makes that minion sign in elsewhere.
+// connection stays with it until a job makes that minion auth elsewhere.
 func hurry(pool report.PoolStatus, waited time.Duration) string {
 	active := activeMasters(pool)
 	if waited < 5*time.Second || len(active) == 0 {

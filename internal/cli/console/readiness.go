@@ -127,7 +127,7 @@ func obstacles(s readiness.Standby) (notes []cell) {
 		notes = append(notes, text("has not accepted %s. Run `salt-key -a ID` on it.", some(pending)))
 	}
 	if len(notes) == 0 && !s.Ready {
-		notes = append(notes, word("is checked as minions sign in and make requests. To hurry that, run `salt -b 50 '*' cmd.run 'salt-call test.ping'`."))
+		notes = append(notes, word("is checked as minions auth and make requests. To hurry that, run `salt -b 50 '*' cmd.run 'salt-call test.ping'`."))
 	}
 	return notes
 }

@@ -76,7 +76,7 @@ func (s Story) Failover(ctx context.Context) error {
 	if _, err := awaitMasters(ctx, s.Admin, victim+" to be up", func(m []report.MasterStatus) bool { return m[active].State.Live() }); err != nil {
 		return err
 	}
-	s.say("It is up again, as the standby. The minions stay on %s, since a move makes each sign in anew.", heir)
+	s.say("It is up again, as the standby. The minions stay on %s, since a move makes each auth anew.", heir)
 	return nil
 }
 

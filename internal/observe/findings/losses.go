@@ -102,7 +102,7 @@ func (h *history) ofLosses(now time.Time) []Finding {
 		} else {
 			f.Message = fmt.Sprintf("pool %q has dropped %s, from %s", key.pool, l.dropped(), some(ids))
 			f.Remedy = "Those minions' returns, events or mine updates are lost, so check what they last ran. " +
-				"Raise the bound that was met; if the master refused them, see its request_server_ttl."
+				"Raise the bound that was met; if the master refused them, it has restarted since or request_server_ttl had passed."
 		}
 		found = append(found, f.about(ids))
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/saltweir/saltweir/internal/cli/console"
 	"github.com/saltweir/saltweir/internal/observe/traces"
 	"github.com/saltweir/saltweir/internal/observe/view"
-	"github.com/saltweir/saltweir/report"
 )
 
 func newTracesCommand() *cobra.Command {
@@ -22,9 +21,7 @@ func newTracesCommand() *cobra.Command {
 	)
 	views := []string{string(traces.Recent), string(traces.Slowest), string(traces.Failed)}
 	var outcomes []string
-	for _, outcome := range []report.Outcome{
-		report.OK, report.BadLoad, report.MasterLost, report.Error, report.Abandoned, report.Accepted, report.Pending, report.Rejected, report.Full,
-	} {
+	for _, outcome := range traces.Outcomes() {
 		outcomes = append(outcomes, string(outcome))
 	}
 	cmd := &cobra.Command{

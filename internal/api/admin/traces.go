@@ -17,9 +17,8 @@ func addTraces(mux *http.ServeMux, from Sources) {
 		q := newQuery(r, "view", "minion", "master", "pool", "q", "outcome", "routine", "kind", "jid", "trace", "until", "offset", "limit")
 		selection := traces.Query{
 			View: q.view(), Master: q.Get("master"), Pool: q.Get("pool"), Search: q.search(), ID: q.Get("trace"), JID: q.Get("jid"),
-			Kind: cmp.Or(oneOf(q, "kind", report.KindSignIn, report.KindPing, report.KindPillar, report.KindEncrypted, report.KindClear)...),
-			Outcomes: oneOf(q, "outcome", report.OK, report.BadLoad, report.MasterLost, report.Error, report.Abandoned,
-				report.Accepted, report.Pending, report.Rejected, report.Full),
+			Kind:      cmp.Or(oneOf(q, "kind", report.KindSignIn, report.KindPing, report.KindPillar, report.KindEncrypted, report.KindClear)...),
+			Outcomes:  oneOf(q, "outcome", traces.Outcomes()...),
 			NoRoutine: q.Has("routine") && !q.flag("routine"),
 			Until:     q.seq("until", q.Get("until"), 0), Offset: q.skip("offset"), Limit: q.count("limit", defaultTraces, maxLimit),
 		}

@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/saltweir/saltweir/internal/observe/roster"
@@ -23,6 +24,7 @@ type globs map[string][]string
 
 func (t *Table) rollOf(jid string, matched globs) (roll, bool) {
 	r, ok := t.snapshot(jid)
+	escapeIDs(r.job.returns)
 	if !ok || !r.MissingKnown {
 		return r, ok
 	}
@@ -41,14 +43,23 @@ func (t *Table) snapshot(jid string) (roll, bool) {
 		return roll{}, false
 	}
 	r := roll{Summary: j.summary(), job: *j}
-	r.job.returns = make(map[string]answer, len(j.returns))
-	for id, a := range j.returns {
-		r.job.returns[report.Text(id)] = a
-	}
+	r.job.returns = maps.Clone(j.returns)
 	// Without session keys, only the returns of minions before protocol 3 are read.
 	readable := t.opts.Keys.SessionKeys || j.announced || j.returned > 0
 	r.MissingKnown, r.MissingFirst = readable && (j.glob != "" || j.list != nil) && j.returned == len(j.returns), []string{}
 	return r, true
+}
+
+// escapeIDs puts each return under its id as it is shown.
+func escapeIDs(returns map[string]answer) {
+	escaped := map[string]answer{}
+	for id, a := range returns {
+		if shown := report.Text(id); shown != id {
+			escaped[shown] = a
+			delete(returns, id)
+		}
+	}
+	maps.Copy(returns, escaped)
 }
 
 // targets returns a job's minions by id. For a glob, the roster stands in for the master's list of accepted keys.

@@ -19,6 +19,13 @@ const (
 	Failed  View = "failed"  // newest first
 )
 
+// Outcomes lists those that a Trace may have.
+func Outcomes() []report.Outcome {
+	return []report.Outcome{
+		report.OK, report.BadLoad, report.MasterLost, report.Error, report.Abandoned, report.Accepted, report.Pending, report.Rejected, report.Full,
+	}
+}
+
 // Query selects traces. An empty field selects everything.
 type Query struct {
 	View      View

@@ -27,13 +27,15 @@ func TestJobsOutlastKills(t *testing.T) {
 // lastMoment is how long before its death a master may have fired a return's event, and not have run its reactor or answered the minion.
 const lastMoment = 2 * time.Second
 
-// loopSite is a relaySite with a loop of jobs on each master.
+// A loop's pause between two jobs. The longer leaves the CPU to a master that is starting.
+const brisk, idling = 0.2, 3.0
+
+// loopSite is a relaySite with a loop of jobs on each master. Each is an engine, which starts in no time.
 type loopSite struct {
 	*relaySite
-	log, stop string
-	loops     map[*lab.Master]*lab.Command
-	names     map[*lab.Master]string
-	kills     []time.Time
+	log   string
+	names map[*lab.Master]string
+	kills []time.Time
 }
 
 // loopJob is a job whose command has ended, so its master was alive throughout.
@@ -48,49 +50,48 @@ func killUnderJobs(t *testing.T, l *lab.Lab, shareKeys bool) {
 	if err != nil || kills < 1 {
 		t.Fatalf("RELAY_KILLS is %q; make it a whole number, at least 1", os.Getenv("RELAY_KILLS"))
 	}
-	s := &loopSite{
-		relaySite: newRelaySite(l, 2), log: filepath.Join(l.Dir, "loops"), stop: filepath.Join(l.Dir, "stop"),
-		loops: map[*lab.Master]*lab.Command{}, names: map[*lab.Master]string{},
-	}
-	for _, own := range s.own {
-		own["share_keys"] = shareKeys
-	}
+	s := newLoopSite(l, shareKeys)
 	// With neither, a tcp minion reconnects at a failover, and itself drops the return of a job that ends meanwhile.
 	identity := l.Salt.Transport == lab.TCP && !shareKeys
 	if identity {
 		lendKey(t, s.proxy, l.Minion("host", s.proxy.Addr), s.masters[0])
 	}
 	s.start()
-	for _, master := range s.masters {
-		s.startLoop(master)
-	}
-	s.awaitJobs()
 	auths := s.auths()
-	for i := range kills {
+	for i := 0; ; i++ {
 		active, standby := s.masters[i%2], s.masters[(i+1)%2]
+		s.pace(brisk, s.masters...)
+		s.proxy.AwaitCaughtUp(s.masters...)
 		if identity {
 			awaitIdentity(l, s.proxy, report.IdentityAccepted, s.masters...)
+		} else if shareKeys {
+			s.proxy.AwaitSharedKeys(standby)
+			l.Eventually("every minion to be relayed from "+standby.Name, func() bool {
+				return l.Salt.Transport != lab.TCP || s.proxy.StatusOf(standby).StandbySubscribers == len(s.minions)
+			})
 		}
-		s.proxy.AwaitCaughtUp(s.masters...)
+		s.awaitJobs()
+		if i == kills { // In a planned move, jobs are also typed on a master that is being left.
+			runHere(t, l.Binary(), "switch", "--force", "--state-dir", s.proxy.StateDir, standby.Addr)
+			break
+		}
 		l.Lapse(rand.N(time.Second))
 		s.kills = append(s.kills, time.Now())
-		s.loops[active].Kill()
 		active.Kill()
+		must(t, os.Remove(s.order(active)))
+		delete(s.names, active)
+		active.Launch()
 		s.proxy.AwaitActive(standby)
-		l.Start(active)
+		l.Lapse(2 * time.Second) // of jobs that are typed as the fleet lands
+		s.pace(idling, standby)
+		active.AwaitReady()
 		s.awaitRelay()
-		s.startLoop(active)
-		s.awaitJobs()
 	}
-	// In a planned move, jobs are also typed on a master that is being left.
-	s.proxy.AwaitCaughtUp(s.masters...)
-	runHere(t, l.Binary(), "switch", "--force", "--state-dir", s.proxy.StateDir, s.masters[(kills+1)%2].Addr)
 	s.awaitJobs()
-	if err := os.WriteFile(s.stop, nil, 0o600); err != nil {
-		t.Fatal(err)
-	}
-	for _, loop := range s.loops {
-		loop.Output()
+	s.awaitJobs()
+	for _, master := range s.masters {
+		must(t, os.Remove(s.order(master)))
+		l.Eventually("the loop of "+master.Name+" to end", func() bool { _, err := os.Stat(s.order(master) + ".idle"); return err == nil })
 	}
 	s.masters[0].Await(s.tallied(s.masters[0], "last"), s.minions...)
 	s.checkOnce(t, "last", s.minions...)
@@ -104,17 +105,35 @@ func (s *loopSite) auths() int {
 	return len(s.masters[0].Events("salt/auth")) + len(s.masters[1].Events("salt/auth"))
 }
 
-func (s *loopSite) startLoop(master *lab.Master) {
-	s.names[master] = fmt.Sprint(master.Name, len(s.kills))
-	s.loops[master] = master.SaltRun("relay.loop", s.names[master], string(s.runs), s.log, s.stop)
+func newLoopSite(l *lab.Lab, shareKeys bool) *loopSite {
+	s := &loopSite{relaySite: newRelaySite(l, 2), log: filepath.Join(l.Dir, "loops"), names: map[*lab.Master]string{}}
+	l.Module("engines/relay.py", relayModule)
+	for i, master := range s.masters {
+		// An inventory and a trace of each request would only slow each start.
+		s.own[i]["share_keys"], s.own[i]["drift"], master.Settings["log_level"] = shareKeys, false, "info"
+		delete(master.Settings, "log_granular_levels")
+		master.Settings["engines"] = []lab.Settings{{"saltweir": lab.Settings{}}, {"relay": lab.Settings{"runs": s.runs, "log": s.log, "order": s.order(master)}}}
+	}
+	return s
 }
 
-// awaitJobs waits until each loop has ended two more jobs.
+func (s *loopSite) order(master *lab.Master) string {
+	return filepath.Join(s.lab.Dir, "files", "order-"+master.Name)
+}
+
+func (s *loopSite) pace(pause float64, masters ...*lab.Master) {
+	for _, master := range masters {
+		s.names[master] = cmp.Or(s.names[master], fmt.Sprint(master.Name, len(s.kills)))
+		s.lab.File(filepath.Base(s.order(master)), fmt.Sprint(s.names[master], " ", pause))
+	}
+}
+
+// awaitJobs waits until each loop has ended another job.
 func (s *loopSite) awaitJobs() {
 	before := len(s.jobs())
-	for _, name := range s.names {
-		s.lab.Eventually("two jobs of loop "+name, func() bool {
-			return len(slices.DeleteFunc(s.jobs()[before:], func(j loopJob) bool { return !strings.HasPrefix(j.Job, name+"-") })) >= 2
+	for _, master := range s.masters {
+		s.lab.Eventually("a job of loop "+s.names[master], func() bool {
+			return slices.ContainsFunc(s.jobs()[before:], func(j loopJob) bool { return strings.HasPrefix(j.Job, s.names[master]+"-") })
 		})
 	}
 }

@@ -1,7 +1,7 @@
-"""An execution module that counts its calls, and a runner that types jobs."""
+"""An execution module that counts its calls, and an engine that types jobs."""
 
 import json
-import os
+import pathlib
 import time
 from typing import Any
 
@@ -20,13 +20,23 @@ def tally(path: str, what: str, pause: float = 0) -> str:
     return who
 
 
-def loop(name: str, runs: str, log: str, stop: str) -> None:
-    """Run one job after another until a file exists, waiting for each as the salt command does."""
-    with salt.client.LocalClient(mopts=__opts__) as client, open(log, "a", encoding="utf-8", buffering=1) as out:
-        number = 0
-        while not os.path.exists(stop):
-            number += 1
-            what, began = f"{name}-{number}", time.time()
-            shown = client.cmd("web*", "relay.tally", [runs, what, number % 3 * 0.3])
-            out.write(json.dumps({"job": what, "began": began, "ended": time.time(), "shown": shown}) + "\n")
-            time.sleep(0.3)
+def start(runs: str, log: str, order: str) -> None:
+    """
+    Run one job after another, waiting for each as the salt command does. The file order has the name of the loop and
+    the seconds between two jobs. While there is no such file, nothing runs and the file order.idle exists.
+    """
+    with salt.client.LocalClient(mopts=dict(__opts__)) as client, open(log, "a", encoding="utf-8", buffering=1) as out:
+        number, ended, idle = 0, 0.0, pathlib.Path(f"{order}.idle")
+        while True:
+            time.sleep(0.05)
+            try:
+                name, pause = pathlib.Path(order).read_text(encoding="utf-8").split()
+            except FileNotFoundError:
+                idle.touch()
+                continue
+            idle.unlink(missing_ok=True)
+            if (began := time.time()) - ended >= float(pause):
+                number += 1
+                shown = client.cmd("web*", "relay.tally", [runs, what := f"{name}-{number}", number % 3 * 0.3])
+                ended = time.time()
+                out.write(json.dumps({"job": what, "began": began, "ended": ended, "shown": shown}) + "\n")

@@ -138,6 +138,9 @@ func TestRelayRunsJobsFromAStandby(t *testing.T) {
 			present := lab.Settings{"salt/presence/present": []string{filepath.Join(l.Dir, "files", "present.sls")}}
 			master.Settings["reactor"] = append(master.Settings["reactor"].([]lab.Settings), present)
 		}
+		// The standby does not know of this minion, so it lets bob have a target that matches it.
+		s.own[1]["mirror"] = lab.Settings{"keys": false}
+		a.Accept("secret1", s.minions[0].Key.Public)
 		startAPI := b.API()
 		s.start()
 		s.proxy.AwaitCaughtUp(a, b)
@@ -151,6 +154,7 @@ func TestRelayRunsJobsFromAStandby(t *testing.T) {
 			l.Step("each kind of target and of command", s.takesEveryCommand)
 			l.Step("a long job and a minion that is down", s.waitsAsSaltDoes)
 		}
+		l.Step("an orchestration waits for a minion's event", s.hearsAMinionsEvent)
 		l.Step("rights", func(t *testing.T) { s.keepsRights(t, startAPI()) })
 		l.Step("only the active master reacts to presence", func(t *testing.T) {
 			l.Eventually("three events on each master", func() bool { now := presence(); return min(now[0]-before[0], now[1]-before[1]) >= 3 })
@@ -207,6 +211,21 @@ func (s *relaySite) takesEveryCommand(t *testing.T) {
 	}
 }
 
+func (s *relaySite) hearsAMinionsEvent(t *testing.T) {
+	a, b := s.masters[0], s.masters[1]
+	s.lab.File("wait.sls", "lab/rebooted: {salt.wait_for_event: [id_list: [web1]]}")
+	waiting := b.SaltRun("state.orchestrate", "wait")
+	s.lab.Eventually("the orchestration to end", func() bool {
+		a.Run(s.minions[0], "event.send", "lab/rebooted")
+		s.lab.Lapse(time.Second)
+		return !waiting.Running()
+	})
+	waiting.Output()
+	if data := string(b.AwaitEvent("lab/rebooted").Data); !strings.Contains(data, `"user": "Reactor"`) {
+		t.Errorf("a reactor would run for the copy %s", data)
+	}
+}
+
 func (s *relaySite) waitsAsSaltDoes(t *testing.T) {
 	a, b := s.masters[0], s.masters[1]
 	s.lab.Minion("down", s.proxy.Addr)
@@ -259,6 +278,9 @@ func (s *relaySite) keepsRights(t *testing.T, api string) {
 	call("web1", "relay.tally", string(s.runs), "refused")
 	if got := call("web1", "test.arg"); !strings.Contains(got, `"__pub_user": "bob"`) {
 		t.Errorf("salt-api answers %s", got)
+	}
+	if got := call("*1", "test.arg"); !strings.Contains(got, `"__pub_tgt": ["web1"]`) {
+		t.Errorf("the active master has not kept the target to the minions that were allowed: %s", got)
 	}
 	if n := s.runs.count("refused"); n > 0 {
 		t.Errorf("forbidden jobs have run %d times", n)

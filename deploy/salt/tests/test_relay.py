@@ -5,6 +5,7 @@ import queue
 import socket
 import tempfile
 import threading
+import tracemalloc
 import unittest
 import unittest.mock
 
@@ -12,8 +13,9 @@ import salt.config
 import salt.loader
 import salt.master
 import support  # noqa: F401  It finds the engine.
-from saltweir import peers, settings, tap, tunnel
+from saltweir import jobstore, peers, publisher, relay, settings, tap, tunnel
 from saltweir.dispatch import FIND_JOB, Dispatch, Expired, Fleet, Publish, Rules, StillWaiting, narrowed
+from saltweir.role import Place, Role
 
 
 class Origin:
@@ -25,13 +27,13 @@ class Origin:
         self.move(servers)
         self.wait(20)
 
-    def move(self, servers, landing=False, known=True):
-        self.fleet = Fleet(frozenset(servers), landing, known)
+    def move(self, servers, landing=False, known=True, partial=False):
+        self.fleet = Fleet(frozenset(servers), landing, known, partial)
         self.dispatch.locate(self.fleet, self.now)
 
-    def type(self, jid="job", fun="cmd.run", arg=(), minions=("m1", "m2")):
+    def type(self, jid="job", fun="cmd.run", arg=(), minions=("m1", "m2"), ago=0, limited=False):
         load = {"jid": jid, "fun": fun, "arg": arg, "tgt": "*", "tgt_type": "glob", "user": "ann"}
-        self.dispatch.typed(self.now, load, {"Minions": minions})
+        self.dispatch.typed(self.now - ago, load, {"Minions": minions}, self.now, limited)
 
     def wait(self, seconds, confirming=True):
         said = []
@@ -39,8 +41,8 @@ class Origin:
             self.dispatch.locate(self.fleet, self.now)
             for action in self.dispatch.step(self.now):
                 match action:
-                    case Publish(by, load):
-                        said.append(f"{by} {load['jid']} {','.join(load['tgt'])}")
+                    case Publish(by, load, limited=limited):
+                        said.append(f"{by} {load['jid']} {','.join(load['tgt'])}" + " limited" * limited)
                         if confirming:
                             self.dispatch.published(load["jid"], by)
                     case StillWaiting(poll):
@@ -126,12 +128,67 @@ class DispatchTest(unittest.TestCase):
 
     def test_a_syndic_never_gets_a_job_twice(self):
         self.assertEqual(self.in_doubt(once=True).wait(100), ["unsure of job m1,m2"])
-        for away, want in (1, []), (10, ["b job *"]):  # saltweir delivers the first itself
+        for away, want in (1, ["unsure of job m1,m2"]), (10, ["b job *"]):  # saltweir may deliver the first itself
             o = Origin("", once=True)
             o.type()
             o.wait(away)
             o.move("b")
             self.assertEqual(o.wait(100), want)
+
+    def test_a_job_that_saltweir_may_have_replayed_is_not_published_whole_again(self):
+        o = Origin("")
+        o.type()
+        o.wait(1)
+        o.move("b")
+        o.returns("job", "b", "m1")
+        self.assertEqual(o.wait(2), ["b probe1 m2"])
+
+    def test_a_last_attempt_that_fails_is_reported(self):
+        o = Origin("")
+        o.type()
+        o.wait(58)
+        o.move("a")
+        self.assertEqual(o.wait(100, confirming=False), ["a job *", "unsure of job m1,m2"])
+
+    def test_a_shard_that_cannot_be_heard_gets_the_job_later_or_is_reported(self):
+        for away, want in (30, ["a probe2 m2", "c probe2 m2"]), (60, ["unsure of job m2"]):
+            o = Origin("a")
+            o.move("a", partial=True)
+            o.wait(20)
+            o.type()
+            o.returns("job", "a", "m1")
+            self.assertEqual(o.wait(10), ["a job *", "a probe1 m2"])
+            o.type("poll", FIND_JOB, ["job"], ["m2"])
+            self.assertEqual(o.wait(away - 10), ["a poll *", "answer poll"])
+            o.move("ac")
+            self.assertEqual(o.wait(1), want)
+
+    def test_a_job_that_the_engine_hears_of_late_is_sent_only_if_it_cannot_have_gone_out(self):
+        unsure = ["unsure of job m1,m2"]
+        for before, after, want in ("a", "a", ["a job *"]), ("b", "b", []), ("a", "b", unsure), ("ab", "ab", unsure):
+            o = Origin(before)
+            o.move(after)
+            o.type(ago=8)
+            self.assertEqual(o.wait(100), want)
+
+    def test_only_a_whole_target_needs_its_rights_looked_at(self):
+        o = Origin("a")
+        o.type(limited=True)
+        self.assertEqual(o.wait(6, confirming=False), ["a job * limited", "a probe1 m1,m2"])
+        o.returns("probe1", "a", "m1")
+        self.assertEqual(o.wait(1), ["a job m1"])
+
+    def test_old_jobs_keep_no_list_of_minions_until_they_are_polled_for(self):
+        o, fleet = Origin("b"), [f"m{n}" for n in range(5000)]
+        tracemalloc.start()
+        self.addCleanup(tracemalloc.stop)
+        for n in range(40):
+            o.type(str(n), minions=fleet)
+            o.wait(61)
+        self.assertLess(tracemalloc.get_traced_memory()[0], 3 << 20)
+        o.type("poll", FIND_JOB, ["0"], ["m7"])
+        o.dispatch.lost(o.now)
+        self.assertEqual(o.dispatch.missed(o.now)["0"], {"m7"})
 
     def test_a_job_typed_while_the_link_was_down_may_have_gone_out(self):
         o = Origin("a")
@@ -174,6 +231,39 @@ class DispatchTest(unittest.TestCase):
                 opts = {**salt.config.DEFAULT_MINION_OPTS, "id": minion, "grains": data, "pillar": data}
                 self.assertEqual(salt.loader.matchers(opts)["compound_match.match"](load["tgt"], opts), want, load)
         self.assertIsNone(narrowed({"tgt_type": "pillar_exact", "tgt": "a:b"}, ["m1"]))
+
+
+class RelayTest(unittest.TestCase):
+    def test_whose_rights_may_be_limited(self):
+        acl = {"publisher_acl": {"ann": ["test.*"]}}
+        for opts, user, extra, want in [
+            ({}, "sudo_ann", {"show_jid": False}, False),
+            (acl, "root", {}, False),
+            (acl, "ann", {}, True),
+            ({}, "bob", {"token": "t"}, True),
+            ({}, "bob", {"eauth": "pam"}, True),
+            ({}, "root", {"id": "web1"}, True),
+            ({"order_masters": True}, "bob", {"eauth": "pam"}, False),
+        ]:
+            record = {"user": user, "kwargs": extra}
+            self.assertIs(relay.is_limited({**salt.config.DEFAULT_MASTER_OPTS, **opts}, record), want, record)
+
+    def test_a_job_that_is_not_to_be_cached_is_not_where_it_is_published(self):
+        folder = self.enterContext(tempfile.TemporaryDirectory())
+        opts = salt.config.apply_master_config({"root_dir": folder, "id": "a"})
+        store = jobstore.of(opts)
+        for jid, extra, want in ("1", {}, {"m1"}), ("2", {"nocache": True}, set()):
+            publisher.Publisher(opts, store).save({"jid": jid, "tgt": "*", "Minions": ["m1"], "kwargs": extra})
+            store.save_result(jid, "m1", {"return": "secret"})
+            self.assertEqual(store.returned(jid), want)
+
+    def test_a_master_serves_if_any_saltweir_has_minions_on_it(self):
+        role = Role()
+        role.told("large", False, 9, Place(False, False, 1))
+        role.told("passive", True, 0, Place(True, True, 1))
+        self.assertEqual(role.place(), Place(False, False, 1))
+        role.told("small", True, 1, Place(True, False, 1))
+        self.assertEqual(role.place(), Place(True, False, 1))
 
 
 class SettingsTest(unittest.TestCase):

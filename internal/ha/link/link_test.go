@@ -164,7 +164,7 @@ func TestAnEngineIsToldItsRoleAndWhoWasServed(t *testing.T) {
 	r.start(a, b)
 	is := func(active bool) func(engine.Question) bool {
 		return func(q engine.Question) bool {
-			return *q.Role == engine.Role{Active: active, Minions: 7, Relays: true, Serves: active}
+			return *q.Role == engine.Role{Active: active, Minions: 7, Relays: true, Serves: active, Servers: 1}
 		}
 	}
 	r.awaitPoll(first, "a to be active", is(true))

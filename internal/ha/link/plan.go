@@ -62,7 +62,19 @@ func makePlan(settings map[string]config.Link, status report.Status, landing map
 	}
 	// A reload reaches the status before the settings, so a lane of a group may have no link yet.
 	maps.DeleteFunc(p.pairs, func(two pair, _ bool) bool { _, linked := p.masters[two.server]; return !linked })
+	p.countServers()
 	return p
+}
+
+func (p plan) countServers() {
+	for name, want := range p.masters {
+		for other, theirs := range p.masters {
+			if theirs.role.Serves && (other == name || p.pairs[pair{name, other}]) {
+				want.role.Servers++
+			}
+		}
+		p.masters[name] = want
+	}
 }
 
 // groupOf returns, in order, the pools whose masters mirror those of pool.

@@ -37,14 +37,14 @@ func TestLanding(t *testing.T) {
 func TestEachShardServesAndNoLaneRelays(t *testing.T) {
 	masters := []report.MasterStatus{{Address: "1", Active: true}, {Address: "2", Active: true}, {Address: "3"}}
 	for policy, want := range map[string]string{
-		config.Spread: "true true true, true true true, true false false, ",
-		config.Lane:   "false false false, false false false, false false false, ",
+		config.Spread: "true true true 2, true true true 2, true false false 2, ",
+		config.Lane:   "false false false 0, false false false 0, false false false 0, ",
 	} {
 		status := report.Status{Pools: []report.PoolStatus{{Name: "p", Policy: policy, Masters: masters}}}
 		p, got := makePlan(map[string]config.Link{"p": {}}, status, map[string]bool{"p": true}, 0), ""
 		for _, m := range masters {
 			role := p.masters[m.Address].role
-			got += fmt.Sprint(role.Relays, role.Serves, role.Landing, ", ")
+			got += fmt.Sprint(role.Relays, role.Serves, role.Landing, role.Servers, ", ")
 		}
 		if got != want {
 			t.Errorf("%s: the roles are %s; want %s", policy, got, want)

@@ -67,6 +67,9 @@ type Role struct {
 	Serves bool `json:"serves"`
 	// Landing says that such a pool has changed masters, and that some of its minions may not be listening yet.
 	Landing bool `json:"landing"`
+	// Servers counts the masters that Serve, of this one and those that it is linked with. An engine
+	// that hears fewer knows that a job does not reach every shard.
+	Servers int `json:"servers"`
 }
 
 // Cursor is a place among an engine's summaries, which are numbered from 1 with no gaps.

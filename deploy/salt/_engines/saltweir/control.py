@@ -63,7 +63,8 @@ class Polls:
             state.sharing.told(self, None)
         if "role" in question:
             role = shape.field(question, "role", dict)
-            place = Place(*(shape.field(role, name, bool, False) for name in Place._fields))
+            serves, landing = (shape.field(role, name, bool, False) for name in ("serves", "landing"))
+            place = Place(serves, landing, shape.field(role, "servers", int, 0))
             active, minions = shape.field(role, "active", bool), shape.field(role, "minions", int)
             state.role.told(self, active, minions, place if role.get("relays") else None)
         touched = list(filter(shape.is_minion_id, shape.field(question, "touched", [str], [])))

@@ -9,6 +9,7 @@ restarted, or has had that many jobs since.
 
 import collections
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -33,6 +34,7 @@ class Fleet:
     servers: frozenset[str] = frozenset()
     landing: bool = False  # some minions are between masters
     known: bool = False  # saltweir has said whether this master is among the servers
+    partial: bool = False  # saltweir names more servers than can be heard
 
 
 @dataclasses.dataclass
@@ -48,6 +50,7 @@ class Publish:
     load: Load
     record: Load
     until: float  # after which it must not be published
+    limited: bool = False  # its user's rights hold for the minions of the record, and may not for others
 
 
 @dataclasses.dataclass
@@ -85,8 +88,10 @@ class _Delivery:
     """One publish. A batch can be several under one jid."""
 
     typed: float
+    deadline: float
     load: Load
     record: Load
+    limited: bool
     awaited: set[str]
     published_by: set[str] = dataclasses.field(default_factory=set)  # of its own accord
     sent: float | None = None
@@ -111,7 +116,8 @@ class Rules:
     max_age: float
     # Where a second copy would not be skipped, a job is sent once and never again. A syndic skips none.
     once: bool
-    # If this master gets the minions so soon after a job, saltweir may have delivered its own publish.
+    # If this master gets the minions so soon after a job, saltweir may have delivered its own publish. The whole
+    # job must not follow that, since a minion of Salt 3008 skips nothing on behalf of its resources.
     replay: float
 
 
@@ -135,11 +141,19 @@ class Dispatch:
     def is_busy(self) -> bool:
         return bool(self._deliveries or self._polled)
 
-    def typed(self, at: float, load: Load, record: Load) -> None:
+    def typed(self, at: float, load: Load, record: Load, now: float, limited: bool = False) -> None:
         """This master has published a job, to whatever minions it has."""
+        if now - at >= TRIAL and (at < self._changed or self._me in self._fleet.servers):
+            # An engine that was held up cannot know what has become of the job, and so must not send it.
+            if (at < self._changed or self._fleet.servers != {self._me}) and load["fun"] != FIND_JOB:
+                self._new.append(Expired(load, sorted(record["Minions"]), sent=True, unheard=False))
+            return
+        for old in itertools.takewhile(lambda old: at - old.asked >= _RECENT, self._jobs.values()):
+            old.awaited.clear()  # Even an emptied set keeps its room, which for a large fleet is half a megabyte.
         job = self._add(load["jid"], self._jobs.pop(load["jid"], _Job(at, at, set())))
         job.awaited, job.asked = job.awaited.union(record["Minions"]), at
-        self._deliveries.append(delivery := _Delivery(at, load, record, set(record["Minions"])))
+        deadline = at + (_GATHER_JOB_TIMEOUT if load["fun"] == FIND_JOB else self._rules.max_age)
+        self._deliveries.append(delivery := _Delivery(at, deadline, load, record, limited, set(record["Minions"])))
         self._by_jid.setdefault(load["jid"], []).append(delivery)
         if self._me in self._fleet.servers:
             delivery.published_by.add(self._me)
@@ -149,6 +163,8 @@ class Dispatch:
         if load["fun"] == FIND_JOB:
             job.about = str(next(iter(load["arg"]), "")) or "nothing"
             if polled := self._jobs.pop(job.about, None):
+                if at - polled.asked >= _RECENT:
+                    polled.awaited = set(record["Minions"])
                 polled.poll, polled.asked = load["jid"], at
                 self._jobs[job.about] = self._polled[job.about] = polled
 
@@ -220,40 +236,43 @@ class Dispatch:
         return announcements + actions + self._keep_waiting(now)
 
     def _advance(self, delivery: _Delivery, now: float) -> list[Action]:
-        is_poll, sent = delivery.load["fun"] == FIND_JOB, delivery.sent is not None
-        if now - delivery.typed >= (_GATHER_JOB_TIMEOUT if is_poll else self._rules.max_age):
-            delivery.done, minions = True, sorted(delivery.owed if sent else delivery.awaited)
-            if is_poll or not minions and (sent or delivery.heard):
-                return []
-            return [Expired(delivery.load, minions, sent, unheard=not delivery.heard and not delivery.probed)]
-        if not sent:
+        sent, in_time = delivery.sent is not None, now < delivery.deadline
+        if in_time and not sent:
             return self._send(delivery, now)
-        if delivery.trial_ends is not None and now >= delivery.trial_ends:
-            if delivery.unconfirmed:
-                delivery.doubt()
-            delivery.trial_ends = None
-        delivery.done = delivery.trial_ends is None and not delivery.owed
-        return []
+        # A trial outlasts the deadline, or a last attempt could fail with no word.
+        if delivery.trial_ends is not None and now < delivery.trial_ends:
+            return []
+        if delivery.unconfirmed:
+            delivery.doubt()
+        delivery.trial_ends, delivery.done = None, not (in_time and delivery.owed)
+        if in_time or delivery.load["fun"] == FIND_JOB:
+            return []
+        minions = sorted(delivery.owed if sent else delivery.awaited)
+        if not minions and (sent or delivery.heard):
+            return []
+        return [Expired(delivery.load, minions, sent, unheard=not delivery.heard and not delivery.probed)]
 
     def _send(self, delivery: _Delivery, now: float) -> list[Action]:
         fleet, rules = self._fleet, self._rules
-        if rules.once and self._me in fleet.servers and now - delivery.typed < rules.replay:
+        replayed = self._me in fleet.servers - delivery.published_by and now - delivery.typed < rules.replay
+        if replayed:
             delivery.published_by.add(self._me)
         if not delivery.published_by and (not fleet.servers or rules.once and fleet.landing):
             return []
         delivery.sent, delivery.number, delivery.trial_ends = now, self._count, now + TRIAL
         actions = [self._hand(delivery, by, delivery.load, now) for by in sorted(fleet.servers - delivery.published_by)]
-        if fleet.landing or not delivery.published_by <= fleet.servers:
+        if replayed or fleet.landing or fleet.partial or not delivery.published_by <= fleet.servers:
             delivery.doubt()
         return actions
 
     def _hand(self, delivery: _Delivery, by: str, load: Load, now: float) -> Action:
         delivery.trial_ends = now + TRIAL
         delivery.unconfirmed.add(by)
-        return Publish(by, load, delivery.record, min(now + TRIAL, delivery.typed + self._rules.max_age))
+        is_whole = load is delivery.load
+        return Publish(by, load, delivery.record, min(now + TRIAL, delivery.deadline), delivery.limited and is_whole)
 
     def _probe(self, now: float) -> list[Action]:
-        owing = [d for d in self._deliveries if d.owed and now - (d.sent or 0) >= _PROBE_AFTER]
+        owing = [d for d in self._deliveries if d.owed and (d.sent or 0) + _PROBE_AFTER <= now < d.deadline]
         due = _PROBE_AFTER if not all(d.probed for d in owing) else _PROBE_EVERY if self._fleet.landing else math.inf
         if now - self._probed <= due:
             return []
@@ -276,7 +295,9 @@ class Dispatch:
         self._listening, self._resent = {}, now
         actions = []
         for delivery in self._deliveries:
-            for by in sorted(self._fleet.servers) if self._count - delivery.number < _JID_QUEUE else ():
+            if now >= delivery.deadline or self._count - delivery.number >= _JID_QUEUE:
+                continue
+            for by in sorted(self._fleet.servers):
                 minions = (delivery.owed - delivery.restarted) & by_master[by]
                 if minions and (load := narrowed(delivery.load, sorted(minions))):
                     delivery.owed -= minions
@@ -293,9 +314,9 @@ class Dispatch:
         return actions
 
     def _may_yet_return(self, jid: str, job: _Job, now: float) -> bool:
-        nobody_serves = self._fleet.known and not self._fleet.servers
+        out_of_reach = self._fleet.partial or self._fleet.known and not self._fleet.servers
         return (
-            any(d.sent is None or d.owed and nobody_serves for d in self._by_jid.get(jid, []))
+            any(d.sent is None or d.owed and out_of_reach for d in self._by_jid.get(jid, []))
             or job.typed <= self._moved > now - _GATHER_JOB_TIMEOUT
             or job.typed <= self._lost > now - self._rules.max_age
         )

@@ -45,8 +45,8 @@ class Returner:
             self._last = jid, (returns := self._call("get_jid", jid))
         return returns.get(minion)
 
-    def prepare(self, jid: str) -> None:
-        self._write("prep_jid", False, passed_jid=jid)
+    def prepare(self, jid: str, nocache: bool = False) -> None:
+        self._write("prep_jid", nocache, passed_jid=jid)
 
     def save_load(self, jid: str, load: dict[str, Any]) -> None:
         minions = load.pop("Minions", [])

@@ -28,6 +28,7 @@ class Word:
     active: bool = False
     serves: bool = False
     landing: bool = False
+    orchestrates: bool = False  # and so may wait for any minion's event
 
 
 @dataclasses.dataclass(frozen=True)

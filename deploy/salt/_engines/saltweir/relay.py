@@ -6,6 +6,7 @@ give it work: the tap, the bus, and the tunnels. dispatch.py decides.
 import collections
 import functools
 import logging
+import math
 import queue
 import threading
 import time
@@ -21,7 +22,7 @@ from .jobstore import Returner
 from .peers import EVERYONE, Note, Peers, Word
 from .problems import Problems
 from .publisher import Publisher
-from .role import Role
+from .role import Place, Role
 from .settings import Settings
 from .summaries import Summaries
 
@@ -35,6 +36,9 @@ _LINK_GRACE = 10.0
 _HURRY = 5.0
 # What saltweir delivers of a master that takes over, and how late this master may hear that it has.
 _REPLAY, _LAG = 5.0, 1.0
+# An orchestration that is killed fires no event, so one is taken to have ended after this long.
+_ORCHESTRATION, _MOST_ORCHESTRATIONS = 6 * 3600.0, 1000
+_ORCHESTRATE = "runner.state.orch", "runner.state.sls"
 
 
 class Relay:
@@ -63,6 +67,9 @@ class Relay:
         self._origins: collections.OrderedDict[str, str] = collections.OrderedDict()  # masters, by jid
         self._started: set[str] = set()  # minions that have fired their start event since their last auth
         self._servers: frozenset[str] = frozenset()
+        self._orchestrations: dict[str, float] = {}  # when each began, by jid
+        self._orchestrators: list[str] = []  # other masters
+        self._overrun = False
         self._stored: set[tuple[str, str]] = set()
         self._linked = self._looked = self._relayed = time.monotonic()
         role.on_change(lambda: self._later(self._locate))
@@ -70,10 +77,13 @@ class Relay:
     def _later(self, work: Callable[..., object], *args: Any) -> None:
         if self._work.qsize() < _MOST_WORK:
             self._work.put(functools.partial(work, *args))
+        else:
+            self._overrun = True
 
     def typed(self, at: float, load: Load, record: Load) -> None:
-        # The syndic of each master passes on every job from above.
-        if not (self._opts.get("syndic_master") and "user" in record.get("kwargs", {})) and shape.is_jid(load["jid"]):
+        # The syndic of each master passes on every job from above. It names the job's user, and has none of its own.
+        extra = record.get("kwargs", {})
+        if ("user" not in extra or "token" in extra or "eauth" in extra) and shape.is_jid(load["jid"]):
             self._later(self._typed, at, load, record)
 
     def is_copy(self, data: dict[str, Any]) -> bool:
@@ -82,7 +92,14 @@ class Relay:
 
     def read(self, tag: str, data: dict[str, Any]) -> None:
         """Take an event of this master's bus."""
+        if (data.get("cmd") == "_minion_event" or tag.startswith("salt/beacon/")) and not tag.startswith("salt/job/"):
+            for master in self._orchestrators:
+                self.peers.send(master, Note("event", tag, tap.pack(data)))
         match tag.split("/"):
+            case ["salt", "run", jid, "new"] if str(data.get("fun")).startswith(_ORCHESTRATE):
+                self._later(self._orchestrating, jid)
+            case ["salt", "run", jid, "ret"]:
+                self._later(self._orchestrations.pop, jid, None)
             case ["salt", "job", _, "new" | "publish"]:
                 pass
             case ["salt", "job", jid, _, *_] | ["syndic", _, "salt", "job", jid, *_] | ["syndic", _, jid]:
@@ -118,39 +135,48 @@ class Relay:
                 except queue.Empty:
                     work = []
                 work += [self._work.get() for _ in range(min(self._work.qsize(), 200))]
+                if self._overrun:
+                    self._overrun = False
+                    self._dispatch.skipped(time.monotonic())
                 for step in *work, self._locate, self._step:
                     with self._problems.watch("relay a job"):
                         step()
 
     def _locate(self) -> None:
         now, place, words = time.monotonic(), self._role.place(), self.peers.words()
-        own = Word(self._opts["id"], bool(self._role.active()), *(place or ()))
-        self.peers.say(own)
+        serves, landing, servers = place or Place(False, False)
+        orchestrates = now - max(self._orchestrations.values(), default=-math.inf) < _ORCHESTRATION
+        self.peers.say(own := Word(self._opts["id"], bool(self._role.active()), serves, landing, orchestrates))
+        self._orchestrators = [run for run, word in words.items() if word.orchestrates]
         self._role.another_is_active = any(word.active for word in words.values())
         if not self._servers <= {self._run, *words}:
             self._dispatch.lost(now)
         serving = {run: word for run, word in {**words, self._run: own}.items() if word.serves}
         self._servers, self._linked = frozenset(serving), now if place else self._linked
-        self._dispatch.locate(dispatch.Fleet(self._servers, any(w.landing for w in serving.values()), bool(place)), now)
-        if not own.serves:
+        landing = any(word.landing for word in serving.values())
+        self._dispatch.locate(dispatch.Fleet(self._servers, landing, bool(place), len(serving) < servers), now)
+        if not serves:
             self._started.clear()
+
+    def _orchestrating(self, jid: str) -> None:
+        self._orchestrations[jid] = time.monotonic()
+        if len(self._orchestrations) > _MOST_ORCHESTRATIONS:
+            del self._orchestrations[next(iter(self._orchestrations))]
 
     def _typed(self, at: float, load: Load, record: Load) -> None:
         self._locate()
         now = time.monotonic()
         # saltweir gives a lane's master no place, since that has every minion itself.
-        linked = self._role.place() or self._role.active() is None and now - self._linked < _LINK_GRACE
-        # An engine that was stopped cannot know what has become of the jobs of that time.
-        if linked and now - at < dispatch.TRIAL:
-            self._dispatch.typed(at, load, record)
+        if self._role.place() or self._role.active() is None and now - self._linked < _LINK_GRACE:
+            self._dispatch.typed(at, load, record, now, is_limited(self._opts, record))
 
     def _heard(self, run: str, note: Note) -> None:
         match note.kind:
             case "job":
                 self._dispatch.typed_elsewhere()
             case "publish":
-                load, record = tap.unpack(note.body)
-                if self._publish(load, record, note.until):
+                load, record, limited = tap.unpack(note.body)
+                if self._publish(Publish(self._run, load, record, note.until, limited)):
                     self.peers.send(run, Note("published", note.name))
             case "published":
                 self._dispatch.published(note.name, run)
@@ -168,10 +194,11 @@ class Relay:
                 return self._dispatch.returned(jid, minion, by, data.get("return"))
         return True
 
-    def _publish(self, load: Load, record: Load, until: float) -> bool:
+    def _publish(self, job: Publish) -> bool:
         with self._problems.watch("store another master's job"):
-            self._publisher.save(record)
-        if (now := time.monotonic()) >= until:
+            self._publisher.save(job.record)
+        load = self._publisher.confined(job.load, job.record["Minions"]) if job.limited else job.load
+        if (now := time.monotonic()) >= job.until or not load:
             return False
         self._relayed = now
         self.hurry.set()
@@ -182,23 +209,27 @@ class Relay:
     def _step(self) -> None:
         now = time.monotonic()
         for action in self._dispatch.step(now):
-            match action:
-                case Announce(jid):
-                    self.peers.send(EVERYONE, Note("job", jid))
-                case Publish(by, load, record, until) if by != self._run:
-                    self.peers.send(by, Note("publish", load["jid"], tap.pack([load, record]), until))
-                case Publish(by, load, record, until):
-                    if self._publish(load, record, until):
-                        self._dispatch.published(load["jid"], by)
-                case StillWaiting(poll, minion, jid):
-                    self._answer({"jid": poll, "fun": FIND_JOB}, minion, {"return": {"jid": jid}, "retcode": 0})
-                case Expired():
-                    self._expired(action)
+            with self._problems.watch("relay a job"):
+                self._act(action)
         if now - self._relayed > _HURRY:
             self.hurry.clear()
         if now - self._looked >= _LOOK_EVERY:
             self._recover(self._dispatch.missed(now))
             self._looked = time.monotonic() + 10 * (time.monotonic() - now)
+
+    def _act(self, action: dispatch.Action) -> None:
+        match action:
+            case Announce(jid):
+                self.peers.send(EVERYONE, Note("job", jid))
+            case Publish(by, load, record, until, limited) if by != self._run:
+                self.peers.send(by, Note("publish", load["jid"], tap.pack([load, record, limited]), until))
+            case Publish(by, load):
+                if self._publish(action):
+                    self._dispatch.published(load["jid"], by)
+            case StillWaiting(poll, minion, jid):
+                self._answer({"jid": poll, "fun": FIND_JOB}, minion, {"return": {"jid": jid}, "retcode": 0})
+            case Expired():
+                self._expired(action)
 
     def _recover(self, missed: dict[str, set[str]]) -> None:
         """Fire the returns that the mirror has brought. Each waits one turn, since its own event may be on its way."""
@@ -212,7 +243,7 @@ class Relay:
     def _expired(self, job: Expired) -> None:
         jid, age = job.load["jid"], self._max_age
         if job.sent:
-            why = f"The job may not have reached the minion, since masters changed. After {age} s it is not sent again."
+            why = "The job may not have reached the minion, as masters changed or were cut off. It is not sent again."
         else:
             why = f"The job was not sent, and never will be: for {age} s no linked master had the minions."
         log.warning("saltweir gives up job %s for %d minions (%r). %s", jid, len(job.minions), job.minions[:3], why)
@@ -237,3 +268,12 @@ class Relay:
             data |= {"user": "Reactor", "saltweir": mark}
         if not self._bus.fire_event(data, tag):
             raise OSError("the master's event bus did not take an event")
+
+
+def is_limited(opts: dict[str, Any], record: Load) -> bool:
+    """Return whether a job's user may lack the right to some minions. A minion that publishes gives its id."""
+    # A top master does not know its syndics' minions, and leaves the check to the masters below.
+    if opts["order_masters"]:
+        return False
+    by_acl = bool(opts["publisher_acl"]) and record.get("user") not in ("root", opts["user"])
+    return by_acl or not {"token", "eauth", "id"}.isdisjoint(record.get("kwargs", {}))

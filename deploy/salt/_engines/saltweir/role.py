@@ -11,6 +11,7 @@ _FRESH = 5.0
 class Place(NamedTuple):
     serves: bool  # minions are placed on this master
     landing: bool  # some are between masters
+    servers: int = 0  # how many masters serve, of this one and those that it is linked with
 
 
 class _Word(NamedTuple):
@@ -50,9 +51,16 @@ class Role:
 
     def place(self) -> Place | None:
         """None also says that this master's jobs are not to be relayed."""
-        return word.place or None if (word := self._believed()) else None
+        if not (believed := self._believed()) or not believed.place:
+            return None
+        # Two saltweirs may each have a part of the fleet, and have it on different masters.
+        places = [word.place for word in self._fresh() if word.place and word.minions] or [believed.place]
+        return Place(*map(max, zip(*places, strict=True)))
 
     def _believed(self) -> _Word | None:
         """Of a pair, the host that has the minions is believed."""
+        return max(self._fresh(), default=None)
+
+    def _fresh(self) -> list[_Word]:
         with self._lock:
-            return max((word for word in self._words.values() if self._clock() - word.at < _FRESH), default=None)
+            return [word for word in self._words.values() if self._clock() - word.at < _FRESH]

@@ -260,10 +260,12 @@ class RelayTest(unittest.TestCase):
     def test_a_master_serves_if_any_saltweir_has_minions_on_it(self):
         role = Role()
         role.told("large", False, 9, Place(False, False, 1))
-        role.told("passive", True, 0, Place(True, True, 1))
+        role.told("passive", True, 0, Place(True, False, 1))
         self.assertEqual(role.place(), Place(False, False, 1))
         role.told("small", True, 1, Place(True, False, 1))
         self.assertEqual(role.place(), Place(True, False, 1))
+        role.told("passive", False, 0, Place(False, True, 1))
+        self.assertEqual(role.place(), Place(True, True, 1))
 
 
 class SettingsTest(unittest.TestCase):

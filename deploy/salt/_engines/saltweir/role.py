@@ -55,7 +55,9 @@ class Role:
             return None
         # Two saltweirs may each have a part of the fleet, and have it on different masters.
         places = [word.place for word in self._fresh() if word.place and word.minions] or [believed.place]
-        return Place(*map(max, zip(*places, strict=True)))
+        # The host that takes over from the other of a pair has no minions until they have landed.
+        landing = any(word.place.landing for word in self._fresh() if word.place)
+        return Place(any(place.serves for place in places), landing, max(place.servers for place in places))
 
     def _believed(self) -> _Word | None:
         """Of a pair, the host that has the minions is believed."""

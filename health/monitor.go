@@ -16,6 +16,7 @@ const (
 	tick     = 100 * time.Millisecond // also the time between echoes under load
 	stall    = 5 * tick               // a longer gap between ticks was saltweir's own
 	idleEcho = time.Second
+	lastGasp = 5 * tick // for so long after it has closed its connections, a killed master's port may accept new ones
 )
 
 // Monitor watches one master.
@@ -140,24 +141,28 @@ func (m *Monitor) keepConnected(ctx context.Context, port report.Port) {
 		p := m.machine.port(port)
 		wasConnected, restored = !p.since.IsZero(), p.connected
 	})
-	brief := 0
+	brief, atOnce := 0, false
 	for ctx.Err() == nil {
 		began := time.Now()
 		dialCtx, cancel := context.WithTimeout(ctx, m.config.Silence)
 		probe, err := m.dial(dialCtx, port)
 		cancel()
-		if err == nil {
+		dialled := err == nil
+		if dialled {
+			ended := func() {}
 			if wasConnected && !restored && port == report.PublishPort {
-				m.watcher.Resubscribed()
+				// Only a greeting, which a probe that Pongs has had, shows that a process took the connection.
+				ended = m.resubscribed(atOnce && !probe.Pongs())
 			}
 			err = m.listen(ctx, port, probe, restored)
+			ended()
 			wasConnected, restored = true, false
 			if brief++; time.Since(began) > m.config.Interval {
 				brief = 0
 			}
-			if brief < 2 {
-				continue
-			}
+		}
+		if atOnce = dialled && brief < 2; atOnce {
+			continue
 		}
 		if err == nil {
 			err = io.EOF
@@ -166,6 +171,22 @@ func (m *Monitor) keepConnected(ctx context.Context, port report.Port) {
 		select {
 		case <-ctx.Done():
 		case <-time.After(m.config.Interval - time.Since(began)):
+		}
+	}
+}
+
+// resubscribed tells the Watcher of a new connection: if that is doubted, only once it has outlasted lastGasp.
+// Call ended when the connection has.
+func (m *Monitor) resubscribed(doubted bool) (ended func()) {
+	if !doubted {
+		m.watcher.Resubscribed()
+		return func() {}
+	}
+	told := make(chan struct{})
+	timer := time.AfterFunc(lastGasp, func() { defer close(told); m.watcher.Resubscribed() })
+	return func() {
+		if !timer.Stop() {
+			<-told
 		}
 	}
 }

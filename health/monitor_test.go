@@ -15,7 +15,7 @@ import (
 // world is a master and a Watcher, on synctest's clock.
 type world struct {
 	mu                          sync.Mutex
-	dead, frozen, loaded        bool
+	dead, frozen, loaded, tcp   bool
 	cut                         chan struct{}
 	verdict                     Verdict
 	dials, echoes, resubscribed int
@@ -55,7 +55,7 @@ type fakeProbe struct {
 	answers chan func(Signs)
 }
 
-func (p *fakeProbe) Pongs() bool   { return true }
+func (p *fakeProbe) Pongs() bool   { return !p.tcp }
 func (p *fakeProbe) Ping(n uint64) { p.answers <- func(s Signs) { s.Pong(n) } }
 
 func (p *fakeProbe) Echo(n uint64) bool {
@@ -105,5 +105,32 @@ func TestMonitor(t *testing.T) {
 		after(5*time.Second, "redials of both ports", func() { w.dials = 0 }, func() bool { return w.dials == 20 })
 		after(2*time.Second, "it comes back", func() { w.dead = false }, is(report.Up))
 		after(2200*time.Millisecond, "a frozen master", func() { w.frozen = true }, is(report.Down))
+	})
+}
+
+func TestAKilledMasterThatAcceptsOneLastConnectionHasNotRestarted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := &world{cut: make(chan struct{}), tcp: true}
+		go NewMonitor(defaults, w.dial, w).Run(t.Context())
+		for _, step := range []struct {
+			what   string
+			change func()
+			lasts  time.Duration
+			want   int
+		}{
+			{"the start", func() {}, 5 * time.Second, 0},
+			{"the closing of its connections", w.cutConnections, 3 * time.Millisecond, 0},
+			{"that of its ports", func() { w.dead = true; w.cutConnections() }, 5 * time.Second, 0},
+			{"a restart", func() { w.dead = false }, 5 * time.Second, 1},
+			{"a cut connection", w.cutConnections, time.Second, 2},
+		} {
+			w.set(step.change)
+			time.Sleep(step.lasts)
+			w.set(func() {
+				if w.resubscribed != step.want {
+					t.Errorf("after %s it has resubscribed %d times, want %d", step.what, w.resubscribed, step.want)
+				}
+			})
+		}
 	})
 }

@@ -21,7 +21,7 @@ export function facts(status, changes) {
     ...ailing.map((m) => [sentence(m.state), `${nameOf(m)}${m.drained ? ', drained for maintenance' : ''}, since ${moment(m.since)}: ${local(m.reason)}.`]),
     // With nothing to serve, news of a failover would read as a rescue.
     status.pools.some((pool) => pool.ready) && lastMove(changes, ailing),
-    ['Kept', status.kept_requests > 0 && `${count(status.kept_requests, 'request')} that minions gave up on, to be delivered once their master has room.`],
+    ['Kept', status.kept_requests > 0 && `${count(status.kept_requests, 'request')} that minions gave up on, to be delivered if their master can still read them.`],
     ...status.pools.map((pool) => [
       status.pools.length > 1 ? `Pool “${pool.name}”` : 'Fleet',
       [served(status.fleet.find((fleet) => fleet.pool === pool.name)), service(pool)].filter(Boolean).join(' ')]),

@@ -26,7 +26,7 @@ const rows = [
   { title: 'Minions', cell: (m, pool) => link(href('minions', { pool: pool.name, master: m.address }), number(m.subscribers)) },
   { title: 'Requests', cell: (m, pool, status) => [
     line(link(href('requests', { pool: pool.name, master: m.address }), slots(m))), aside(stoppable(m, status))] },
-  { title: 'Kept requests', cell: (m) => (m.kept > 0 ? [line(badge('info', number(m.kept))), aside('delivered once it has room')] : '0') },
+  { title: 'Kept requests', cell: (m) => (m.kept > 0 ? [line(badge('info', number(m.kept))), aside(live(m) ? 'delivered once it has room' : 'delivered if it comes back with the same AES key')] : '0') },
   { title: 'As a standby', cell: (m) => m.standby && standing(m) },
   { title: 'Master key', cell: ({ standby }) => standby && aside(standby.key_reason) },
   { title: 'Publish port', cell: (m) => m.wrong_publish_port && [line(badge('critical', 'wrong')), aside(m.wrong_publish_port)] },

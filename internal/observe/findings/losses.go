@@ -101,7 +101,7 @@ func (h *history) ofLosses(now time.Time) []Finding {
 			f.Remedy = "Repeat each `cp.push`, `cp.get_file` or state that was running there, or check the file's hash: it may be spliced from two masters."
 		} else {
 			f.Message = fmt.Sprintf("pool %q has dropped %s, from %s", key.pool, l.dropped(), some(ids))
-			f.Remedy = "Those minions' returns, events or mine updates are lost, so check what they last ran. " +
+			f.Remedy = "Those minions' returns, events or mine updates are lost unless they sent them again, so check what they last ran. " +
 				"Raise the bound that was met; if the master refused them, it has restarted since or request_server_ttl had passed."
 		}
 		found = append(found, f.about(ids))

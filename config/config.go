@@ -126,6 +126,7 @@ type SessionKeys struct {
 const (
 	ZeroMQ = "zeromq"
 	TCP    = "tcp"
+	WS     = "ws"
 
 	Failover = "failover"
 	Lane     = "lane"

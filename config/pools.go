@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/saltweir/saltweir/internal/salt/transports"
 	"github.com/saltweir/saltweir/internal/settings/address"
 )
 
@@ -20,7 +21,7 @@ func (p Pool) checkRanges(at under) error {
 	return cmp.Or(
 		atLeast(at, "publish_port", p.PublishPort, 1),
 		atLeast(at, "ret_port", p.RetPort, 1),
-		oneOf(at, "transport", p.Transport, ZeroMQ, TCP),
+		oneOf(at, "transport", p.Transport, transports.Names()...),
 		oneOf(at, "policy", p.Policy, Failover, Lane, Spread),
 		oneOf(at, "place_by", p.PlaceBy, ByAddress, ByID),
 		atLeast(at, "failback_after", p.FailbackAfter, 0),
@@ -30,19 +31,19 @@ func (p Pool) checkRanges(at under) error {
 }
 
 func (p Pool) checkPolicy(at under) error {
-	switch {
+	switch traits := transports.Named(p.Transport); {
 	case len(p.Masters) == 0:
 		return at.errorf("masters", "pool %q has no master; list at least one, as in masters: [salt1.example.org]", p.Name)
 	case p.PublishPort == p.RetPort:
 		return at.errorf("publish_port ret_port", "publish_port and ret_port are both %d; give each a port of its own", p.RetPort)
-	case p.TLS != nil && p.Transport != TCP:
-		return at.errorf("tls", "Salt has no TLS on zeromq; set transport: tcp or remove tls")
+	case p.TLS != nil && !traits.TLS:
+		return at.errorf("tls", "Salt has no TLS on %s; set transport to tcp or ws, or remove tls", p.Transport)
 	case p.PlaceBy != ByID:
 		return nil
 	case p.Policy != Spread:
 		return at.errorf("place_by", "place_by: id has no meaning under policy %s; remove it or set policy: spread", p.Policy)
-	case p.Transport == TCP:
-		return at.errorf("place_by", "place_by: id cannot work on tcp, where a subscriber's id is encrypted; use place_by: address")
+	case !traits.ClearIDs:
+		return at.errorf("place_by", "place_by: id cannot work on %s, where a subscriber gives no id in the clear; use place_by: address", p.Transport)
 	case !p.SubscriberIDs:
 		return at.errorf("place_by", "place_by: id needs the ids that subscriber_ids: false turns off; remove one of the two")
 	}

@@ -29,7 +29,7 @@ func (r *rig) startFleet(size int, work func(context.Context, standin.Request)) 
 	}))
 	r.inBackground(f.Run)
 	r.until("the fleet", func() bool {
-		return r.status().Subscribers == size && (r.transport == config.ZeroMQ || m.Subscribers() >= size)
+		return r.status().Subscribers == size && (r.transport != config.TCP || m.Subscribers() >= size)
 	})
 	// A subscription can be counted a moment before its topic has come.
 	r.until("a job to reach all", func() bool {
@@ -47,7 +47,7 @@ func openDescriptors() int { return len(must(os.ReadDir("/dev/fd"))) }
 // It is not parallel, so that it can count descriptors.
 func TestAFleetUnderLoadNoticesNoHandover(t *testing.T) {
 	const size, handovers = 60, 40
-	for _, transport := range []string{config.ZeroMQ, config.TCP} {
+	for _, transport := range []string{config.ZeroMQ, config.TCP, config.WS} {
 		descriptors := openDescriptors()
 		t.Run(transport, func(t *testing.T) {
 			r := rigFor(t, transport)

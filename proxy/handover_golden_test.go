@@ -23,6 +23,7 @@ func TestEveryHandoverSampleLoads(t *testing.T) {
 	if *newSamples != "" {
 		writeSample(t, config.ZeroMQ)
 		writeSample(t, config.TCP)
+		writeSample(t, config.WS)
 	}
 	samples := must(filepath.Glob("testdata/handover/*.msgpack"))
 	if len(samples) < 2 {
@@ -70,7 +71,7 @@ func writeSample(t *testing.T, transport string) {
 	r.ask(encrypted("web", "kept")).Abort(net.ErrClosed)
 	r.awaitKept(report.KeptStored)
 	r.ask(encrypted("web", "queued"))
-	r.connect(retPort, origin{preface: map[string]string{config.ZeroMQ: "\xff\x00", config.TCP: "\x82\xa4he"}[transport]})
+	r.connect(retPort, origin{preface: map[string]string{config.ZeroMQ: "\xff\x00", config.TCP: "\x82\xa4he", config.WS: "GET /"}[transport]})
 	r.until("all to have come", func() bool { return r.statusOf(a).Queued == 1 && r.status().RequestConnections == 4 })
 	h := must(r.proxy.Suspend(context.Background()))
 	defer r.proxy.Resume()

@@ -17,6 +17,7 @@ import (
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/salt/envelope"
 	"github.com/saltweir/saltweir/internal/salt/tcpframe"
+	"github.com/saltweir/saltweir/internal/salt/wsframe"
 	"github.com/saltweir/saltweir/internal/salt/zmtp"
 	"github.com/saltweir/saltweir/report"
 )
@@ -102,7 +103,7 @@ func (r *rig) relayed(m *scriptedMaster, id string) peer {
 	r.Helper()
 	before := m.named()
 	p := r.subscriber(id, origin{})
-	r.until("the master to know of it", func() bool { return m.named() > before || r.transport == config.ZeroMQ && before > 0 })
+	r.until("the master to know of it", func() bool { return m.named() > before || r.transport != config.TCP && before > 0 })
 	return p
 }
 
@@ -146,7 +147,9 @@ func TestAHandoverKeepsRequestsInFlightAndQueued(t *testing.T) {
 
 // frame returns a message as wire.write sends it.
 func (w wire) frame(route, body []byte) []byte {
-	if w.tcp {
+	if w.ws != 0 {
+		return slices.Concat(wsframe.Header(w.ws, len(body)), body)
+	} else if w.tcp {
 		return slices.Concat(tcpframe.Prefix(route), body)
 	}
 	return slices.Concat(route, zmtp.AppendHeader(nil, len(body), false), body)
@@ -166,7 +169,11 @@ func TestAHandoverAtEveryByteOfEachMessage(t *testing.T) {
 			}
 		}
 		p, route, head := r.connect(retPort, origin{}), encode(fields{"mid": 1}), encode(fields{})
-		if !p.tcp {
+		if p.ws != 0 {
+			dribble(p.wire, []byte(wsframe.Greeting))
+			_, err := p.Read(&wsframe.Parser{Side: wsframe.Client})
+			r.must(err)
+		} else if !p.tcp {
 			ready := zmtp.Command("READY", []byte("\x0bSocket-Type\x00\x00\x00\x03REQ"))
 			dribble(p.wire, slices.Concat((&zmtp.Greeting{}).Signature(), []byte("\x03\x01NULL"), make([]byte, 48), ready))
 			_, err := p.Read(&exactly{64})
@@ -181,7 +188,7 @@ func TestAHandoverAtEveryByteOfEachMessage(t *testing.T) {
 		m.mute.Store(true)
 		m.mu.Lock()
 		for w, named := range m.subscribers {
-			if named && w.tcp { // a zeromq one would have its PONGs in between
+			if named && r.transport != config.ZeroMQ { // a zeromq one would have its PONGs in between
 				dribble(w, w.frame(head, encode("job")))
 			} else if named {
 				w.write(nil, encode("job"))
@@ -221,6 +228,9 @@ func TestAHandoverKeepsWhatIsHalfWritten(t *testing.T) {
 		r.start()
 		slow := []peer{r.relayed(m, "web"), r.relayed(m, "db"), r.relayed(m, "mail")}
 		job := strings.Repeat("0123456789abcde", 1<<20)
+		if r.transport == config.WS {
+			job = job[:wsframe.MaxMessage-15]
+		}
 		m.publish(job)
 		m.publish("next")
 		download := r.ask(encrypted("web", "file"))
@@ -229,7 +239,7 @@ func TestAHandoverKeepsWhatIsHalfWritten(t *testing.T) {
 		r.awaitCopies(2 * len(slow))
 		interrupt()
 		// On tcp the minions share one copy only if theirs arrive together.
-		if size := len(r.inheritedState); size < len(job) || size > 5*len(job)/2 && r.transport == config.ZeroMQ {
+		if size := len(r.inheritedState); size < len(job) && r.transport != config.WS || size > 5*len(job)/2 && r.transport == config.ZeroMQ {
 			r.Errorf("the state has %d bytes, for a publish and a reply of %d each", size, len(job))
 		}
 		for _, p := range slow {
@@ -376,7 +386,7 @@ func TestAHandoverClosesWhatNoLongerFits(t *testing.T) {
 		"renamed":       func(_ *rig, pool *config.Pool) { pool.Name = "other" },
 		"other address": func(_ *rig, pool *config.Pool) { pool.Listen = newAddress() },
 		"other transport": func(r *rig, pool *config.Pool) {
-			pool.Transport = map[string]string{config.TCP: config.ZeroMQ, config.ZeroMQ: config.TCP}[r.transport]
+			pool.Transport = map[string]string{config.TCP: config.ZeroMQ, config.ZeroMQ: config.TCP, config.WS: config.TCP}[r.transport]
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -74,7 +74,7 @@ func TestSignInAheadUsesTheStandbysKeyOfTheMoment(t *testing.T) {
 		a.kill()
 
 		_, body, err := web.receive()
-		if r.transport == config.TCP {
+		if r.transport != config.ZeroMQ {
 			body = envelope.Parse(body).Content()
 		}
 		plain, opening := b.keys.key().Open(envelope.Parse(body).Get("load").Content(), "")

@@ -323,7 +323,7 @@ func TestLateBadLoadOnTCPKeepsTheRequestForItsOwnMaster(t *testing.T) {
 }
 
 func TestTransferFailsRatherThanGoOnWithAnotherMaster(t *testing.T) {
-	eachTransport(t, func(r *rig) {
+	eachButWS(t, func(r *rig) {
 		a, b := r.master(), r.master()
 		r.pool(a, b)
 		r.start()

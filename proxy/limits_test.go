@@ -19,7 +19,9 @@ import (
 func TestBadPeerLosesItsOwnConnectionAndNothingElse(t *testing.T) {
 	nested := append(append([]byte("\x81\xa1x"), bytes.Repeat([]byte{0x91}, 100)...), 0)
 	claim := func(p peer, size string) {
-		if p.tcp {
+		if p.ws != 0 {
+			p.Send([]byte("\x82\xff\x00\x00\x00\x00" + size + "mask"))
+		} else if p.tcp {
 			p.Send([]byte("\x82\xa4head\x80\xa4body\xc6" + size))
 		} else {
 			p.Send([]byte("\x01\x00\x02\x00\x00\x00\x00" + size))
@@ -38,7 +40,7 @@ func TestBadPeerLosesItsOwnConnectionAndNothingElse(t *testing.T) {
 		}},
 		{cause: report.CauseMessageTime, limit: func(l *config.Limits) { l.MessageTime = time.Second }, misbehave: func(r *rig) peer {
 			p := r.requester(origin{})
-			claim(p, "\x01\x00\x00\x00")
+			claim(p, "\x00\x10\x00\x00")
 			return p
 		}},
 		{cause: report.CauseBuffered, limit: func(l *config.Limits) { l.Buffered = 1 << 20 }, misbehave: func(r *rig) peer {
@@ -54,8 +56,15 @@ func TestBadPeerLosesItsOwnConnectionAndNothingElse(t *testing.T) {
 		}},
 		{cause: report.CauseHandshakeTime, only: config.ZeroMQ, limit: func(l *config.Limits) { l.HandshakeTime = 2 * time.Second },
 			misbehave: func(r *rig) peer { return r.connect(publishPort, origin{}) }},
+		{cause: report.CauseHandshakeTime, only: config.WS, limit: func(l *config.Limits) { l.HandshakeTime = 2 * time.Second },
+			misbehave: func(r *rig) peer { return r.connect(publishPort, origin{preface: "GET /ws"}) }},
+		{cause: report.CauseMalformed, only: config.WS, misbehave: func(r *rig) peer {
+			p := r.requester(origin{})
+			p.Send([]byte("\x82\x01\x80")) // with no mask
+			return p
+		}},
 		{cause: report.CauseTransport, misbehave: func(r *rig) peer {
-			return r.connect(retPort, origin{preface: map[string]string{config.ZeroMQ: "\x82", config.TCP: "\xff"}[r.transport]})
+			return r.connect(retPort, origin{preface: map[string]string{config.ZeroMQ: "\x82", config.TCP: "\xff", config.WS: "\xff"}[r.transport]})
 		}},
 		{cause: report.CauseTLS, misbehave: func(r *rig) peer { return r.connect(retPort, origin{preface: "\x16\x03\x01"}) }},
 		{cause: report.CauseConnections, limit: func(l *config.Limits) { l.Connections = 1 },
@@ -63,7 +72,7 @@ func TestBadPeerLosesItsOwnConnectionAndNothingElse(t *testing.T) {
 		{cause: report.CausePerAddress, limit: func(l *config.Limits) { l.ConnectionsPerAddress = 1 },
 			misbehave: func(r *rig) peer { return r.connect(retPort, origin{}) }},
 	} {
-		for _, transport := range []string{config.ZeroMQ, config.TCP} {
+		for _, transport := range []string{config.ZeroMQ, config.TCP, config.WS} {
 			if test.only != "" && test.only != transport {
 				continue
 			}

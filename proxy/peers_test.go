@@ -18,6 +18,7 @@ import (
 	"github.com/saltweir/saltweir/internal/netio"
 	"github.com/saltweir/saltweir/internal/salt/pack"
 	"github.com/saltweir/saltweir/internal/salt/tcpframe"
+	"github.com/saltweir/saltweir/internal/salt/wsframe"
 	"github.com/saltweir/saltweir/internal/salt/zmtp"
 	"github.com/saltweir/saltweir/report"
 )
@@ -47,14 +48,25 @@ func accepted(aesSignature string, port int) []byte {
 // ciphertext is a reply of the shape of an encrypted one.
 func ciphertext(text string) []byte { return encode(text + strings.Repeat(".", 64-len(text))) }
 
-// wire frames messages for either transport.
+// wire frames messages for any transport.
 type wire struct {
 	*netio.Blocking
 	tcp bool
+	ws  wsframe.Side // 0 on the others
+}
+
+func (r *rig) wire(conn net.Conn, side wsframe.Side) wire {
+	if r.transport != config.WS {
+		side = 0
+	}
+	return wire{netio.NewBlocking(conn), r.transport == config.TCP, side}
 }
 
 func (w wire) read() (route, body []byte, err error) {
-	if w.tcp {
+	if w.ws != 0 {
+		body, err = wsframe.Read(w.Blocking, w.ws)
+		return nil, body, err
+	} else if w.tcp {
 		f, err := tcpframe.Read(w.Blocking, tcpframe.Limits{Size: 1 << 30, Nesting: 100})
 		return f.Head, f.Body, err
 	}
@@ -70,7 +82,9 @@ func (w wire) read() (route, body []byte, err error) {
 }
 
 func (w wire) write(route, body []byte) {
-	if w.tcp {
+	if w.ws != 0 {
+		w.Send(wsframe.Header(w.ws, len(body)), body)
+	} else if w.tcp {
 		w.Send(tcpframe.Prefix(route), body)
 	} else {
 		w.Send(route, zmtp.AppendHeader(nil, len(body), false), body)
@@ -136,7 +150,7 @@ func (m *scriptedMaster) start(ports ...uint16) {
 		running.Go(func() {
 			for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 				running.Go(func() {
-					w := wire{netio.NewBlocking(conn), m.rig.transport == config.TCP}
+					w := m.rig.wire(conn, wsframe.Server)
 					defer w.Close()
 					defer context.AfterFunc(ctx, func() { w.Abort(ctx.Err()) })()
 					if port == retPort {
@@ -151,7 +165,9 @@ func (m *scriptedMaster) start(ports ...uint16) {
 }
 
 func (w wire) greet(socket zmtp.Socket, identity string) (err error) {
-	if !w.tcp {
+	if w.ws != 0 {
+		err = wsframe.Handshake(w.Blocking, w.ws)
+	} else if !w.tcp {
 		_, err = zmtp.Handshake(w.Blocking, zmtp.Greeting{Socket: socket, Identity: identity}, patience)
 	}
 	return err
@@ -177,7 +193,7 @@ func (m *scriptedMaster) serveRequests(w wire) {
 }
 
 func (m *scriptedMaster) serveSubscriber(w wire) {
-	for named, err := false, w.greet(zmtp.Pub, ""); err == nil; named = true {
+	for named, err := w.ws != 0, w.greet(zmtp.Pub, ""); err == nil; named = true {
 		m.mu.Lock()
 		m.subscribers[w] = named
 		m.mu.Unlock()
@@ -204,7 +220,7 @@ func (m *scriptedMaster) cut(named bool) {
 	}
 }
 
-// named counts the connections that have subscribed (zeromq) or named a minion (tcp).
+// named counts the connections that have subscribed (zeromq, ws) or named a minion (tcp).
 func (m *scriptedMaster) named() (n int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -285,7 +301,7 @@ func (r *rig) connect(port uint16, from origin) peer {
 	if r.tls != nil {
 		conn = tls.Client(conn, r.tls)
 	}
-	p := peer{wire{netio.NewBlocking(conn), r.transport == config.TCP}, r}
+	p := peer{r.wire(conn, wsframe.Client), r}
 	r.Cleanup(p.Close)
 	p.Send([]byte(from.preface))
 	return p
@@ -326,6 +342,8 @@ func (r *rig) subscriber(id string, from origin, topics ...string) peer {
 	}
 	if p.tcp {
 		p.write(encode(fields{}), encrypted(id, "token"))
+	}
+	if p.tcp || p.ws != 0 {
 		r.until("the subscription", func() bool { return opened() > before })
 		return p
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/salt/transports"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -218,12 +219,20 @@ func TestMasterThatPublishesElsewhereIsNamedAndNoMinionIsToldItsPort(t *testing.
 	want(r, "held requests", r.status().HeldRequests, 1)
 }
 
-func TestMasterOfTheOtherTransportIsNamed(t *testing.T) {
-	eachTransport(t, func(r *rig) {
-		other := map[string]string{config.ZeroMQ: config.TCP, config.TCP: config.ZeroMQ}[r.transport]
-		r.pool(r.master()).Transport = other
+// A real ws master answers 400 to what is not HTTP, which the scripted one does not; the scenarios have that case.
+func TestMasterOfAnotherTransportIsNamed(t *testing.T) {
+	eachButWS(t, func(r *rig) {
+		for _, other := range transports.Names() {
+			if other != r.transport {
+				r.pool(r.master()).Transport = other
+			}
+		}
 		r.launch()
-		awaitReport(r, func(e *report.Health) bool { return strings.Contains(e.Reason, "speaks Salt's "+r.transport) })
+		for _, pool := range r.config.Pools {
+			awaitReport(r, func(e *report.Health) bool {
+				return strings.Contains(e.Reason, "speaks Salt's "+r.transport+" transport, but this pool's is "+pool.Transport)
+			})
+		}
 	})
 }
 

@@ -24,6 +24,7 @@ import (
 	"github.com/saltweir/saltweir/proxy/internal/task"
 	"github.com/saltweir/saltweir/proxy/internal/transport"
 	"github.com/saltweir/saltweir/proxy/internal/transport/tcp"
+	"github.com/saltweir/saltweir/proxy/internal/transport/ws"
 	"github.com/saltweir/saltweir/proxy/internal/transport/zeromq"
 	"github.com/saltweir/saltweir/report"
 )
@@ -163,10 +164,14 @@ func spoolLimits(cfg config.Config) spool.Limits {
 }
 
 func newTransport(settings config.Pool, limits config.Limits) transport.Transport {
-	if settings.Transport == config.TCP {
+	switch settings.Transport {
+	case config.TCP:
 		return tcp.New(limits)
+	case config.WS:
+		return ws.New(limits)
+	default:
+		return zeromq.New(limits, settings.SubscriberIDs)
 	}
-	return zeromq.New(limits, settings.SubscriberIDs)
 }
 
 // Run serves until ctx ends. It then accepts no more connections, lets the

@@ -48,7 +48,7 @@ func TestSubscriberIDsCanBeTurnedOff(t *testing.T) {
 }
 
 func TestStuckSubscriberDelaysNoOtherAndIsCutOff(t *testing.T) {
-	eachTransport(t, func(r *rig) {
+	eachButWS(t, func(r *rig) {
 		m := r.master()
 		r.pool(m)
 		r.config.Limits.SubscriberQueue = 2 << 20

@@ -72,7 +72,7 @@ func TestTCPRequestsOfOneConnectionAreAnsweredOutOfOrder(t *testing.T) {
 }
 
 func TestReturnOf100MBPassesUnchanged(t *testing.T) {
-	eachTransport(t, func(r *rig) {
+	eachButWS(t, func(r *rig) {
 		m := r.master()
 		r.pool(m)
 		r.start()
@@ -165,7 +165,7 @@ func TestOutageHoldsOnlyWhatSomeoneWaitsFor(t *testing.T) {
 }
 
 func TestHeldRequestIsDroppedAtItsAge(t *testing.T) {
-	eachTransport(t, func(r *rig) {
+	eachButWS(t, func(r *rig) {
 		r.pool(r.deadMaster())
 		r.config.Admission.Hold = time.Millisecond
 		r.launch()
@@ -195,7 +195,7 @@ func TestTCPRetryReplacesASignInButNeverAnEncryptedRequest(t *testing.T) {
 }
 
 func TestPlannedMoveLeavesOnlyATransferWithItsMaster(t *testing.T) {
-	eachTransport(t, func(r *rig) {
+	eachButWS(t, func(r *rig) {
 		a, b := r.deadMaster(), r.master()
 		r.pool(a, b).FailbackAfter = time.Nanosecond
 		r.launch()

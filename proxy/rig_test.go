@@ -17,6 +17,7 @@ import (
 
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/salt/identity"
+	"github.com/saltweir/saltweir/internal/salt/transports"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -74,9 +75,14 @@ func rigFor(t testing.TB, transport string) *rig {
 	return r
 }
 
-func eachTransport(t *testing.T, test func(r *rig)) {
+func eachTransport(t *testing.T, test func(r *rig)) { eachOf(t, transports.Names(), test) }
+
+// eachButWS is for what a ws minion cannot do, or needs done in another way; see ws_test.go.
+func eachButWS(t *testing.T, test func(r *rig)) { eachOf(t, []string{config.ZeroMQ, config.TCP}, test) }
+
+func eachOf(t *testing.T, names []string, test func(r *rig)) {
 	t.Parallel()
-	for _, transport := range []string{config.ZeroMQ, config.TCP} {
+	for _, transport := range names {
 		t.Run(transport, func(t *testing.T) { test(newRig(t, transport)) })
 	}
 }

@@ -72,7 +72,7 @@ func (r *rig) awaitID(m *scriptedMaster, id, key string) {
 	r.until(fmt.Sprintf("%s to be given %s under %s", m.name(), id, key), func() bool {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		return r.transport == config.ZeroMQ || slices.ContainsFunc(m.ids, func(got []byte) bool { return bytes.Equal(got, encrypted(id, key)) })
+		return r.transport != config.TCP || slices.ContainsFunc(m.ids, func(got []byte) bool { return bytes.Equal(got, encrypted(id, key)) })
 	})
 }
 
@@ -163,7 +163,7 @@ func TestWithSharedKeysKeptRequestsGoToTheNextMasterButNoPartOfAPush(t *testing.
 }
 
 func TestWithSharedKeysATransferStillFails(t *testing.T) {
-	eachTransport(t, func(r *rig) {
+	eachButWS(t, func(r *rig) {
 		a, b := r.master(), r.master()
 		r.pool(a, b)
 		r.shareKeys()

@@ -1,4 +1,4 @@
-# saltweir's settings. /usr/share/doc/saltweir/configuration.md has every key.
+# saltweir's settings. /usr/share/doc/saltweir/reference.md has every key.
 # A line with no space after its "#" is an example: delete the "#" to use it.
 #
 # After a change:  saltweir check /etc/saltweir/saltweir.yaml && systemctl reload saltweir
@@ -16,7 +16,7 @@ pools:
     # On a master's own host, give one that the master does not use.
     #listen: 192.0.2.10
 
-    # As in Salt's own config: zeromq, the default, or tcp.
+    # As in Salt's own config: zeromq, the default, tcp or ws.
     #transport: zeromq
 
     # failover keeps all minions on one master. topologies.md explains lane and spread.

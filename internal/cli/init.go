@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/cli/console"
 	"github.com/saltweir/saltweir/internal/cli/doctor"
 	"github.com/saltweir/saltweir/internal/cli/setup"
@@ -115,9 +114,10 @@ func (in *initiation) examine(ctx context.Context) ([]doctor.Check, error) {
 		return nil, err
 	}
 	checks := doctor.Run(ctx, opts)
-	if in.flags.Transport == "" && slices.ContainsFunc(checks, func(c doctor.Check) bool { return c.Cause == "wrong_transport" }) &&
+	other := slices.IndexFunc(checks, func(c doctor.Check) bool { return c.Speaks != "" })
+	if in.flags.Transport == "" && other >= 0 &&
 		!slices.ContainsFunc(checks, func(c doctor.Check) bool { return c.Test == "transport" && c.Result == doctor.OK }) {
-		in.flags.Transport = config.TCP
+		in.flags.Transport = checks[other].Speaks
 		return in.examine(ctx)
 	}
 	return checks, nil

@@ -7,6 +7,7 @@ import (
 
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/daemon"
+	"github.com/saltweir/saltweir/internal/salt/transports"
 	"github.com/saltweir/saltweir/internal/settings"
 )
 
@@ -54,8 +55,8 @@ func addSiteFlags(cmd *cobra.Command, flags *settings.Flags) {
 	f := cmd.Flags()
 	f.StringVar(&flags.Listen, "listen", "", "IP address of the `HOST` on which minions are served (default "+pool.Listen.String()+")")
 	f.StringArrayVar(&flags.Masters, "master", nil, "a master's `ADDR`: IP address, name or SRV name; repeat, most preferred first")
-	f.StringVar(&flags.Transport, "transport", "", "Salt's transport, by `NAME`: zeromq or tcp (default "+pool.Transport+")")
-	completeFlag(cmd, "transport", oneOf(config.ZeroMQ, config.TCP))
+	f.StringVar(&flags.Transport, "transport", "", "Salt's transport, by `NAME`: zeromq, tcp or ws (default "+pool.Transport+")")
+	completeFlag(cmd, "transport", oneOf(transports.Names()...))
 	f.StringVar(&flags.PublishPort, "publish-port", "", "the publish `PORT` of saltweir and of its masters (default 4505)")
 	f.StringVar(&flags.RetPort, "ret-port", "", "the request `PORT` of saltweir and of its masters (default 4506)")
 	f.StringVar(&flags.Admin, "admin", "", "`HOST:PORT` for metrics and status (default "+defaults.Admin+")")

@@ -8,13 +8,15 @@ import (
 	"github.com/saltweir/saltweir/internal/observe/mirror"
 	"github.com/saltweir/saltweir/internal/observe/readiness"
 	"github.com/saltweir/saltweir/internal/observe/roster"
+	"github.com/saltweir/saltweir/internal/salt/transports"
 	"github.com/saltweir/saltweir/internal/state/recorder"
 )
 
 func namedPools(cfg config.Config) map[string]bool {
 	named := map[string]bool{}
 	for _, pool := range cfg.Pools {
-		named[pool.Name] = pool.Transport == config.ZeroMQ && pool.SubscriberIDs || pool.Transport == config.TCP && cfg.Identity != nil
+		traits := transports.Named(pool.Transport)
+		named[pool.Name] = traits.ClearIDs && pool.SubscriberIDs || traits.PerMinion && cfg.Identity != nil
 	}
 	return named
 }

@@ -20,9 +20,12 @@ func Foreign(first byte, expected string) error {
 	case 0x82:
 		speaks = "Salt's tcp transport, but this pool's is " + expected + remedy
 	case 0x15, 0x16:
-		cause, speaks = report.CauseTLS, "TLS, but this pool does not; it needs transport: tcp and a tls section"
+		cause, speaks = report.CauseTLS, "TLS, but this pool does not; it needs a tls section, on transport tcp or ws"
 	case 'G', 'H':
-		speaks = "HTTP; Salt's ws transport is not supported"
+		speaks = "Salt's ws transport, but this pool's is " + expected + remedy + " (or it speaks other HTTP)"
+		if expected == "ws" {
+			cause, speaks = report.CauseMalformed, "HTTP, but not a WebSocket's handshake"
+		}
 	case 'P', '\r':
 		cause, speaks = report.CauseMalformed, "HTTP or the PROXY protocol; for the latter, list its network in proxy_protocol_from"
 	default:

@@ -31,7 +31,7 @@ func TestRefusedFlags(t *testing.T) {
 		"--master: no master is given; pass --master ADDR once for each, or --config FILE":                                          {},
 		"--master: the value is empty; give one, or leave the setting out":                                                          {Masters: []string{"salt1", ""}},
 		`--master: master salt1:4506 is listed twice in pool "default"; remove one of the two`:                                      {Masters: []string{"salt1", "salt1"}},
-		`--transport: "udp" is not known; use zeromq or tcp`:                                                                        {Masters: m, Transport: "udp"},
+		`--transport: "udp" is not known; use zeromq, tcp or ws`:                                                                    {Masters: m, Transport: "udp"},
 		`--log-format: "xml" is not known; use text or json`:                                                                        {Masters: m, LogFormat: "xml"},
 		`--dns-server: "ns1" is not IP or IP:PORT; give the DNS server's address, like 192.0.2.53`:                                  {Masters: m, DNSServers: []string{"ns1"}},
 		`--listen: "*" is not an IP address to listen on; give one of this host's, or 0.0.0.0 or "::" for all`:                      {Masters: m, Listen: "*"},

@@ -2,7 +2,6 @@ package settings
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"log/slog"
 	"math"
@@ -15,7 +14,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/salt/transports"
 )
 
 // A parser is given text that is trimmed and not empty. Its error holds the
@@ -33,12 +32,7 @@ func oneOf(choices ...string) func(string) (string, error) {
 	}
 }
 
-func parseTransport(s string) (string, error) {
-	if strings.EqualFold(s, "ws") {
-		return "", errors.New("saltweir does not speak Salt's ws transport; use zeromq or tcp, on masters and minions too")
-	}
-	return oneOf(config.ZeroMQ, config.TCP)(s)
-}
+func parseTransport(s string) (string, error) { return oneOf(transports.Names()...)(s) }
 
 func parseLevel(s string) (slog.Level, error) {
 	switch strings.ToLower(s) {

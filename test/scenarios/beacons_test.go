@@ -28,7 +28,7 @@ func fitAlarm(t *testing.T, l *lab.Lab, minion *lab.Minion) (ring func()) {
 }
 
 func TestIdleMinionsBeaconStartsItsReactorAfterASwitch(t *testing.T) {
-	onEverySalt(t, func(t *testing.T, l *lab.Lab) {
+	onRows(t, andWS(salts), func(t *testing.T, l *lab.Lab) {
 		s := newSite(l, 2, 1)
 		b := s.masters[1]
 		ring, reactions := fitAlarm(t, l, s.minions[0]), l.Gate()

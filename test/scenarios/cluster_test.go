@@ -39,7 +39,7 @@ func newCluster(t *testing.T, l *lab.Lab, minions int) *site {
 }
 
 func TestClusterBehindSpreadLosesAPeer(t *testing.T) {
-	onRows(t, []lab.Salt{zeromq3008, tcp3007}, func(t *testing.T, l *lab.Lab) {
+	onRows(t, andWS([]lab.Salt{zeromq3008, tcp3007}), func(t *testing.T, l *lab.Lab) {
 		s := newCluster(t, l, 4)
 		// The first peer makes the cluster's keys, which the others would race it for.
 		s.masters[0].Launch()

@@ -25,7 +25,7 @@ func (s *site) nameFirstMaster() {
 }
 
 func TestMinionsFollowANameThatMovesUnderALongTTL(t *testing.T) {
-	onEverySalt(t, func(t *testing.T, l *lab.Lab) {
+	onRows(t, andWS(salts), func(t *testing.T, l *lab.Lab) {
 		s := newSite(l, 2, 2)
 		old, moved := s.masters[0], s.masters[1]
 		s.nameFirstMaster()

@@ -31,7 +31,7 @@ motd:
 `
 
 func TestEverydayWorkPassesThroughAndIsTraced(t *testing.T) {
-	onRows(t, saltsAnd(tcp3007), func(t *testing.T, l *lab.Lab) {
+	onRows(t, andWS(saltsAnd(tcp3007), ws3008), func(t *testing.T, l *lab.Lab) {
 		collector := otlp.Start(t)
 		s := newSite(l, 1, 2)
 		master, web := s.masters[0], s.minions[0]

@@ -15,7 +15,7 @@ import (
 )
 
 func TestKilledMasterLosesNoJob(t *testing.T) {
-	onRows(t, saltsAnd(tcp3008), func(t *testing.T, l *lab.Lab) {
+	onRows(t, andWS(saltsAnd(tcp3008), ws3007), func(t *testing.T, l *lab.Lab) {
 		loseActiveMaster(t, l, (*lab.Master).Kill, func(m *lab.Master) { l.Start(m) })
 	})
 }
@@ -23,7 +23,7 @@ func TestKilledMasterLosesNoJob(t *testing.T) {
 // A frozen master closes nothing and its ports still accept, which is also how
 // a pulled cable looks at first.
 func TestFrozenMasterThatStillAcceptsIsLeft(t *testing.T) {
-	onEverySalt(t, func(t *testing.T, l *lab.Lab) {
+	onRows(t, andWS(salts), func(t *testing.T, l *lab.Lab) {
 		loseActiveMaster(t, l, (*lab.Master).Freeze, (*lab.Master).Thaw)
 	})
 }
@@ -35,6 +35,9 @@ func loseActiveMaster(t *testing.T, l *lab.Lab, lose, restore func(*lab.Master))
 	// The key tells the masters apart, because 3008 masks a pillar's values.
 	b.Pillar("lab.sls", "from_b: 1\n")
 	l.Module("modules/pillars.py", pillarsModule)
+	if l.Salt.Transport == lab.WS { // which has no heartbeat
+		s.proxy.Settings["health"] = lab.Settings{"worker_silence": "8s", "busy_silence": "8s"}
+	}
 	s.start()
 
 	working, rendering := l.Gate(), l.Gate()
@@ -94,7 +97,7 @@ func loseActiveMaster(t *testing.T, l *lab.Lab, lose, restore func(*lab.Master))
 
 func TestFailbackRepeatsNoJobAndSplicesNoFile(t *testing.T) {
 	const failbackAfter = 4 * time.Second
-	onEverySalt(t, func(t *testing.T, l *lab.Lab) {
+	onRows(t, andWS(salts), func(t *testing.T, l *lab.Lab) {
 		s := newSite(l, 2, 2)
 		a, b := s.masters[0], s.masters[1]
 		web := s.minions[0]

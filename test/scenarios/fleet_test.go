@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"slices"
 	"sync"
 	"syscall"
 	"testing"
@@ -157,8 +158,11 @@ var quickRequest = fleet.Load{"cmd": "_mine_get"}
 func TestRealMastersTakeTheSimulatedFleet(t *testing.T) {
 	t.Parallel()
 	for _, version := range []string{lab.V3008, lab.V3007, lab.V3006} {
-		for _, transport := range []string{lab.ZeroMQ, lab.TCP} {
+		for _, transport := range []string{lab.ZeroMQ, lab.TCP, lab.WS} {
 			salt := lab.Salt{Version: version, Transport: transport}
+			if transport == lab.WS && !slices.Contains(wsRows(), salt) {
+				continue
+			}
 			t.Run(salt.String(), func(t *testing.T) {
 				t.Parallel()
 				serveFleetDirectly(t, lab.New(t, salt))

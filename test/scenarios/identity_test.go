@@ -61,7 +61,7 @@ func deleteKey(l *lab.Lab, master *lab.Master, id string) {
 }
 
 func TestIdentityCarriesTheFleetThroughEveryChangeOfKey(t *testing.T) {
-	onRows(t, saltsAnd(tcp3008, tcp3006, earlyTCP3007), func(t *testing.T, l *lab.Lab) {
+	onRows(t, andWS(saltsAnd(tcp3008, tcp3006, earlyTCP3007)), func(t *testing.T, l *lab.Lab) {
 		s := newSite(l, 2, 3)
 		a, b := s.masters[0], s.masters[1]
 		host, web, late := s.minions[0], s.minions[1], s.minions[2]

@@ -18,7 +18,7 @@ var portsTaken atomic.Int32
 func ownPort() string { return fmt.Sprint(14500 + portsTaken.Add(1)) }
 
 func TestIPv6OnEitherSideWithOtherPorts(t *testing.T) {
-	onRows(t, []lab.Salt{zeromq3008, tcp3006}, func(_ *testing.T, l *lab.Lab) {
+	onRows(t, andWS([]lab.Salt{zeromq3008, tcp3006}), func(_ *testing.T, l *lab.Lab) {
 		for _, side := range []string{"minions", "masters"} {
 			l.Step("IPv6 "+side, func(t *testing.T) {
 				master, proxy := l.Master("for-"+side), l.Proxy()

@@ -79,7 +79,7 @@ func (s *site) verbOutput(t *testing.T, args ...string) string {
 }
 
 func TestOneTraceShowsAJobAndNoSecret(t *testing.T) {
-	onRows(t, saltsAnd(tcp3008, tcp3006), func(t *testing.T, l *lab.Lab) {
+	onRows(t, andWS(saltsAnd(tcp3008, tcp3006)), func(t *testing.T, l *lab.Lab) {
 		s := newSite(l, 2, 3)
 		a, b, gate := s.masters[0], s.masters[1], l.Gate()
 		collector := readJobs(t, s, s.minions[0])

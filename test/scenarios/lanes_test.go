@@ -40,7 +40,7 @@ func callForNote(t testing.TB, minion *lab.Minion) {
 }
 
 func TestDeadHotMasterSlowsNoPingAndNoCall(t *testing.T) {
-	onRows(t, saltsAnd(tcp3007), func(t *testing.T, l *lab.Lab) {
+	onRows(t, andWS(saltsAnd(tcp3007)), func(t *testing.T, l *lab.Lab) {
 		a, b := l.Master("a"), l.Master("b")
 		s := addLanes(t, l, []*lab.Master{a, b}, "saltweir", "web1", "web2")
 		strict := addLanes(t, l, s.masters, "saltweir, with no fallback", "strict")

@@ -17,7 +17,7 @@ import (
 )
 
 func TestTheLinkShowsJobsWithNoKey(t *testing.T) {
-	onRows(t, []lab.Salt{zeromq3008}, func(t *testing.T, l *lab.Lab) {
+	onRows(t, andWS([]lab.Salt{zeromq3008}), func(t *testing.T, l *lab.Lab) {
 		s := newSite(l, 2, 1)
 		a, b, web1 := s.masters[0], s.masters[1], s.minions[0]
 		collector, saltsOwn := otlp.Start(t), otlp.Start(t)

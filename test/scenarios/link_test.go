@@ -95,7 +95,7 @@ func TestLinkedFailoverIsWarm(t *testing.T) {
 	if *everyRow {
 		rows = append(rows, tcp3008, zeromq3007, tcp3006)
 	}
-	onRows(t, rows, func(_ *testing.T, l *lab.Lab) {
+	onRows(t, andWS(rows), func(_ *testing.T, l *lab.Lab) {
 		w := &warmSite{site: newSite(l, 2, 1), history: map[lab.Job]string{}}
 		w.db, w.web = l.Minion("db", w.proxy.Addr), w.minions[0]
 		for _, own := range w.link() {

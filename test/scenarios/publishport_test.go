@@ -12,7 +12,7 @@ import (
 // A minion subscribes on the port that its master's signed reply names, so here
 // it signs in and then hears no job, with nothing in Salt's logs to say why.
 func TestUnreachablePublishPortIsExplained(t *testing.T) {
-	onEverySalt(t, func(t *testing.T, l *lab.Lab) {
+	onRows(t, andWS(salts), func(t *testing.T, l *lab.Lab) {
 		s := newSite(l, 1, 1)
 		master := s.masters[0]
 		master.Settings["publish_port"] = 4605

@@ -48,7 +48,7 @@ func awaitFinding(l *lab.Lab, proxy *lab.Proxy, code findings.Code, wanted bool)
 
 // The report: masters had different keys, and the fleet found out at the failover.
 func TestAStandbysFaultsAreKnownBeforeTheFailover(t *testing.T) {
-	onEverySalt(t, func(_ *testing.T, l *lab.Lab) {
+	onRows(t, andWS(salts), func(_ *testing.T, l *lab.Lab) {
 		s := newSite(l, 2, 2)
 		a, b, proxy := s.masters[0], s.masters[1], s.proxy
 		web1, web2 := s.minions[0], s.minions[1]

@@ -121,7 +121,7 @@ func expectShown(t *testing.T, c *lab.Command, want string) {
 const bothWebs = "map[web1:web1 web2:web2] 0"
 
 func TestRelayRunsJobsFromAStandby(t *testing.T) {
-	onRows(t, relayRows(tcp3008), func(_ *testing.T, l *lab.Lab) {
+	onRows(t, andWS(relayRows(tcp3008)), func(_ *testing.T, l *lab.Lab) {
 		s := newRelaySite(l, 2)
 		a, b := s.masters[0], s.masters[1]
 		s.minions[0].Settings["grains"] = lab.Settings{"role": "front door"}
@@ -336,7 +336,7 @@ func (s *relaySite) showsWhatADeadMasterTook(t *testing.T) {
 }
 
 func TestRelayGivesUpAJobThatCannotRunInTime(t *testing.T) {
-	onRows(t, relayRows(zeromq3007), func(t *testing.T, l *lab.Lab) {
+	onRows(t, andWS(relayRows(zeromq3007)), func(t *testing.T, l *lab.Lab) {
 		s := newRelaySite(l, 1)
 		a, b, web := s.masters[0], s.masters[1], s.minions[0]
 		delete(a.Settings, "engines")
@@ -362,7 +362,7 @@ func TestRelayGivesUpAJobThatCannotRunInTime(t *testing.T) {
 
 // The two shards run different releases.
 func TestRelayReachesEveryShard(t *testing.T) {
-	onRows(t, relayRows(zeromq3006), func(t *testing.T, l *lab.Lab) {
+	onRows(t, andWS(relayRows(zeromq3006)), func(t *testing.T, l *lab.Lab) {
 		s := newSite(l, 2, 0)
 		s.link()
 		s.proxy.Pool["policy"] = "spread"

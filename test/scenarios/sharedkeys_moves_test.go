@@ -21,7 +21,7 @@ type sharingSite struct {
 }
 
 func TestWithSharedKeysNoMinionNoticesAMove(t *testing.T) {
-	onRows(t, relayRows(tcp3008), func(_ *testing.T, l *lab.Lab) {
+	onRows(t, andWS(relayRows(tcp3008)), func(_ *testing.T, l *lab.Lab) {
 		s := &sharingSite{site: newSite(l, 2, 2), logged: map[*lab.Minion]int{}}
 		s.a, s.b = s.masters[0], s.masters[1]
 		for i, own := range s.link() {
@@ -29,7 +29,7 @@ func TestWithSharedKeysNoMinionNoticesAMove(t *testing.T) {
 			s.masters[i].Settings["loop_interval"] = 2 // how often Salt looks whether to rotate the AES key
 			s.masters[i].Accept("retired", s.minions[0].Key.Public)
 		}
-		if l.Salt.Transport == lab.TCP { // which has no heartbeat
+		if l.Salt.Transport != lab.ZeroMQ { // which alone has a heartbeat
 			s.proxy.Settings["health"] = lab.Settings{"rise": 1, "worker_silence": "6s", "busy_silence": "6s"}
 		}
 		s.proxy.Pool["failback_after"] = "1s"

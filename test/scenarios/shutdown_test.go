@@ -13,7 +13,7 @@ import (
 )
 
 func TestSIGTERMLetsARequestInFlightFinish(t *testing.T) {
-	onEverySalt(t, func(t *testing.T, l *lab.Lab) {
+	onRows(t, andWS(salts), func(t *testing.T, l *lab.Lab) {
 		s := newSite(l, 1, 1)
 		master, web := s.masters[0], s.minions[0]
 		// Beyond the lab's patience, so saltweir must exit because it is done.

@@ -20,6 +20,8 @@ var (
 	tcp3006    = lab.Salt{Version: lab.V3006, Transport: lab.TCP}
 	tcp3007    = lab.Salt{Version: lab.V3007, Transport: lab.TCP}
 	tcp3008    = lab.Salt{Version: lab.V3008, Transport: lab.TCP}
+	ws3007     = lab.Salt{Version: lab.V3007, Transport: lab.WS}
+	ws3008     = lab.Salt{Version: lab.V3008, Transport: lab.WS}
 
 	earlyTCP3007 = lab.Salt{Version: lab.EarlyV3007, Transport: lab.TCP}
 )
@@ -28,6 +30,19 @@ var (
 var salts = []lab.Salt{zeromq3008, zeromq3006}
 
 func saltsAnd(more ...lab.Salt) []lab.Salt { return slices.Concat(salts, more) }
+
+// wsRows returns the ws rows of a scenario that can run over ws: both with -every-row, and otherwise the usual ones.
+func wsRows(usual ...lab.Salt) []lab.Salt {
+	if *everyRow {
+		return []lab.Salt{ws3008, ws3007}
+	}
+	return usual
+}
+
+// andWS adds wsRows to rows.
+func andWS(rows []lab.Salt, usual ...lab.Salt) []lab.Salt {
+	return slices.Concat(rows, wsRows(usual...))
+}
 
 // onEverySalt runs a scenario on each row of salts.
 func onEverySalt(t *testing.T, scenario func(t *testing.T, l *lab.Lab)) { onRows(t, salts, scenario) }
@@ -117,7 +132,7 @@ func start[D lab.Daemon](l *lab.Lab, daemons []D) {
 }
 
 // catchUp waits out the reconnect that a change of master costs tcp minions,
-// during which they miss publishes. A zeromq minion must miss none.
+// during which they miss publishes. Any other minion must miss none.
 func (s *site) catchUp(master *lab.Master, minions ...*lab.Minion) {
 	if s.lab.Salt.Transport == lab.TCP {
 		master.Reach(minions...)

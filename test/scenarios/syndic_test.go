@@ -13,7 +13,7 @@ import (
 
 // One lab has both arrangements: a saltweir above the syndics, and one below.
 func TestJobFromATopMasterPassesSyndicsAfterAFailover(t *testing.T) {
-	onEverySalt(t, func(t *testing.T, l *lab.Lab) {
+	onRows(t, andWS(salts), func(t *testing.T, l *lab.Lab) {
 		lower := newSite(l, 2, 1)
 		web := lower.minions[0]
 		upper, top, topStandby := l.Proxy(), l.Master("top"), l.Master("top-standby")

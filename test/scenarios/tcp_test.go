@@ -18,6 +18,10 @@ const tunedIn = "Minion is ready to receive requests"
 // reconnecting runs change, which must close the minions' publish connections,
 // and waits until each of them is back.
 func (s *site) reconnecting(change func()) {
+	if s.lab.Salt.Transport != lab.TCP { // whose minions alone reconnect
+		change()
+		return
+	}
 	before := make([]int, len(s.minions))
 	for i, minion := range s.minions {
 		before[i] = len(minion.Logged(tunedIn))
@@ -106,7 +110,7 @@ var pillarsModule string
 func TestEveryWorkerOfATCPMasterIsUsed(t *testing.T) {
 	const workers = 4
 	pillarLine := regexp.MustCompile(`(?m)^\S+ (\d+) \w+ salt\.\S+: AES payload received with command _pillar$`)
-	onRows(t, []lab.Salt{tcp3007, tcp3008}, func(_ *testing.T, l *lab.Lab) {
+	onRows(t, andWS([]lab.Salt{tcp3007, tcp3008}), func(_ *testing.T, l *lab.Lab) {
 		s := newSite(l, 1, 1)
 		master, web := s.masters[0], s.minions[0]
 		master.Settings["worker_threads"] = workers
@@ -138,10 +142,10 @@ func TestEveryWorkerOfATCPMasterIsUsed(t *testing.T) {
 }
 
 func TestPeersOfTheOtherTransportAreNamed(t *testing.T) {
-	onRows(t, []lab.Salt{zeromq3008, tcp3007}, func(t *testing.T, l *lab.Lab) {
+	onRows(t, andWS([]lab.Salt{zeromq3008, tcp3007}), func(t *testing.T, l *lab.Lab) {
 		s := newSite(l, 1, 1)
 		master := s.masters[0]
-		other := map[string]string{lab.TCP: lab.ZeroMQ, lab.ZeroMQ: lab.TCP}[l.Salt.Transport]
+		other := map[string]string{lab.TCP: lab.ZeroMQ, lab.ZeroMQ: lab.TCP, lab.WS: lab.TCP}[l.Salt.Transport]
 		s.proxy.Pool["transport"] = other
 		l.Start(master, s.proxy)
 		s.minions[0].Launch()

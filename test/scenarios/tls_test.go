@@ -18,7 +18,7 @@ import (
 
 func TestMutualTLSOutlivesARenewalAndAFailover(t *testing.T) {
 	const day = 24 * time.Hour
-	onRows(t, []lab.Salt{tcp3008, tcp3006}, func(t *testing.T, l *lab.Lab) {
+	onRows(t, andWS([]lab.Salt{tcp3008, tcp3006}, ws3008), func(t *testing.T, l *lab.Lab) {
 		s := newSite(l, 2, 2)
 		a, b := s.masters[0], s.masters[1]
 		ca := l.Authority()
@@ -26,6 +26,7 @@ func TestMutualTLSOutlivesARenewalAndAFailover(t *testing.T) {
 		ca.Issue("minion", day)
 		first := ca.Issue("saltweir", 2*day, s.proxy.Addr)
 		page := s.follow(t, "TLS", "/etc/pki/salt", ca.Dir)
+		s.useTransport()
 		expiry := func() int64 {
 			file := `file="` + filepath.Join(ca.Dir, "saltweir.crt") + `"`
 			return int64(s.proxy.Metric("saltweir_certificate_expiry_timestamp_seconds", file))
@@ -37,6 +38,7 @@ func TestMutualTLSOutlivesARenewalAndAFailover(t *testing.T) {
 		l.Step("a minion with no certificate is refused", func(t *testing.T) {
 			stranger := l.UnknownMinion("stranger", s.proxy.Addr)
 			maps.Copy(stranger.Settings, page.block("minions"))
+			stranger.Settings["transport"] = l.Salt.Transport
 			delete(stranger.Settings["ssl"].(lab.Settings), "certfile")
 			delete(stranger.Settings["ssl"].(lab.Settings), "keyfile")
 			stranger.Launch()
@@ -84,6 +86,17 @@ func TestMutualTLSOutlivesARenewalAndAFailover(t *testing.T) {
 			s.checkTargets(b)
 		})
 	})
+}
+
+// useTransport puts the lab's transport in place of the one in the manual's example.
+func (s *site) useTransport() {
+	s.proxy.Pool["transport"] = s.lab.Salt.Transport
+	for _, master := range s.masters {
+		master.Settings["transport"] = s.lab.Salt.Transport
+	}
+	for _, minion := range s.minions {
+		minion.Settings["transport"] = s.lab.Salt.Transport
+	}
 }
 
 // shownCertificate connects as a minion does.

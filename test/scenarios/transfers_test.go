@@ -64,7 +64,7 @@ func (x transfers) finish(t *testing.T, master *lab.Master, mayFail bool) {
 }
 
 func TestTransferAcrossTwoMastersDoesNotPassForWhole(t *testing.T) {
-	onRows(t, []lab.Salt{zeromq3008, tcp3007}, func(t *testing.T, l *lab.Lab) {
+	onRows(t, andWS([]lab.Salt{zeromq3008, tcp3007}), func(t *testing.T, l *lab.Lab) {
 		x := beginTransfers(t, newSite(l, 2, 1))
 		x.masters[0].Kill()
 		x.proxy.AwaitActive(x.masters[1])
@@ -73,7 +73,7 @@ func TestTransferAcrossTwoMastersDoesNotPassForWhole(t *testing.T) {
 }
 
 func TestTransferOutlastsItsMastersRestart(t *testing.T) {
-	onRows(t, []lab.Salt{zeromq3008}, throughSaltweir.to(restartInATransfer))
+	onRows(t, andWS([]lab.Salt{zeromq3008}), throughSaltweir.to(restartInATransfer))
 }
 
 func restartInATransfer(t *testing.T, l *lab.Lab, r route) {

@@ -46,7 +46,7 @@ func TestUpgradesGoUnnoticed(t *testing.T) {
 	if *everyRow {
 		rows = append(rows, zeromq3006, zeromq3007, tcp3007, tcp3008)
 	}
-	onRows(t, rows, func(t *testing.T, l *lab.Lab) {
+	onRows(t, andWS(rows), func(t *testing.T, l *lab.Lab) {
 		// All rows but two have a linked standby too, which shares the keys and runs jobs.
 		linked := l.Salt != tcp3006 && l.Salt != zeromq3007
 		s := newSite(l, map[bool]int{false: 1, true: 2}[linked], 2)
@@ -68,6 +68,8 @@ func TestUpgradesGoUnnoticed(t *testing.T) {
 			s.proxy.AwaitSharedKeys(s.masters...)
 			s.awaitRelay()
 			l.Eventually("the standby to be ready", func() bool { return standbyIsReady(s.proxy) })
+		}
+		if linked && l.Salt.Transport != lab.WS { // whose subscribers give no id
 			l.Eventually("all to be present", func() bool { return len(rosterOf(s.proxy, "state=present")) == len(s.minions) })
 		}
 		for _, minion := range s.minions {
@@ -173,8 +175,8 @@ func observe(s *site) (o observation) {
 	return o
 }
 
-// routine matches what a minion logs at the level INFO for any job.
-var routine = regexp.MustCompile(` INFO .*(Executing command|Starting a new job|execution finished|Returning information for job|Fetching file|Running scheduled job)`)
+// routine matches what a minion logs at the level INFO for any job, and what a ws one does for any request.
+var routine = regexp.MustCompile(` INFO .*(Executing command|Starting a new job|execution finished|Returning information for job|Fetching file|Running scheduled job)|Unclosed client session|^client_session:|ssl=None is deprecated|ws_connect\(`)
 
 func (o observation) checkNothingNew(t *testing.T, s *site) {
 	t.Helper()

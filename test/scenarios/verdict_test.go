@@ -38,7 +38,7 @@ func (s *site) awaitVerdict(t *testing.T, code int, texts ...string) {
 }
 
 func TestTheVerdictIsWhatMinionsGet(t *testing.T) {
-	onRows(t, []lab.Salt{zeromq3008, tcp3006}, func(_ *testing.T, l *lab.Lab) {
+	onRows(t, andWS([]lab.Salt{zeromq3008, tcp3006}), func(_ *testing.T, l *lab.Lab) {
 		s := newSite(l, 2, 3)
 		a, b := s.masters[0], s.masters[1]
 		s.proxy.Settings["presence"] = lab.Settings{"grace": "3s", "startup_grace": "3s"}

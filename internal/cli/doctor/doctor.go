@@ -24,6 +24,7 @@ type Check struct {
 	Cause   string `json:"cause,omitempty"` // a code, unless the result is OK
 	Message string `json:"message"`
 	Remedy  string `json:"remedy,omitempty"`
+	Speaks  string `json:"-"` // the transport of a master that has another than its pool, if that is known
 }
 
 // Result grades a Check.
@@ -44,11 +45,11 @@ func (t trial) ok(format string, args ...any) Check {
 }
 
 func (t trial) warn(cause, message, remedy string) Check {
-	return Check{t.test, t.subject, Warning, cause, message, remedy}
+	return Check{Test: t.test, Subject: t.subject, Result: Warning, Cause: cause, Message: message, Remedy: remedy}
 }
 
 func (t trial) fail(cause, message, remedy string) Check {
-	return Check{t.test, t.subject, Failed, cause, message, remedy}
+	return Check{Test: t.test, Subject: t.subject, Result: Failed, Cause: cause, Message: message, Remedy: remedy}
 }
 
 // Options say what to test.

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -11,10 +12,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/go-zeromq/zmq4"
-
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/salt/envelope"
+	"github.com/saltweir/saltweir/internal/salt/transports"
 )
 
 // echoes is Salt's default number of workers, to whom they are dealt in turn.
@@ -95,18 +95,7 @@ func (m master) checkTransport(ctx context.Context, publishOpen bool) Check {
 	if m.secure != nil {
 		speaks += " with TLS"
 	}
-	var err error
-	switch {
-	case !publishOpen:
-	case m.pool.Transport == config.ZeroMQ:
-		err = m.withZeroMQ(ctx, m.publish, zmq4.Sub, func(*zmq4.Conn) error { return nil })
-	case m.secure != nil:
-		conn, failure := m.connect(ctx, m.publish, m.secure)
-		if err = failure; err == nil {
-			_ = conn.Close()
-		}
-	}
-	if err != nil {
+	if publishOpen && wires[m.pool.Transport].subscribe(m, ctx) != nil {
 		return t.fail("no_publisher", fmt.Sprintf("port %d is open, but no %s publisher answers there", m.publish.Port(), speaks),
 			"Compare the master's publish_port with the pool's. If they agree, its publisher is stuck: restart salt-master.")
 	}
@@ -140,43 +129,49 @@ func (m master) checkWorkers(ctx context.Context, first echo) Check {
 
 // diagnose finds out what a master speaks that does not answer the pool's
 // transport. Each wrong guess leaves an error in its log, so a well master is spared them.
-func (m master) diagnose(ctx context.Context, err error) Check {
-	ctx, stop := context.WithCancel(ctx)
+func (m master) diagnose(whole context.Context, err error) Check {
+	ctx, stop := context.WithCancel(whole)
 	defer stop()
-	settles := func(right bool) bool {
-		if right {
+	// Each guess returns what it has found that the master speaks.
+	guess := func(speaks string, right func() bool) func() string {
+		return func() string {
+			if !right() {
+				return ""
+			}
 			stop()
+			return speaks
 		}
-		return right
 	}
-	found := together([]func() bool{
-		func() bool { return settles(m.greetsAsZeroMQ(ctx, m.request)) },
-		func() bool {
-			body, err := m.askTCP(ctx, nil, envelope.Echo(1))
-			return settles(err == nil && isEcho(body, 1) == nil)
-		},
-		func() bool { return settles(m.speaksTLS(ctx)) },
-	})
-	zeromq, plain, secure := found[0], found[1], found[2]
+	echoing := func(transport string, secure *tls.Config) func() string {
+		return guess(transport, func() bool { return m.echoesOver(ctx, transport, secure) })
+	}
+	const anyTLS = "tcp or ws, with TLS"
+	speaks := cmp.Or(together([]func() string{
+		guess(config.ZeroMQ, func() bool { return m.greetsAsZeroMQ(ctx, m.request) }),
+		echoing(config.TCP, nil), echoing(config.WS, nil),
+		guess(anyTLS, func() bool { return m.speaksTLS(ctx) }),
+	})...)
+	zeromq, secure := speaks == config.ZeroMQ, speaks == anyTLS
+	plain := speaks != "" && !zeromq && !secure
+	if secure && m.secure != nil {
+		ctx, stop = context.WithCancel(whole)
+		defer stop()
+		speaks = cmp.Or(together([]func() string{echoing(config.TCP, m.secure), echoing(config.WS, m.secure)})...)
+	}
 	t := m.trial("transport")
-	wrong := func(speaks string) Check {
-		return t.fail("wrong_transport",
+	switch {
+	case speaks != "" && speaks != m.pool.Transport && (speaks != anyTLS || !transports.Named(m.pool.Transport).TLS):
+		wrong := t.fail("wrong_transport",
 			fmt.Sprintf("wrong transport: the master speaks %s, but pool %q is set to %s", speaks, m.pool.Name, m.pool.Transport),
 			"Set the same transport on the masters, the minions and the pool.")
-	}
-	switch tcp := m.pool.Transport == config.TCP; {
-	case zeromq && tcp:
-		return wrong(config.ZeroMQ)
-	case plain && !tcp:
-		return wrong(config.TCP)
-	case secure && !tcp:
-		return wrong("tcp with TLS")
+		wrong.Speaks = transports.Named(speaks).Name
+		return wrong
 	case secure && m.secure == nil:
 		return t.fail("tls_mismatch", fmt.Sprintf("the master speaks TLS, but pool %q does not", m.pool.Name), "Give the pool a tls section.")
 	case plain && m.secure != nil:
 		return t.fail("tls_mismatch", fmt.Sprintf("pool %q speaks TLS, but the master does not", m.pool.Name),
 			"Set ssl on the master, or remove the pool's tls section.")
-	case plain:
+	case plain, speaks == m.pool.Transport && secure:
 		return m.trial("workers").warn("workers_stuck", "one echo went unanswered, and the next came back: some workers are busy or wedged",
 			"Look in its log for a pillar or returner that hangs.")
 	case secure && !errors.Is(err, os.ErrDeadlineExceeded):
@@ -188,15 +183,15 @@ func (m master) diagnose(ctx context.Context, err error) Check {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return m.frozen()
 	default:
-		return t.fail("not_salt", fmt.Sprintf("port %d speaks neither zeromq nor Salt's tcp transport, or closes each connection", m.request.Port()),
-			"Check that this is the master's ret_port, and that its transport is not ws, which saltweir does not support.")
+		return t.fail("not_salt", fmt.Sprintf("port %d speaks none of Salt's transports, or closes each connection", m.request.Port()),
+			"Check that this is the master's ret_port.")
 	}
 }
 
 func (m master) frozen() Check {
 	message := fmt.Sprintf("the master is frozen: its port takes connections, but nothing answered within %s", m.timeout)
-	if m.pool.Transport == config.TCP {
-		message += " (on tcp, a master whose workers are all busy looks the same)"
+	if !transports.Named(m.pool.Transport).Pings {
+		message += " (on " + m.pool.Transport + ", a master whose workers are all busy looks the same)"
 	}
 	return m.trial("transport").fail("frozen", message,
 		"See whether salt-master is stopped (state T in ps), swapping or stuck on a disk; then restart it.")

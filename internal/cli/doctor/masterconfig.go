@@ -12,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/salt/transports"
 )
 
 const maxMasterConfig = 4 << 20
@@ -125,7 +126,7 @@ func checkMasterConfig(path string, pools []config.Pool) []Check {
 		}
 		return whole
 	}
-	transports := append(names(c.values["transport"]), names(c.values["transport_opts"])...)
+	serves := append(names(c.values["transport"]), names(c.values["transport_opts"])...)
 
 	var checks []Check
 	if c.stalekey != "" {
@@ -139,12 +140,12 @@ func checkMasterConfig(path string, pools []config.Pool) []Check {
 			"Remove it. saltweir shields the master from overload, and limits.connections bounds the fleet."))
 	}
 	// A master that serves only tcp goes by ids, which pass through.
-	if on(c.values["presence_events"]) && slices.ContainsFunc(transports, func(t string) bool { return t != config.TCP }) {
+	if on(c.values["presence_events"]) && slices.ContainsFunc(serves, func(t string) bool { return !transports.Named(t).PerMinion }) {
 		checks = append(checks, at("presence_events").fail("presence_events",
 			"presence_events would report every minion as lost: the master sees only saltweir's address",
 			"Turn it off, and install saltweir's Salt engine, which fires the same events."))
 	}
-	if len(pools) > 0 && !slices.ContainsFunc(pools, func(p config.Pool) bool { return slices.Contains(transports, p.Transport) }) {
+	if len(pools) > 0 && !slices.ContainsFunc(pools, func(p config.Pool) bool { return slices.Contains(serves, p.Transport) }) {
 		checks = append(checks, at("transport").fail("wrong_transport", "its transport is that of no pool",
 			"Set the same transport on the masters, the minions and the pool."))
 	}

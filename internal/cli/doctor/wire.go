@@ -20,6 +20,7 @@ import (
 	"github.com/saltweir/saltweir/internal/netio"
 	"github.com/saltweir/saltweir/internal/salt/envelope"
 	"github.com/saltweir/saltweir/internal/salt/tcpframe"
+	"github.com/saltweir/saltweir/internal/salt/wsframe"
 )
 
 var (
@@ -74,12 +75,26 @@ func (m master) withZeroMQ(ctx context.Context, address netip.AddrPort, socket z
 	return use(peer)
 }
 
-// ask sends a clear request by the pool's transport, and returns the reply.
+// wire is how doctor speaks one transport.
+type wire struct {
+	// ask sends a clear request, and returns the reply.
+	ask func(m master, ctx context.Context, request []byte) ([]byte, error)
+	// subscribe goes through whatever handshake the publish port has.
+	subscribe func(m master, ctx context.Context) error
+}
+
+var wires = map[string]wire{
+	config.ZeroMQ: {master.askZeroMQ, master.subscribeZeroMQ},
+	config.TCP:    {master.askTCP, master.subscribeTCP},
+	config.WS:     {master.askWS, master.subscribeWS},
+}
+
 func (m master) ask(ctx context.Context, request []byte) ([]byte, error) {
-	if m.pool.Transport == config.TCP {
-		return m.askTCP(ctx, m.secure, request)
-	}
-	return m.askZeroMQ(ctx, request)
+	return wires[m.pool.Transport].ask(m, ctx, request)
+}
+
+func (m master) subscribeZeroMQ(ctx context.Context) error {
+	return m.withZeroMQ(ctx, m.publish, zmq4.Sub, func(*zmq4.Conn) error { return nil })
 }
 
 func (m master) askZeroMQ(ctx context.Context, request []byte) (body []byte, err error) {
@@ -97,7 +112,7 @@ func (m master) askZeroMQ(ctx context.Context, request []byte) (body []byte, err
 	return body, err
 }
 
-// connect dials a port of the tcp transport. secure is nil without TLS.
+// connect dials a port of the tcp or ws transport. secure is nil without TLS.
 func (m master) connect(ctx context.Context, address netip.AddrPort, secure *tls.Config) (net.Conn, error) {
 	conn, err := m.dial(ctx, address)
 	if err != nil || secure == nil {
@@ -111,25 +126,55 @@ func (m master) connect(ctx context.Context, address netip.AddrPort, secure *tls
 	return client, nil
 }
 
-func (m master) askTCP(ctx context.Context, secure *tls.Config, request []byte) ([]byte, error) {
+// converse has one exchange over a connection of its own.
+func (m master) converse(ctx context.Context, address netip.AddrPort, exchange func(*netio.Blocking) error) error {
 	deadline := time.Now().Add(m.timeout)
-	conn, err := m.connect(ctx, m.request, secure)
+	conn, err := m.connect(ctx, address, m.secure)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	c := netio.NewBlocking(conn)
 	defer c.Close()
-	const emptyMap = 0x80
-	c.Send(tcpframe.Prefix([]byte{emptyMap}), request)
-	frame, err := tcpframe.Read(c, tcpframe.Limits{Size: 1 << 20, Nesting: envelope.ReplyNesting})
-	switch {
-	case err == nil:
-		return slices.Clone(frame.Body), nil
-	case time.Now().After(deadline):
-		return nil, os.ErrDeadlineExceeded // netio words a timeout as a fault of the peer's
-	default:
-		return nil, err
+	if err = exchange(c); err != nil && time.Now().After(deadline) {
+		return os.ErrDeadlineExceeded // netio words a timeout as a fault of the peer's
 	}
+	return err
+}
+
+func (m master) askTCP(ctx context.Context, request []byte) (body []byte, err error) {
+	err = m.converse(ctx, m.request, func(c *netio.Blocking) error {
+		const emptyMap = 0x80
+		c.Send(tcpframe.Prefix([]byte{emptyMap}), request)
+		frame, err := tcpframe.Read(c, tcpframe.Limits{Size: 1 << 20, Nesting: envelope.ReplyNesting})
+		body = slices.Clone(frame.Body)
+		return err
+	})
+	return body, err
+}
+
+func (m master) subscribeTCP(ctx context.Context) error {
+	return m.converse(ctx, m.publish, func(*netio.Blocking) error { return nil })
+}
+
+func (m master) askWS(ctx context.Context, request []byte) (body []byte, err error) {
+	err = m.converse(ctx, m.request, func(c *netio.Blocking) (err error) {
+		if err = wsframe.Handshake(c, wsframe.Client); err == nil {
+			c.Send(wsframe.Header(wsframe.Client, len(request)), request)
+			body, err = wsframe.Read(c, wsframe.Client)
+		}
+		return err
+	})
+	return body, err
+}
+
+func (m master) subscribeWS(ctx context.Context) error {
+	return m.converse(ctx, m.publish, func(c *netio.Blocking) error { return wsframe.Handshake(c, wsframe.Client) })
+}
+
+// echoesOver reports whether the master answers a transport, with the TLS of secure if that is not nil.
+func (m master) echoesOver(ctx context.Context, transport string, secure *tls.Config) bool {
+	m.pool.Transport, m.secure = transport, secure
+	return m.echo(ctx, 1).err == nil
 }
 
 func isEcho(body []byte, n uint64) error {
@@ -139,7 +184,7 @@ func isEcho(body []byte, n uint64) error {
 	return nil
 }
 
-// greetsAsZeroMQ listens only: libzmq speaks first, and the tcp transport never does.
+// greetsAsZeroMQ listens only: libzmq speaks first, and the other transports never do.
 func (m master) greetsAsZeroMQ(ctx context.Context, address netip.AddrPort) bool {
 	conn, err := m.dial(ctx, address)
 	if err != nil {

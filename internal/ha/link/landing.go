@@ -3,7 +3,7 @@ package link
 import (
 	"time"
 
-	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/salt/transports"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -31,7 +31,7 @@ type landing struct {
 func (all landings) follow(status report.Status, now time.Time) map[string]bool {
 	under := map[string]bool{}
 	for _, pool := range status.Pools {
-		if pool.Transport == config.ZeroMQ {
+		if !transports.Named(pool.Transport).PerMinion {
 			continue
 		}
 		if all[pool.Name] == nil {

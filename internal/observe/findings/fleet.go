@@ -8,6 +8,7 @@ import (
 
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/observe/roster"
+	"github.com/saltweir/saltweir/internal/salt/transports"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -159,7 +160,7 @@ func (w *Watcher) ofFleet(pool report.PoolStatus, facts Facts, refusals []refusa
 
 	grace, atStart := w.roster.Graces()
 	missing := fleet.Expected - pool.Subscribers - (fleet.Refused - fleet.unserved)
-	rejoining := pool.Transport == config.TCP && now.Sub(past.rekeyed) < time.Duration(fleet.Expected)*rejoinPerMinion
+	rejoining := transports.Named(pool.Transport).PerMinion && now.Sub(past.rekeyed) < time.Duration(fleet.Expected)*rejoinPerMinion
 	none := lasted(&c.noneSince, pool.Ready && missing > 0 && pool.Subscribers == 0, grace, now)
 	few := lasted(&c.fewSince, pool.Ready && largeShare(missing, fleet.Expected) && !rejoining, grace, now)
 	if (none || few) && now.Sub(c.began) >= atStart {
@@ -227,8 +228,8 @@ func (w *Watcher) turnedAway(pool report.PoolStatus, facts Facts, refusals []ref
 	}
 	t.byMaster, t.ids = distinct(t.byMaster), distinct(append(t.ids, t.byMaster...))
 	for _, id := range t.ids {
-		// A tcp minion subscribes only once it has signed in, and a zeromq one stays subscribed.
-		if m, _ := w.roster.Lookup(id); len(m.Subscriptions) > 0 || m.Present == nil && pool.Transport != config.TCP {
+		// A tcp minion subscribes only once it has signed in, and any other stays subscribed.
+		if m, _ := w.roster.Lookup(id); len(m.Subscriptions) > 0 || m.Present == nil && !transports.Named(pool.Transport).PerMinion {
 			t.subscribed++
 		}
 	}

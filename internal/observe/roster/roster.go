@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/salt/transports"
 	"github.com/saltweir/saltweir/internal/state/store"
 	"github.com/saltweir/saltweir/report"
 )
@@ -239,7 +239,7 @@ func (r *Roster) subscribe(id string, e *report.Subscription) {
 	r.subs[e.Serial] = s
 	if id == "" {
 		r.counts.Unnamed++
-		if s.unread = e.Transport == config.TCP; s.unread {
+		if s.unread = transports.Named(e.Transport).PerMinion; s.unread {
 			at := place{s.pool, s.address}
 			r.unread[at] = unread{r.unread[at].count + 1, r.clock}
 		}

@@ -57,19 +57,15 @@ func (c *channel) ask(ctx context.Context, body []byte, timeout time.Duration, s
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	switch {
-	case c.retired:
+	if c.retired {
 		return nil, errStopped
-	case c.minion.onTCP():
-		return c.askTCP(ctx, body, timeout, sending)
-	default:
-		return c.askZeroMQ(ctx, body, timeout, sending)
 	}
+	return c.minion.fleet.wire.ask(ctx, c, body, timeout, sending)
 }
 
-// askZeroMQ is a REQ socket: it cannot see a disconnect, so it waits out its
+// ask is a REQ socket: it cannot see a disconnect, so it waits out its
 // time, and then is thrown away.
-func (c *channel) askZeroMQ(ctx context.Context, body []byte, timeout time.Duration, sending func()) (pack.Value, error) {
+func (zeromq) ask(ctx context.Context, c *channel, body []byte, timeout time.Duration, sending func()) (pack.Value, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errTimeout)
 	defer cancel()
 	backoff := c.minion.patience().Reconnect
@@ -85,9 +81,9 @@ func (c *channel) askZeroMQ(ctx context.Context, body []byte, timeout time.Durat
 	return nil, context.Cause(ctx)
 }
 
-// askTCP starts its clock only once connected, fails when the connection
+// ask starts its clock only once connected, fails when the connection
 // closes, and leaves the connection open when it gives up.
-func (c *channel) askTCP(ctx context.Context, body []byte, timeout time.Duration, sending func()) (pack.Value, error) {
+func (tcp) ask(ctx context.Context, c *channel, body []byte, timeout time.Duration, sending func()) (pack.Value, error) {
 	backoff := c.minion.patience().Reconnect
 	if err := c.connect(ctx, backoff, backoff); err != nil {
 		return nil, err
@@ -96,11 +92,24 @@ func (c *channel) askTCP(ctx context.Context, body []byte, timeout time.Duration
 	defer cancel()
 	mid := saltcrypt.NewNonce()
 	sending()
-	replies := c.link.send(mid, body)
+	return c.link.await(ctx, c.link.send(mid, body))
+}
+
+// ask dials for each try, fails at once if it cannot, and has no timeout.
+func (ws) ask(ctx context.Context, c *channel, body []byte, _ time.Duration, sending func()) (pack.Value, error) {
+	c.hangUp()
+	if err := c.dial(ctx); err != nil {
+		return nil, err
+	}
+	sending()
+	return c.link.await(ctx, c.link.send("", body))
+}
+
+func (l *link) await(ctx context.Context, replies <-chan pack.Value) (pack.Value, error) {
 	select {
 	case reply := <-replies:
 		return reply, nil
-	case <-c.link.closed:
+	case <-l.closed:
 		if len(replies) > 0 {
 			return <-replies, nil
 		}
@@ -120,15 +129,22 @@ func (c *channel) connect(ctx context.Context, backoff, longest time.Duration) e
 		}
 	}
 	for ; ; backoff = min(2*backoff, longest) {
-		if conn, err := c.minion.dial(ctx, c.minion.fleet.config.Master, ""); err == nil {
-			c.link = &link{minion: c.minion, conn: conn, closed: make(chan struct{}), owed: map[string]chan pack.Value{}}
-			go c.link.read()
+		if c.dial(ctx) == nil {
 			return nil
 		}
 		if err := pause(ctx, backoff); err != nil {
 			return err
 		}
 	}
+}
+
+func (c *channel) dial(ctx context.Context) error {
+	conn, err := c.minion.dial(ctx, c.minion.fleet.config.Master, "")
+	if err == nil {
+		c.link = &link{minion: c.minion, conn: conn, closed: make(chan struct{}), owed: map[string]chan pack.Value{}}
+		go c.link.read()
+	}
+	return err
 }
 
 func (c *channel) hangUp() {

@@ -29,7 +29,7 @@ import (
 type Config struct {
 	Master      netip.AddrPort // the request port of a master, or of a proxy
 	PublishPort uint16         // by default the one in the sign-in reply
-	Transport   string         // config.ZeroMQ, the default, or config.TCP
+	Transport   string         // config.ZeroMQ, the default, config.TCP or config.WS
 	Size        int
 	Name        string                // ids are Name-00000 and up; by default "sim"
 	Key         *saltcrypt.PrivateKey // by default a new one
@@ -95,10 +95,12 @@ func New(c Config) (*Fleet, error) {
 		return nil, errors.New("a fleet's patience has a field that is not set; start from Stock()")
 	case c.Transport == config.TCP:
 		f.wire = tcp{}
+	case c.Transport == config.WS:
+		f.wire = ws{}
 	case c.Transport == config.ZeroMQ || c.Transport == "":
 		f.wire = zeromq{}
 	default:
-		return nil, fmt.Errorf("a fleet's transport is zeromq or tcp, not %q", c.Transport)
+		return nil, fmt.Errorf("a fleet's transport is zeromq, tcp or ws, not %q", c.Transport)
 	}
 	var err error
 	if f.keys, err = newKeyring(c.Key); err != nil {

@@ -366,7 +366,7 @@ func TestBadConfigsAreRefused(t *testing.T) {
 	for _, c := range []fleet.Config{
 		{Size: 1},
 		{Master: master},
-		{Master: master, Size: 1, Transport: "ws"},
+		{Master: master, Size: 1, Transport: "udp"},
 		{Master: master, Size: 1, Patience: fleet.Patience{SignIn: time.Second}},
 	} {
 		if _, err := fleet.New(c); err == nil {

@@ -57,7 +57,7 @@ func (m *Minion) drain(ctx context.Context) {
 }
 
 func (m *Minion) take(ctx context.Context, publish pack.Value) {
-	// From 3007, tcp packs a publish twice.
+	// From 3007, tcp and ws pack a publish twice.
 	if packed, ok := publish.Bytes(); ok {
 		publish = envelope.Parse(packed)
 	}

@@ -7,8 +7,8 @@ import (
 	"net/netip"
 	"sync/atomic"
 
-	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/netio"
+	"github.com/saltweir/saltweir/internal/salt/transports"
 )
 
 // Minion is one simulated minion.
@@ -39,7 +39,7 @@ func (m *Minion) ID() string { return m.id }
 
 func (m *Minion) patience() *Patience { return &m.fleet.config.Patience }
 
-func (m *Minion) onTCP() bool { return m.fleet.config.Transport == config.TCP }
+func (m *Minion) traits() transports.Traits { return transports.Named(m.fleet.config.Transport) }
 
 // run returns when the minion's life has ended.
 func (m *Minion) run(ctx context.Context) {
@@ -50,7 +50,7 @@ func (m *Minion) run(ctx context.Context) {
 	m.report(Started, "", nil)
 
 	backoff := m.patience().Reconnect
-	if !m.onTCP() {
+	if !m.traits().PerMinion {
 		backoff += rand.N(10 * backoff)
 	}
 	for again := false; ctx.Err() == nil; {
@@ -60,10 +60,12 @@ func (m *Minion) run(ctx context.Context) {
 			if err := m.listen(ctx, conn, again); ctx.Err() == nil {
 				m.report(Disconnected, "", err)
 			}
-			again = true
+			if again = true; m.traits().SubscribesOnce {
+				<-ctx.Done()
+			}
 		}
 		// After a close, tcp dials again at once.
-		if err != nil || !m.onTCP() {
+		if err != nil || !m.traits().PerMinion {
 			_ = pause(ctx, backoff)
 		}
 	}
@@ -83,7 +85,7 @@ func (m *Minion) insist(ctx context.Context) bool {
 func (m *Minion) listen(ctx context.Context, conn *netio.Blocking, again bool) error {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Abort(ctx.Err()) })()
-	if m.onTCP() {
+	if m.traits().PerMinion {
 		if again && !m.insist(ctx) {
 			return ctx.Err()
 		}

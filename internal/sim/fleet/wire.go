@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"context"
 	"time"
 
 	"github.com/vmihailenco/msgpack/v5"
@@ -9,6 +10,7 @@ import (
 	"github.com/saltweir/saltweir/internal/salt/envelope"
 	"github.com/saltweir/saltweir/internal/salt/pack"
 	"github.com/saltweir/saltweir/internal/salt/tcpframe"
+	"github.com/saltweir/saltweir/internal/salt/wsframe"
 	"github.com/saltweir/saltweir/internal/salt/zmtp"
 )
 
@@ -24,6 +26,8 @@ type wire interface {
 	// send sends a message. mid names a request where replies can be told apart.
 	send(c *netio.Blocking, mid string, body []byte)
 	read(c *netio.Blocking) (mid string, body pack.Value, err error)
+	// ask makes one try at a request, in the manner of that transport's minions.
+	ask(ctx context.Context, c *channel, body []byte, timeout time.Duration, sending func()) (pack.Value, error)
 	// blob returns ciphertext in the type that Salt encodes it as.
 	blob(b []byte) any
 }
@@ -78,6 +82,21 @@ func (tcp) read(c *netio.Blocking) (string, pack.Value, error) {
 }
 
 func (tcp) blob(b []byte) any { return b }
+
+type ws struct{}
+
+func (ws) greet(c *netio.Blocking, _ string) error { return wsframe.Handshake(c, wsframe.Client) }
+
+func (ws) send(c *netio.Blocking, _ string, body []byte) {
+	c.Send(wsframe.Header(wsframe.Client, len(body)), body)
+}
+
+func (ws) read(c *netio.Blocking) (string, pack.Value, error) {
+	body, err := wsframe.Read(c, wsframe.Client)
+	return "", envelope.Parse(body), err
+}
+
+func (ws) blob(b []byte) any { return string(b) }
 
 // Load is a request's content: "cmd", and that command's arguments.
 type Load map[string]any

@@ -7,13 +7,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/netio"
 	"github.com/saltweir/saltweir/internal/salt/envelope"
+	"github.com/saltweir/saltweir/internal/salt/transports"
 )
 
-// serveSubscriber takes any message for a subscription on zeromq. On tcp it
-// must be an id under the current key; any other is ignored, as in Salt.
+// serveSubscriber takes the handshake for a subscription, except on tcp. There
+// that is an id under the current key; any other is ignored, as in Salt.
 func (m *Master) serveSubscriber(_ context.Context, c *netio.Blocking) {
 	defer func() {
 		m.mu.Lock()
@@ -23,24 +23,26 @@ func (m *Master) serveSubscriber(_ context.Context, c *netio.Blocking) {
 	if m.wire.greet(c, true) != nil {
 		return
 	}
+	subscribe := func(id string) {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.subscribers[c] = id
+	}
+	if !m.perMinion() {
+		subscribe("")
+	}
 	for {
 		_, body, err := m.wire.read(c)
 		if err != nil {
 			return
 		}
-		var id string
-		if m.config.Transport == config.TCP {
-			plain, err := m.shared.Load().Open(envelope.Parse(body).Get("load").Content(), "")
-			if err != nil {
-				continue
-			}
-			id = envelope.Parse(plain).Get("id").Text()
+		if plain, err := m.shared.Load().Open(envelope.Parse(body).Get("load").Content(), ""); err == nil {
+			subscribe(envelope.Parse(plain).Get("id").Text())
 		}
-		m.mu.Lock()
-		m.subscribers[c] = id
-		m.mu.Unlock()
 	}
 }
+
+func (m *Master) perMinion() bool { return transports.Named(m.config.Transport).PerMinion }
 
 // Subscribers returns how many connections a publish for "*" would go to.
 func (m *Master) Subscribers() int {
@@ -70,7 +72,7 @@ func (m *Master) Publish(target any, fun string, args ...string) (jid string) {
 	}
 	frame := m.wire.framePublish(encode(fields{"enc": "aes", "load": m.shared.Load().Seal(encode(job), "")}))
 	for c, id := range m.subscribers {
-		if m.config.Transport != config.TCP || matches(target, id) {
+		if !m.perMinion() || matches(target, id) {
 			c.Send(frame)
 		}
 	}

@@ -29,7 +29,7 @@ const backlog = 1000
 type Config struct {
 	Address              netip.Addr
 	RetPort, PublishPort uint16                // by default any free ones
-	Transport            string                // config.ZeroMQ, the default, or config.TCP
+	Transport            string                // config.ZeroMQ, the default, config.TCP or config.WS
 	Workers              int                   // by default 5
 	Key                  *saltcrypt.PrivateKey // by default a new one
 
@@ -101,10 +101,12 @@ func Listen(c Config) (*Master, error) {
 		return nil, fmt.Errorf("a stand-in master trusts everyone, so it listens only on loopback, not on %v", c.Address)
 	case c.Transport == config.TCP:
 		m.wire = tcp{}
+	case c.Transport == config.WS:
+		m.wire = ws{}
 	case c.Transport == config.ZeroMQ || c.Transport == "":
 		m.wire = zeromq{}
 	default:
-		return nil, fmt.Errorf("a stand-in master's transport is zeromq or tcp, not %q", c.Transport)
+		return nil, fmt.Errorf("a stand-in master's transport is zeromq, tcp or ws, not %q", c.Transport)
 	}
 	var err error
 	if c.Key == nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/saltweir/saltweir/internal/netio"
 	"github.com/saltweir/saltweir/internal/salt/envelope"
 	"github.com/saltweir/saltweir/internal/salt/tcpframe"
+	"github.com/saltweir/saltweir/internal/salt/wsframe"
 	"github.com/saltweir/saltweir/internal/salt/zmtp"
 )
 
@@ -58,6 +59,24 @@ func (tcp) reply(c *netio.Blocking, route, body []byte) { c.Send(tcpframe.Prefix
 
 func (tcp) framePublish(body []byte) []byte {
 	return append(tcpframe.Prefix(encode(fields{})), encode(body)...)
+}
+
+type ws struct{}
+
+func (ws) greet(c *netio.Blocking, _ bool) error { return wsframe.Handshake(c, wsframe.Server) }
+
+func (ws) read(c *netio.Blocking) (route, body []byte, err error) {
+	body, err = wsframe.Read(c, wsframe.Server)
+	return nil, body, err
+}
+
+func (ws) reply(c *netio.Blocking, _, body []byte) {
+	c.Send(wsframe.Header(wsframe.Server, len(body)), body)
+}
+
+func (ws) framePublish(body []byte) []byte {
+	packed := encode(body)
+	return append(wsframe.Header(wsframe.Server, len(packed)), packed...)
 }
 
 type fields = map[string]any

@@ -86,6 +86,8 @@ type Transfer struct {
 	Mixed   bool      `msgpack:"mixed,omitempty"`
 	Chunks  int       `msgpack:"chunks,omitempty"`
 	Failing int       `msgpack:"failing,omitempty"`
+	Request int       `msgpack:"request,omitempty"`
+	Ended   time.Time `msgpack:"ended,omitempty"`
 }
 
 // Resend is the request that a minion was last told to send again.
@@ -103,6 +105,8 @@ type Holder struct {
 	Address  netip.Addr `msgpack:"address"`
 	SignedIn int64      `msgpack:"signed_in,omitempty"`
 	Tenures  []Tenure   `msgpack:"tenures"` // the latest first
+	// Channels are what its connections share: one for most requests, and then one for each file transfer. None has a Peer.
+	Channels []Client `msgpack:"channels,omitempty"`
 }
 
 // Tenure is one of those keys.

@@ -20,6 +20,8 @@ type Call struct {
 	Pool     string // empty for a request of saltweir's own
 	Received time.Time
 	Caller   Caller
+	// Patient says that it may wait for a slot or a master for as long as its minion does.
+	Patient bool
 
 	abandoned atomic.Bool
 	queue     atomic.Pointer[Queue] // that holds it

@@ -76,6 +76,7 @@ type Master struct {
 	users     atomic.Pointer[[]User]
 	service   service
 	published atomic.Pointer[time.Time] // when it last did
+	echoed    atomic.Pointer[time.Time] // when the last echo that it answered was sent
 	gate      *netio.Gate
 
 	requestProbe, publishProbe atomic.Pointer[probe] // the latest
@@ -166,7 +167,7 @@ func (m watcher) Judged(v health.Verdict) {
 			s.Verdicts++
 		}
 		if fell {
-			s.LastSeen, s.LastFault, s.Falls = v.LastSign, v.Reason, s.Falls+1
+			s.LastSeen, s.LastFault, s.Falls = m.lastSign(v), v.Reason, s.Falls+1
 		} else if rose {
 			s.LiveSince, s.PublishPort = now, nil // a wrong one may have been corrected; the next sign-in tells
 			m.Identity.Recheck()
@@ -181,8 +182,22 @@ func (m watcher) Judged(v health.Verdict) {
 	}
 }
 
+// lastSign returns when the master was last known to be alive. With no pings the verdict has only the
+// time at which a connection was found closed, and the next master may have published before that.
+func (m *Master) lastSign(v health.Verdict) time.Time {
+	last := m.echoed.Load()
+	if t := m.target.Transport.Traits(); t.Pings || t.PerMinion || last == nil { // a minion's own relay has its own rule
+		return v.LastSign
+	}
+	if m.PublishedAfter(*last) {
+		last = m.published.Load()
+	}
+	return slices.MinFunc([]time.Time{*last, v.LastSign}, time.Time.Compare)
+}
+
 func (m watcher) Echoed(sent, now time.Time) {
 	var b netio.Batch
+	m.echoed.Store(&sent)
 	m.service.change(func() { m.service.signIns.othersAnswered(sent, now) })
 	m.Queue.echoed(&b, sent, now)
 	b.Flush()

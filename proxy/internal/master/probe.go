@@ -45,7 +45,8 @@ type probe struct {
 	echoed   bool
 	answered atomic.Bool // the first echo has been
 	echoes   chan uint64
-	waiting  chan struct{} // a token for each of those under way
+	waiting  chan struct{}  // a token for each of those under way
+	idle     chan *echoLink // kept for later ones, where a master logs each close
 }
 
 // watched returns the Dialer of a connection whose silence counts against the master.
@@ -75,7 +76,10 @@ func (m *Master) probe(ctx context.Context, port report.Port) (_ health.Probe, e
 }
 
 func (m *Master) newProbe() *probe {
-	return &probe{master: m, target: m.target, echoes: make(chan uint64, maxEchoes), waiting: make(chan struct{}, maxEchoes)}
+	return &probe{
+		master: m, target: m.target, echoes: make(chan uint64, maxEchoes), waiting: make(chan struct{}, maxEchoes),
+		idle: make(chan *echoLink, maxEchoes),
+	}
 }
 
 // closeProbes is for inherited ones, which the monitor may have stopped before it took.
@@ -133,7 +137,7 @@ func (p *probe) canAsk() bool { return p.signs.Load() != nil && p.link.Queued() 
 func (p *probe) Pongs() bool { return p.link.Pongs }
 
 func (p *probe) Ping(n uint64) {
-	if p.canAsk() {
+	if p.target.Transport.Traits().Pings && p.canAsk() {
 		p.link.Send(p.target.Transport.Ping(n))
 	}
 }
@@ -172,6 +176,9 @@ func (p *probe) echoSignInWorkers(n uint64) {
 // an error for each request that comes with a client certificate, so there a knock
 // stands in for the echo, but only of a master that is known to answer real ones.
 func (p *probe) askWorker(ctx context.Context, n uint64) bool {
+	if p.target.Transport.Traits().LogsEachClose {
+		return p.echoAgain(ctx, n)
+	}
 	knock := p.target.Transport.Traits().Knock
 	if knock == nil || !p.master.showsCertificate || !p.answered.Load() || p.master.State().State != report.Up {
 		return echoOnce(ctx, p.target, n)
@@ -188,6 +195,7 @@ func (p *probe) askWorker(ctx context.Context, n uint64) bool {
 
 func (p *probe) Listen(ctx context.Context, signs health.Signs) error {
 	var echoes sync.WaitGroup
+	defer p.closeIdle()
 	defer echoes.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -209,27 +217,4 @@ func (p *probe) Listen(ctx context.Context, signs health.Signs) error {
 			})
 		}
 	}
-}
-
-// sendEcho has the workers of a command answer; with none, those of encrypted requests.
-func sendEcho(l *transport.Link, t transport.Transport, id uint64, command string, n uint64) {
-	body := envelope.Echo(n)
-	l.Send(t.Request(id, command, len(body)), body)
-}
-
-// echoOnce reports whether a worker answers over a connection of its own.
-func echoOnce(ctx context.Context, to transport.Target, n uint64) (answered bool) {
-	ctx, cancel := context.WithTimeout(ctx, echoTime)
-	defer cancel()
-	l, err := transport.Dialer{Role: transport.RequestClient, Dedicated: true, Receive: func(_ *netio.Batch, f transport.Frame) {
-		got, ok := envelope.ReadEcho(f.Body)
-		answered = answered || ok && got == n
-		cancel()
-	}}.Dial(ctx, to)
-	if err != nil {
-		return false
-	}
-	sendEcho(l, to.Transport, 0, "", n)
-	_ = l.Wait(ctx)
-	return answered
 }

@@ -225,7 +225,7 @@ func (q *Queue) Sweep(b *netio.Batch, now time.Time) {
 		why = "no master was live for %s"
 	}
 	for _, t := range slices.Collect(q.admission.All()) {
-		if now.Sub(t.Request.Received) > q.hold && t.Request.Pool != "" {
+		if now.Sub(t.Request.Received) > q.hold && t.Request.Pool != "" && !t.Request.Patient {
 			back = append(back, q.release(t.Request, 0, Expired, fmt.Errorf(why, q.hold)))
 		}
 	}

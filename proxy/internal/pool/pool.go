@@ -153,6 +153,8 @@ func (p *Pool) bind(inherit *handover.Reader) (err error) {
 		if publishes.Descriptors = 2; p.settings.Link != nil { // it may be relayed from each standby too
 			publishes.Descriptors = 1 + max(len(p.settings.Masters), 2)
 		}
+	} else if p.transport.Traits().SubscribesOnce { // publish.Outlet bounds what waits for it
+		publishes.GiveUp, publishes.Limits.Queue, publishes.Limits.MessageTime = publish.LastingPatience, 0, 0
 	} else {
 		publishes.GiveUp = shared.PingPatience
 	}

@@ -40,7 +40,7 @@ func (ss *Subscribers) Restore(r *handover.Reader, port *listen.Port, saved *han
 			}
 			s.ID, s.Master, s.serial, ss.all[s] = one.ID, ss.Routes.Named(one.Master), serials.Add(1), struct{}{}
 			if ss.placed[s.Master]++; one.Feed != nil {
-				s.Feed = feedOf(s.Peer.Conn, s.ID, s.Master.String(), one.Feed)
+				s.Feed = feedOf(ss.Outlet(s.Peer), s.ID, s.Master.String(), one.Feed)
 			}
 			ss.report(s, true, now)
 		}

@@ -3,7 +3,6 @@ package request
 import (
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/saltweir/saltweir/internal/netio"
@@ -28,15 +27,9 @@ type client struct {
 	peer   *listen.Peer
 	proven bool
 
-	mu      sync.Mutex // guards the rest
-	pending []*request
-	// pinned has this connection's encrypted requests. After a planned move it keeps
-	// them only for a file transfer, or for the returns of its last jobs.
-	pinned      *master.Master
-	pinnedFalls int
-	reader      *master.Master // that last read one of them
-	transfer    transfer
-	awaited     *resend
+	*channel  // whose lock guards the rest
+	pending   []*request
+	lastEnded time.Time // when a request did, if its minion never gives up
 }
 
 // Receive is the one place where a request is read.
@@ -51,12 +44,13 @@ func (c *client) Receive(b *netio.Batch, f transport.Frame) error {
 	if read.MinionID != "" {
 		c.peer.MinionID = read.MinionID
 	}
+	r := &request{client: c, route: f.Route}
+	r.Call = master.Call{Request: read, Body: f.Body, Pool: c.server.Pool, Received: time.Now(), Caller: r, Patient: c.server.traits.NeverGivesUp}
 	if !c.proven {
 		c.proven = true
 		c.peer.Prove()
+		c.share(r)
 	}
-	r := &request{client: c, route: f.Route}
-	r.Call = master.Call{Request: read, Body: f.Body, Pool: c.server.Pool, Received: time.Now(), Caller: r}
 	r.Prepare(c.peer.Address.Addr())
 	r.Advance(b, master.Result{Step: master.Unplaced})
 	return nil
@@ -123,6 +117,9 @@ func (c *client) close(r *request) {
 	if i := slices.Index(c.pending, r); i >= 0 {
 		c.pending = slices.Delete(c.pending, i, i+1)
 	}
+	if r.Patient {
+		c.lastEnded = time.Now()
+	}
 }
 
 // answered learns from the reply to an encrypted request.
@@ -135,7 +132,7 @@ func (c *client) answered(r *request, from *master.Master, reply *envelope.Reply
 	if !reply.Verified {
 		return
 	}
-	if c.transfer.answered(from, len(r.Body), size); c.reader != from {
+	if c.follow(from, len(r.Body), size); c.reader != from {
 		c.reader = from
 		c.server.keys.accepted(r.minion(), from.Name, false, time.Now())
 	}

@@ -1,7 +1,9 @@
 package request
 
 import (
+	"maps"
 	"slices"
+	"time"
 
 	"github.com/saltweir/saltweir/internal/netio"
 	"github.com/saltweir/saltweir/internal/salt/envelope"
@@ -20,7 +22,7 @@ func (s *Server) Save(w *handover.Writer, port *listen.Port, saved *handover.Poo
 		c := peer.Receiver.(*client)
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		saved.Clients = append(saved.Clients, c.save(p))
+		saved.Clients = append(saved.Clients, c.save(s.Spool, p))
 		w.Numbers[c] = len(saved.Clients)
 		lost = append(lost, slices.DeleteFunc(slices.Clone(c.pending), func(r *request) bool { return !r.InTransit() })...)
 	})
@@ -31,24 +33,39 @@ func (s *Server) Save(w *handover.Writer, port *listen.Port, saved *handover.Poo
 		saved.Held = append(saved.Held, call.Save(w))
 	}
 	s.keys.mu.Lock()
-	defer s.keys.mu.Unlock()
-	for who, held := range s.keys.minions {
+	holders := maps.Clone(s.keys.minions)
+	s.keys.mu.Unlock()
+	for who, held := range holders {
 		h := handover.Holder{MinionID: who.id, Address: who.address, SignedIn: held.signedIn}
 		for _, t := range held.tenures {
 			h.Tenures = append(h.Tenures, handover.Tenure{Master: t.master, Since: t.since})
+		}
+		if held.channel != nil {
+			h.Channels = held.channel.saveShared(s.Spool)
 		}
 		saved.Holders = append(saved.Holders, h)
 	}
 }
 
-func (c *client) save(peer handover.Peer) handover.Client {
+// saveShared writes down a minion's channel, and then those of its transfers.
+func (c *channel) saveShared(kept *spool.Spool) []handover.Client {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	saved := []handover.Client{c.save(kept, handover.Peer{})}
+	for _, other := range c.transfers {
+		saved = append(saved, other.saveShared(kept)...)
+	}
+	return saved
+}
+
+func (c *channel) save(kept *spool.Spool, peer handover.Peer) handover.Client {
 	t := c.transfer
 	saved := handover.Client{
 		Peer: peer, Pinned: c.pinned.String(), PinnedFalls: c.pinnedFalls, Reader: c.reader.String(),
-		Transfer: handover.Transfer{Master: t.master.String(), At: t.at, Mixed: t.mixed, Chunks: t.chunks, Failing: t.failing},
+		Transfer: handover.Transfer{Master: t.master.String(), At: t.at, Mixed: t.mixed, Chunks: t.chunks, Failing: t.failing, Request: t.request, Ended: t.ended},
 	}
 	if a := c.awaited; a != nil {
-		saved.Awaited = &handover.Resend{Kept: c.server.Spool.Serial(a.entry), MinionID: a.id, Size: a.size, Told: a.told, Unsure: a.unsure}
+		saved.Awaited = &handover.Resend{Kept: kept.Serial(a.entry), MinionID: a.id, Size: a.size, Told: a.told, Unsure: a.unsure}
 	}
 	return saved
 }
@@ -70,6 +87,14 @@ func (s *Server) Restore(r *handover.Reader, port *listen.Port, saved *handover.
 		for _, t := range h.Tenures {
 			held.tenures = append(held.tenures, tenure{t.Master, t.Since})
 		}
+		for i := range h.Channels {
+			c := &channel{kind: ofTransfer}
+			if c.restore(s, &h.Channels[i]); i == 0 {
+				c.kind, held.channel = ofMinion, c
+			} else {
+				held.channel.transfers = append(held.channel.transfers, c)
+			}
+		}
 		if held.tenures != nil {
 			s.keys.minions[minion{h.MinionID, h.Address}] = held
 		}
@@ -78,9 +103,12 @@ func (s *Server) Restore(r *handover.Reader, port *listen.Port, saved *handover.
 	for i := range saved.Clients {
 		if old := &saved.Clients[i]; fits(&old.Peer) {
 			port.Inherit(r, &old.Peer, func(peer *listen.Peer) transport.Receiver {
-				clients[i] = s.Serve(peer).(*client)
-				clients[i].restore(old)
-				return clients[i]
+				c := s.Serve(peer).(*client)
+				if c.proven, clients[i] = old.Peer.Proven, c; c.proven && s.traits.NeverGivesUp {
+					c.lastEnded = time.Now()
+				}
+				c.restore(s, old)
+				return c
 			})
 		}
 	}
@@ -98,15 +126,15 @@ func (s *Server) Restore(r *handover.Reader, port *listen.Port, saved *handover.
 	return callOf
 }
 
-func (c *client) restore(saved *handover.Client) {
-	table, t := c.server.Routes(), saved.Transfer
-	c.proven, c.pinned, c.pinnedFalls, c.reader = saved.Peer.Proven, table.Named(saved.Pinned), saved.PinnedFalls, table.Named(saved.Reader)
-	c.transfer = transfer{master: table.Named(t.Master), at: t.At, mixed: t.Mixed, chunks: t.Chunks, failing: t.Failing}
+func (c *channel) restore(s *Server, saved *handover.Client) {
+	table, t := s.Routes(), saved.Transfer
+	c.pinned, c.pinnedFalls, c.reader = table.Named(saved.Pinned), saved.PinnedFalls, table.Named(saved.Reader)
+	c.transfer = transfer{master: table.Named(t.Master), at: t.At, mixed: t.Mixed, chunks: t.Chunks, failing: t.Failing, request: t.Request, ended: t.Ended}
 	if t.Master != "" && c.transfer.master == nil {
 		c.transfer.master = master.Departed(t.Master) // so that no other master takes the rest of the file
 	}
 	if a := saved.Awaited; a != nil {
-		c.awaited = &resend{entry: c.server.Spool.Inherited(a.Kept), id: a.MinionID, size: a.Size, told: a.Told, unsure: a.Unsure}
+		c.awaited = &resend{entry: s.Spool.Inherited(a.Kept), id: a.MinionID, size: a.Size, told: a.Told, unsure: a.Unsure}
 		if c.awaited.entry == nil {
 			c.awaited.entry = &spool.Entry{}
 		}
@@ -122,12 +150,13 @@ func (s *Server) restoreRequest(from *handover.Reader, saved *handover.Call, c *
 		return nil
 	}
 	r := &request{client: c, route: saved.Route, charged: true, settled: saved.Settled, copy: s.Spool.Claim(saved.Kept)}
-	r.Call = master.Call{Request: read, Body: body, Pool: s.Pool, Caller: r}
+	r.Call = master.Call{Request: read, Body: body, Pool: s.Pool, Caller: r, Patient: s.traits.NeverGivesUp}
 	r.Prepare(saved.Peer.Addr())
 	if r.Restore(saved); c == nil {
-		r.client = &client{server: s, peer: &listen.Peer{Address: saved.Peer}}
+		r.client = &client{server: s, peer: &listen.Peer{Address: saved.Peer}, channel: &channel{}}
 		r.Abandon(nil)
 	} else if !saved.Late {
+		c.share(r)
 		c.pending = append(c.pending, r)
 	}
 	r.client.peer.Budget().Charge(len(body))

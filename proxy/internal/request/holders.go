@@ -42,6 +42,7 @@ func minionOf(id string, version int, address netip.Addr) minion {
 type heldKey struct {
 	tenures  []tenure // the latest first; replaced, and never changed
 	signedIn int64
+	channel  *channel // nil unless its connections share one
 }
 
 type tenure struct {
@@ -67,6 +68,18 @@ func (k *keyHolders) get(who minion) heldKey {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.minions[who]
+}
+
+// channel returns the one that a minion's connections share, or nil if no master has accepted that minion.
+func (k *keyHolders) channel(who minion) *channel {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	held, known := k.minions[who]
+	if known && held.channel == nil {
+		held.channel = &channel{kind: ofMinion}
+		k.minions[who] = held
+	}
+	return held.channel
 }
 
 func (k *keyHolders) forget(now time.Time) {

@@ -75,7 +75,7 @@ func TestWhenAConnectionStaysWithAMasterThatThePoolHasLeft(t *testing.T) {
 		"which is down":             {transfer: true},
 		"which has been down since": {old: route.Member{Live: true, Falls: 1}, transfer: true},
 	} {
-		c := &client{peer: &listen.Peer{}, pinned: old}
+		c := &client{peer: &listen.Peer{}, channel: &channel{pinned: old}}
 		if test.old.Master = old; test.transfer {
 			c.transfer = transfer{master: old, at: time.Now()}
 		}

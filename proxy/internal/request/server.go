@@ -87,7 +87,7 @@ func (s *Server) Allow(commands []string) { s.commands.Store(&commands) }
 
 // Serve takes a minion's request connection.
 func (s *Server) Serve(peer *listen.Peer) transport.Receiver {
-	c := &client{server: s, peer: peer}
+	c := &client{server: s, peer: peer, channel: &channel{}}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.clients[c] = struct{}{}
@@ -150,6 +150,9 @@ func (s *Server) Tick(now time.Time) {
 				call.Caller.(*request).save()
 			}
 		}
+	}
+	if s.traits.NeverGivesUp {
+		s.hangUpIdle(now)
 	}
 	if now.Sub(s.pruned) > time.Hour {
 		s.pruned = now

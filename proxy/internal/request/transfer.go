@@ -17,6 +17,8 @@ const (
 	chunkUnit, chunkFields = 64 << 10, 2 << 10
 	// transferPause is longer than a minion waits for a chunk.
 	transferPause = 2 * time.Minute
+	// followTime is how soon the next request of a transfer comes, unless something holds its minion up.
+	followTime = 2 * time.Second
 	// minionTries is how often a minion sends a request before its job fails.
 	minionTries = 3
 
@@ -32,6 +34,10 @@ type transfer struct {
 	mixed   bool // the connection has sent something other than chunks, which that of a push does not
 	chunks  int  // that it has sent
 	failing int  // requests still to be failed
+
+	// These are for one that has no connection to itself.
+	request int       // the size of its last request
+	ended   time.Time // when it seemed to; zero if a chunk has come since
 }
 
 func (t *transfer) answered(m *master.Master, request, reply int) {
@@ -45,6 +51,43 @@ func (t *transfer) mayPush(size int) bool { return isChunk(size) || t.chunks > 0
 
 func (t *transfer) underWay() bool { return t.master != nil && time.Since(t.at) < transferPause }
 
+// likelihood says how well a request fits a transfer that has no connection to itself.
+type likelihood uint8
+
+const (
+	unlikely likelihood = iota
+	possible
+	likely
+)
+
+// expects goes by size. The requests of a download differ only in an offset, and so by one
+// block of the cipher at most. Those of a push are chunks, but for the last, which comes at once.
+func (t *transfer) expects(size int) likelihood {
+	const block = 16
+	alike := size >= t.request-block && size <= t.request+block
+	switch {
+	case t.over():
+	case alike, t.failing == 0 && !t.mixed && isChunk(size):
+		return likely
+	case t.failing == 0 && !t.mixed && t.ended.IsZero() && time.Since(t.at) < followTime:
+		return possible
+	}
+	return unlikely
+}
+
+// answeredAmongOthers is answered where what seems to be the end may be another request of the minion's.
+func (t *transfer) answeredAmongOthers(m *master.Master, request, reply int) {
+	if t.mixed && isChunk(reply) || !t.mixed && isChunk(request) {
+		t.master, t.at, t.chunks, t.ended = m, time.Now(), t.chunks+1, time.Time{}
+	} else if t.ended.IsZero() {
+		t.ended = time.Now()
+	}
+}
+
+func (t *transfer) over() bool {
+	return t.master == nil && t.failing == 0 || time.Since(t.at) >= transferPause || t.failing == 0 && !t.ended.IsZero() && time.Since(t.ended) >= followTime
+}
+
 // cutTransfer fails r, and reports that it has, if r would take a transfer on to another master than it began with.
 // Only a long text makes a minion fail with no sign-in, and it must be given on each try.
 func (r *request) cutTransfer(b *netio.Batch, to *master.Master) bool {
@@ -53,7 +96,7 @@ func (r *request) cutTransfer(b *netio.Batch, to *master.Master) bool {
 	first := r.Kind == report.KindEncrypted && to != nil && t.underWay() && t.master != to
 	if first {
 		r.reportCut()
-		t.failing = minionTries
+		t.failing, t.request = minionTries, len(r.Body)
 	}
 	failing := r.Kind == report.KindEncrypted && t.failing > 0
 	if failing {

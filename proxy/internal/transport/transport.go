@@ -6,24 +6,25 @@ import (
 	"time"
 
 	"github.com/saltweir/saltweir/internal/netio"
+	"github.com/saltweir/saltweir/internal/salt/transports"
 )
 
-// Traits are the ways in which transports differ.
+// Traits are the ways in which transports differ, with those that only the proxy needs.
 type Traits struct {
-	// Name is the transport's in the config and in reports.
-	Name string
+	transports.Traits
 	// Multiplexed says that requests of many minions can share a connection to a
 	// master. Otherwise a connection stays with the worker that accepted it.
 	Multiplexed bool
-	// PerMinion says that a master targets publishes by connection, and knows a
-	// connection by an encrypted message in which the subscriber gives its id.
-	PerMinion bool
-	// Pings says that a peer's socket answers a Ping, however busy its workers are.
-	Pings bool
 	// RoutesByCommand says that the command given to Request, whatever the envelope says, picks a master's pool of workers.
 	RoutesByCommand bool
 	// GivesUpSilently says that a minion which stops waiting for a reply leaves its connection open.
 	GivesUpSilently bool
+	// NeverGivesUp says that a minion waits for a reply for as long as its connection is open.
+	NeverGivesUp bool
+	// DialsEachRequest says that a minion's connection carries one request.
+	DialsEachRequest bool
+	// LogsEachClose says that a master may log an error whenever a connection to its request port closes.
+	LogsEachClose bool
 	// Knock is a message at which a worker hangs up without a word in its log; nil if there is none.
 	Knock []byte
 	// RefuseTime is how long the publish port must refuse connections after closing a subscriber's.
@@ -51,7 +52,8 @@ const (
 // Transport frames Salt's messages. It does no I/O.
 type Transport interface {
 	Traits() Traits
-	// Open returns the Codec of a new connection, and the bytes that open its handshake if it has one.
+	// Open returns the Codec of a new connection, and the bytes that open its handshake.
+	// Those are nil if it has none, and empty if the peer speaks first.
 	Open(role Role) (codec Codec, greeting []byte)
 	// Request returns what goes before the envelope of a message to a master. A
 	// multiplexed reply carries the same id. command is empty unless the load is clear.
@@ -85,7 +87,7 @@ type Kind uint8
 // The kinds of Frame, with the fields that each has.
 const (
 	Nothing   Kind = iota
-	Greeted        // Body: the id that a subscriber claims; Pongs
+	Greeted        // Body: the id that a subscriber claims; Pongs, TakesAll
 	Message        // Wire, Body; Route of a request or topic of a publish; ID of a multiplexed reply
 	Pong           // ID
 	Subscribe      // Body: the topic
@@ -97,6 +99,7 @@ const (
 type Frame struct {
 	Kind              Kind
 	Pongs             bool // the peer is sure to answer a Ping
+	TakesAll          bool // a subscriber names no topic, and is to get every publish
 	ID                uint64
 	Wire, Route, Body []byte
 	Err               error

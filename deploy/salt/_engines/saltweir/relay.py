@@ -56,7 +56,7 @@ class Relay:
         self._summaries, self._problems, self._max_age = summaries, problems, own.relay_max_age
         self._has_own_cache = opts["master_job_cache"] == "local_cache" or "jobs" in own.mirror
         sees_restarts = opts["minion_data_cache"] and opts["minion_data_cache_events"]
-        replays = opts["transport"] == "zeromq" or opts["saltweir"].get("share_keys")
+        replays = opts["transport"] != "tcp" or opts["saltweir"].get("share_keys")
         rules = dispatch.Rules(
             own.relay_max_age, once=opts["order_masters"] or not sees_restarts, replay=_LAG + _REPLAY * bool(replays)
         )

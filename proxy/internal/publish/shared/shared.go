@@ -94,13 +94,16 @@ func (s *subscriber) Receive(_ *netio.Batch, f transport.Frame) error {
 		s.Peer.Prove()
 		ss.Join(&s.Subscriber, now)
 		stale := now.Before(p.staleUntil)
-		if s.Feed = ss.Hub.Join(s.Peer.Conn, s.ID, s.Master.String(), stale); stale {
+		if s.Feed = ss.Hub.Join(ss.Outlet(s.Peer), s.ID, s.Master.String(), stale); stale {
 			ss.NeedKey(s.Master)
 		}
 		if p.held() {
 			s.Feed.Defer()
 		}
 		p.replay.Load().subscribed(&s.Subscriber, now)
+		if f.TakesAll {
+			return ss.Hub.Subscribe(s.Feed, "")
+		}
 	case transport.Subscribe:
 		return ss.Hub.Subscribe(s.Feed, string(f.Body))
 	case transport.Cancel:

@@ -11,6 +11,7 @@ import (
 	"github.com/saltweir/saltweir/internal/salt/envelope"
 	"github.com/saltweir/saltweir/internal/salt/pack"
 	"github.com/saltweir/saltweir/internal/salt/tcpframe"
+	"github.com/saltweir/saltweir/internal/salt/transports"
 	"github.com/saltweir/saltweir/proxy/internal/transport"
 	"github.com/saltweir/saltweir/report"
 )
@@ -36,7 +37,7 @@ func New(limits config.Limits) transport.Transport {
 
 func (*tcp) Traits() transport.Traits {
 	return transport.Traits{
-		Name: config.TCP, PerMinion: true, GivesUpSilently: true, FirstByte: tcpframe.FirstByte,
+		Traits: transports.TCP, GivesUpSilently: true, FirstByte: tcpframe.FirstByte,
 		Knock: []byte{0x80}, // a frame with no head
 		// A Salt 3007.1 minion whose publish connection closes reconnects at once, and
 		// often hangs for good if that succeeds. So the port refuses connections for

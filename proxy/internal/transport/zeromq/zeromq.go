@@ -9,6 +9,7 @@ import (
 
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/netio"
+	"github.com/saltweir/saltweir/internal/salt/transports"
 	"github.com/saltweir/saltweir/internal/salt/zmtp"
 	"github.com/saltweir/saltweir/proxy/internal/transport"
 	"github.com/saltweir/saltweir/proxy/internal/transport/tcp"
@@ -39,7 +40,7 @@ func New(limits config.Limits, subscriberIDs bool) transport.Transport {
 }
 
 func (z *zeromq) Traits() transport.Traits {
-	return transport.Traits{Name: config.ZeroMQ, Multiplexed: true, Pings: true, RoutesByCommand: true, Rival: z.rival, FirstByte: 0xff}
+	return transport.Traits{Traits: transports.ZeroMQ, Multiplexed: true, RoutesByCommand: true, Rival: z.rival, FirstByte: 0xff}
 }
 
 func (z *zeromq) Open(role transport.Role) (transport.Codec, []byte) {

@@ -52,7 +52,7 @@ func main() {
 }
 
 // plan shares the faults out. Rigs take turns at the transports, and the seed
-// decides which half has an identity.
+// decides which half has an identity, and which real one shares keys.
 func (o options) plan() ([]setup, error) {
 	if o.simulated < 0 || o.real < 0 || o.simulated+o.real == 0 || o.rigs < 1 || o.rigs > 100 {
 		return nil, errors.New("give a number of faults for at least one world, and 1 to 100 rigs")
@@ -64,7 +64,7 @@ func (o options) plan() ([]setup, error) {
 			s := setup{
 				seed: o.seed, number: firstNumber + i, salt: salt, faults: (faults + rigs - 1 - i) / rigs,
 				transport: []string{config.ZeroMQ, config.TCP}[i%2], policy: config.Failover,
-				identity: (uint64(i/2+i)+o.seed)%2 == 0,
+				identity: (uint64(i/2+i)+o.seed)%2 == 0, shareKeys: salt != "" && (uint64(i)+o.seed/2)%2 == 0,
 			}
 			switch i % 12 / 2 {
 			case 2, 3:

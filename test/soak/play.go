@@ -154,6 +154,8 @@ func (r *rig) awaitWhole() {
 		switch pool := status.Pools[0]; {
 		case serving(pool) != len(r.sites) || len(pool.Masters) != len(r.sites):
 			return fmt.Sprintf("all masters, and no others, to be up: %+v", pool.Masters)
+		case r.shareKeys && slices.ContainsFunc(pool.Masters, func(m report.MasterStatus) bool { return m.SharedKeys != report.KeysHeld }):
+			return fmt.Sprintf("all masters to hold the shared keys: %+v", pool.Masters)
 		case slices.Contains(status.Findings, struct{ Code string }{"state_not_saved"}):
 			return "the state to be saved again"
 		case r.named() && minions.Counts.Present != len(r.ids):

@@ -28,6 +28,7 @@ type setup struct {
 	policy    string
 	failback  bool
 	identity  bool // saltweir has one, and signs minions in ahead
+	shareKeys bool // the masters do, so they must be linked
 	faults    int
 }
 

@@ -53,7 +53,8 @@ func (w *realSalt) start() (sites []*site) {
 		delete(m.Settings, "log_granular_levels")
 		// The checks do not know what a rotation may cost, and episodes may come faster than ten deletions a minute.
 		m.Settings["rotate_aes_key"] = false
-		m.Link()["mass_deletion"] = 100
+		own := m.Link()
+		own["mass_deletion"], own["share_keys"] = 100, r.shareKeys
 		m.Launch()
 		w.masters = append(w.masters, m)
 	}

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"fmt"
+	"os"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -31,6 +34,44 @@ func TestAScheduleHasEveryKindAndNoLateRestart(t *testing.T) {
 		if slices.ContainsFunc(faults[n/2:], func(f fault) bool { return f.kind.restarts }) {
 			t.Errorf("seed %d restarts saltweir late, which would hide a leak", seed)
 		}
+	}
+}
+
+// missingFrom names what a run lacks, if it is to stand for a long one.
+func missingFrom(o options) (missing []string) {
+	setups, _ := o.plan()
+	has := map[string]bool{}
+	for _, s := range setups {
+		for _, f := range slices.Concat(s.schedule()...) {
+			has[f.kind.name] = true
+			if s.linked() {
+				has["real "+f.kind.name] = true
+				has["a failover on "+s.transport] = has["a failover on "+s.transport] || f.kind.name == "kill master" && !f.standby
+			}
+		}
+	}
+	wanted := []string{"real upgrade saltweir", "a failover on zeromq", "a failover on tcp"}
+	for _, k := range allKinds {
+		wanted = append(wanted, k.name)
+	}
+	return slices.DeleteFunc(wanted, func(name string) bool { return has[name] })
+}
+
+func TestTheShortSoakHasEveryKindOfFault(t *testing.T) {
+	text, err := os.ReadFile("soak.mk")
+	if err != nil {
+		t.Fatal(err)
+	}
+	o := options{rigs: 12, salt: "3008.6"}
+	_, line, _ := strings.Cut(string(text), "$(MAKE) soak ")
+	if _, err := fmt.Sscanf(line, "SEED=%d SIMULATED=%d REAL=%d", &o.seed, &o.simulated, &o.real); err != nil {
+		t.Fatal(err)
+	}
+	if missing := missingFrom(o); len(missing) > 0 {
+		for len(missingFrom(o)) > 0 {
+			o.seed++
+		}
+		t.Errorf("soak-short lacks %q; give it the seed %d in soak.mk", missing, o.seed)
 	}
 }
 

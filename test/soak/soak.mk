@@ -15,6 +15,6 @@ soak: build
 	CGO_ENABLED=0 go build -trimpath -o bin/soak ./test/soak
 	bin/soak -binary bin/saltweir -seed $(SEED) -simulated $(SIMULATED) -real $(REAL) -rigs $(RIGS) -salt $(SALT) -only '$(ONLY)' -limit $(LIMIT) -keep=$(KEEP)
 
-# This seed has every kind of fault, those of the link too, and a failover on real Salt over each transport.
+# This seed has every kind of fault, those of the link too, and on real Salt an upgrade, and a failover over each transport.
 soak-short:
-	$(MAKE) soak SEED=354529 SIMULATED=96 REAL=6
+	$(MAKE) soak SEED=375709 SIMULATED=96 REAL=8

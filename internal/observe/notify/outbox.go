@@ -23,9 +23,12 @@ type outbox struct {
 	queue    []alert
 	sending  []alert // taken from the queue, and not yet answered
 	holder   holder
+	ended    map[string]alert // those of a pair's other host that this one has resolved; by key
 }
 
-func newOutbox() *outbox { return &outbox{open: map[string]alert{}, restored: map[string]bool{}} }
+func newOutbox() *outbox {
+	return &outbox{open: map[string]alert{}, restored: map[string]bool{}, ended: map[string]alert{}}
+}
 
 var severities = []findings.Severity{findings.Info, findings.Warning, findings.Critical}
 
@@ -80,6 +83,9 @@ func (o *outbox) update(found []findings.Finding, s settings, settled bool, now 
 		}
 		delete(o.open, k)
 		delete(o.restored, k)
+		if a.Instance != s.Instance && len(o.ended) < maxQueued {
+			o.ended[k] = a.resolve(now, note)
+		}
 		// A failover is over as it is told, so its end is no news to people.
 		if a.Code != findings.Failover || s.route.Type != config.Slack {
 			o.queue = append(o.queue, a.resolve(now, note))

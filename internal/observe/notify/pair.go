@@ -2,6 +2,7 @@ package notify
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -15,7 +16,8 @@ const (
 	followFor = 20 * time.Second
 )
 
-// Sent is the alerts that are firing and have been delivered, by the digest of their URL.
+// Sent is the alerts that are firing and have been delivered, and those of the other host's that
+// have been resolved, by the digest of their URL.
 type Sent map[string][]alert
 
 // ofHost reports whether a code is about the host that finds it, so that two of them are two problems.
@@ -33,7 +35,7 @@ func (n *Notifier) Sent() Sent {
 	sent := Sent{}
 	for id, s := range n.senders {
 		unsent := s.unsent()
-		sent[id] = slices.DeleteFunc(s.firing(), func(a alert) bool {
+		sent[id] = slices.DeleteFunc(slices.AppendSeq(s.firing(), maps.Values(s.ended)), func(a alert) bool {
 			return ofHost(a.Code) || slices.ContainsFunc(unsent, func(b alert) bool { return a.ID == b.ID })
 		})
 	}
@@ -78,11 +80,17 @@ type holder struct {
 func (o *outbox) follow(alerts []alert) {
 	o.holder.sent = map[string]alert{}
 	for _, a := range alerts {
-		if k := key(a.Finding); slices.Contains(append(findings.Codes(), findings.Failover), a.Code) && !ofHost(a.Code) && a.Status == firing {
-			if o.holder.sent[k] = a; o.open[k].ID == a.ID { // the holder has taken it over from this host
-				delete(o.open, k)
-				delete(o.restored, k)
-			}
+		k := key(a.Finding)
+		if ofHost(a.Code) || !slices.Contains(append(findings.Codes(), findings.Failover), a.Code) {
+			continue
+		}
+		if a.Status == firing {
+			o.holder.sent[k] = a
+		}
+		// The holder has taken it over from this host, and may have resolved it while this one was away.
+		if o.open[k].ID == a.ID && (a.Status == firing || o.restored[k]) {
+			delete(o.open, k)
+			delete(o.restored, k)
 		}
 	}
 }
@@ -91,6 +99,7 @@ func (o *outbox) lead(now time.Time) (took bool) {
 	for k, a := range o.holder.sent {
 		if _, own := o.open[k]; !own && now.Before(o.holder.until) {
 			o.open[k], o.restored[k], took = a, true, true
+			delete(o.ended, k)
 		}
 	}
 	o.holder = holder{}

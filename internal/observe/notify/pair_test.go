@@ -109,3 +109,23 @@ func TestANewHolderResolvesTheAlertsOfTheLast(t *testing.T) {
 		old.want("a", "")
 	})
 }
+
+func TestAHolderThatComesBackDoesNotResolveItsAlertAgain(t *testing.T) {
+	inPair(t, func(old, next *rig) {
+		down := finding(findings.MasterDown)
+		old.find(down)
+		old.want("a", "+master_down")
+		next.follows(old, time.Second, down)
+		old.stop()
+		next.Lead()
+		next.find(down)
+		next.find()
+		next.want("a", "-master_down")
+
+		old.start(routes(route(config.Webhook, "a")))
+		old.follows(next, 2*settleFor)
+		old.want("a", "")
+		old.follows(next, 2*holderTime, down) // it is still free to raise that one anew
+		old.want("a", "+master_down")
+	})
+}

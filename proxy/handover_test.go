@@ -500,7 +500,7 @@ func TestAHandoverKeepsWhatAPairHoldsOrKeeps(t *testing.T) {
 	web := r.relayed(m, "web")
 	m.publish("given")
 	web.expectJobs("given")
-	last := r.proxy.LastPublishes("a")
+	last := r.proxy.Progress("a")
 	r.proxy.HoldPublishes("a", time.Now().Add(time.Second))
 	r.proxy.StandBy("a", []string{"db"})
 	m.publish("held")

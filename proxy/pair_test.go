@@ -1,6 +1,8 @@
 package proxy
 
 import (
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -39,7 +41,7 @@ func TestATakeoverGivesOnlyWhatTheHolderDidNot(t *testing.T) {
 	r.proxy.StandBy(r.name, []string{"web", "early"})
 	r.publish("given", "given too")
 	want(r.rig, "the outcome", reported[*report.Publish](r.rig, nil)[0].Outcome, report.NoMinions)
-	last := r.proxy.LastPublishes(r.name)
+	last := r.proxy.Progress(r.name)
 	r.publish("first", "second")
 
 	early := r.comeBack("early")
@@ -77,17 +79,66 @@ func TestHeldPublishesAreNotNamedAndArriveIfTheAddressStays(t *testing.T) {
 	web := r.subscriber("web", origin{})
 	r.publish("given")
 	web.expectJobs("given")
-	last := r.proxy.LastPublishes(r.name)
+	last := r.proxy.Progress(r.name)
 	r.proxy.HoldPublishes(r.name, time.Now().Add(time.Hour))
 	r.publish("first", "second")
-	for master, digest := range r.proxy.LastPublishes(r.name) {
-		want(r.rig, "the last publish", digest, last[master])
+	for master, now := range r.proxy.Progress(r.name) {
+		want(r.rig, "the last publish", now.Last.Digest, last[master].Last.Digest)
 	}
 	r.proxy.HoldPublishes(r.name, time.Now())
 	web.expectJobs("first", "second")
-	for master, digest := range r.proxy.LastPublishes(r.name) {
-		if digest == last[master] {
+	for master, now := range r.proxy.Progress(r.name) {
+		if now.Last.Digest == last[master].Last.Digest {
 			t.Error("what was released is not named, so a takeover would repeat it")
 		}
 	}
+}
+
+func TestATakeoverGivesWhatAHolderWithoutItsMasterNeverGot(t *testing.T) {
+	r := newPairRig(t)
+	r.proxy.StandBy(r.name, []string{"web"})
+	r.publish("given")
+	lost := time.Now()
+	r.publish("first")
+	// The holder still answers, and this host has not got the publish that it names.
+	now := time.Now()
+	r.proxy.TakeOver(r.name, map[string]report.Progress{r.m.name(): {Last: report.Mark{Digest: 1, Age: now.Sub(lost)}}}, now)
+	r.comeBack("web").expectJobs("first")
+}
+
+// takeOverFromItself has the proxy take over by what it says now.
+func (r pairRig) takeOverFromItself(present ...string) {
+	theirs, heard := r.proxy.Progress(r.name), time.Now()
+	r.proxy.StandBy(r.name, present)
+	r.proxy.TakeOver(r.name, theirs, heard)
+}
+
+func TestATakeoverGivesWhatTheHolderHadYetToReplay(t *testing.T) {
+	r := newPairRig(t, "back", "away")
+	r.publish("first", "second")
+	r.comeBack("back").expectJobs("first", "second")
+	for range 2 { // the second holder has not seen it either
+		r.takeOverFromItself("back", "away")
+	}
+	r.publish("third")
+	r.comeBack("back").expectJobs("third")
+	r.comeBack("away").expectJobs("first", "second", "third")
+}
+
+func TestOnlyAMinionWithJobsInItsQueueIsOwedThem(t *testing.T) {
+	r := newPairRig(t, "away") // for which the publishes are kept, however slow the test is
+	r.subscriber("slow", origin{})
+	quick, job := r.subscriber("quick", origin{}), strings.Repeat("x", 1<<20)
+	for range 16 { // more than the kernel takes
+		r.publish(job)
+		quick.expectJobs(job)
+	}
+	r.until("the slow minion to be named", func() bool {
+		var ids []string
+		for _, owed := range r.proxy.Progress(r.name)[r.m.name()].Owed {
+			ids = append(ids, owed.Minions...)
+		}
+		slices.Sort(ids)
+		return slices.Equal(ids, []string{"away", "slow"})
+	})
 }

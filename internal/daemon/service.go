@@ -111,7 +111,10 @@ func (s *service) addProxy(cfg config.Config, opts proxy.Options) (err error) {
 	}
 	opts.Report, opts.Secrets, opts.Memory = s.links.MarkRelayed(s.keys.Report), s.keys.HasKeys(), s.state.Memory()
 	s.proxy, err = proxy.New(cfg, opts)
-	s.pair.Parts = pair.Parts{Proxy: steadyProxy{s.proxy, s.status}, Roster: s.state.Roster, Readiness: s.state.Readiness, Findings: s.findings, Alerts: s.alerts, Log: s.log}
+	s.pair.Parts = pair.Parts{
+		Proxy: steadyProxy{s.proxy, s.status}, Roster: s.state.Roster, Readiness: s.state.Readiness, Findings: s.findings, Alerts: s.alerts,
+		Log: s.log, Expect: s.links.Expect,
+	}
 	s.reloader.proxy, s.reloader.state, s.reloader.alerts, s.reloader.links = s.proxy, s.state, s.alerts, s.links
 	return err
 }

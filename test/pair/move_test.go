@@ -3,16 +3,14 @@
 package pair
 
 import (
-	"encoding/json"
 	"fmt"
-	"net"
-	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
+	"github.com/saltweir/saltweir/internal/ha/pair"
+	"github.com/saltweir/saltweir/internal/observe/findings"
 	"github.com/saltweir/saltweir/test/lab"
 )
 
@@ -27,17 +25,46 @@ func (h *host) says(t *testing.T, command string, texts ...string) {
 	}
 }
 
-func TestPlannedMove(t *testing.T) {
-	t.Parallel()
-	l := lab.NamespacesOnly(t)
+// startWithKey starts a site whose hosts prove their answers.
+func startWithKey(t *testing.T, l *lab.Lab) *site {
 	s := newSite(t, l, shippedAddress)
 	key := s.holder.Shell("saltweir link-key")
 	for _, h := range []*host{s.holder, s.passive} {
 		h.standIn(lab.ZeroMQ, masterA)
-		h.write("/etc/saltweir/pair.key", key)
+		h.writeKey("/etc/saltweir/pair.key", key)
 		h.Shell(`sed -i 's/^# key_file/key_file/' /etc/saltweir/pair.yaml`)
 	}
 	s.start(lab.ZeroMQ, masterA)
+	return s
+}
+
+func TestUpgradesOfEitherHostGoUnnoticed(t *testing.T) {
+	t.Parallel()
+	s := startWithKey(t, lab.NamespacesOnly(t))
+	s.awaitStandby()
+	noticed := func() []string {
+		return slices.Concat(s.holder.follower.Logged("does not prove"), s.passive.follower.Logged("does not prove"), s.holder.states(), s.passive.states())
+	}
+	before := noticed()
+	for range 3 {
+		for h, role := range map[*host]findings.Role{s.holder: findings.Holder, s.passive: findings.Passive} {
+			h.says(t, "saltweir upgrade", "exit 0")
+			var state pair.State
+			if !h.get("pair", &state) || state.Role != role {
+				t.Errorf("%s was %s, and says %+v", h.name, role, state)
+			}
+		}
+	}
+	if s.stayPut(2); !slices.Equal(noticed(), before) {
+		t.Errorf("before: %q\nafter: %q", before, noticed())
+	}
+	s.holder.says(t, "saltweir pair move", "exit 0")
+}
+
+func TestPlannedMove(t *testing.T) {
+	t.Parallel()
+	l := lab.NamespacesOnly(t)
+	s := startWithKey(t, l)
 	move := func(t *testing.T) {
 		s.awaitStandby()
 		began := time.Now()
@@ -62,6 +89,10 @@ func TestPlannedMove(t *testing.T) {
 		s.passive.keepalived.Wait()
 		s.holder.awaitPolls(4)
 		s.holder.says(t, "saltweir pair move", "not running on the other host", "exit 1")
+		var state pair.State
+		if !s.holder.get("pair", &state) || !state.Verdict.Pair.PeerUnready {
+			t.Errorf("the holder does not know: %+v", state.Verdict.Pair)
+		}
 		s.stayPut(1)
 		s.passive.keepalived.Launch()
 	})
@@ -91,72 +122,5 @@ func TestPlannedMove(t *testing.T) {
 			t.Error("its drain was copied")
 		}
 		s.passive.says(t, "saltweir status", "does not know who holds")
-	})
-}
-
-// webhook returns what a receiver in a namespace has been told of one code, as "STATUS by INSTANCE from ADDRESS".
-func (s *site) webhook(address, code string) (told func() []string) {
-	var listener net.Listener
-	var err error
-	s.plug("receiver", address).Do(func() { listener, err = net.Listen("tcp", address+":8080") })
-	if err != nil {
-		s.t.Fatal(err)
-	}
-	var mu sync.Mutex
-	var got []string
-	server := &http.Server{ReadHeaderTimeout: lab.Patience, Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		var alert struct{ Status, Code, Instance string }
-		mu.Lock()
-		defer mu.Unlock()
-		if from, _, _ := net.SplitHostPort(r.RemoteAddr); json.NewDecoder(r.Body).Decode(&alert) == nil && alert.Code == code {
-			got = append(got, fmt.Sprint(alert.Status, " by ", alert.Instance, " from ", from))
-		}
-	})}
-	go func() { _ = server.Serve(listener) }()
-	s.t.Cleanup(func() { server.Close() })
-	return func() []string {
-		mu.Lock()
-		defer mu.Unlock()
-		return slices.Clone(got)
-	}
-}
-
-func TestOneAlertForOneFault(t *testing.T) {
-	t.Parallel()
-	l := lab.NamespacesOnly(t)
-	s := newSite(t, l, shippedAddress)
-	told := s.webhook("192.0.2.40", "master_down")
-	s.settings = "alerts: {instance: HOST, routes: [{name: hook, type: webhook, url: 'http://192.0.2.40:8080/'}]}\n"
-	var stops []func()
-	for _, h := range []*host{s.holder, s.passive} {
-		h.standIn(lab.ZeroMQ, masterA)
-		stops = append(stops, h.standIn(lab.ZeroMQ, masterB))
-	}
-	s.start(lab.ZeroMQ, masterA, masterB)
-	var want []string
-	expect := func(t *testing.T, next string, quietFor int) {
-		want = append(want, next)
-		l.Eventually(next, func() bool { return len(told()) >= len(want) })
-		if l.Lapse(time.Duration(quietFor) * time.Second); !slices.Equal(told(), want) {
-			t.Fatalf("got %q, want %q", told(), want)
-		}
-	}
-
-	l.Step("the holder sends it", func(t *testing.T) {
-		stops[1]()
-		stops[0]()
-		expect(t, "firing by right from "+rightAddress, 12)
-	})
-	l.Step("the other host resolves it after a takeover", func(t *testing.T) {
-		s.holder.saltweir.Kill()
-		s.takeover()
-		s.holder.awaitState("MASTER")
-		l.Lapse(2 * time.Second)
-		stops[1] = s.holder.standIn(lab.ZeroMQ, masterB)
-		expect(t, "resolved by right from "+leftAddress, 0)
-	})
-	l.Step("and sends the next by itself", func(t *testing.T) {
-		stops[1]()
-		expect(t, "firing by left from "+leftAddress, 0)
 	})
 }

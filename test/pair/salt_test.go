@@ -4,6 +4,7 @@ package pair
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -45,6 +46,21 @@ func newSaltSite(t testing.TB, salt lab.Salt, masters, minions int) *saltSite {
 	return s
 }
 
+// link gives the hosts a link to the masters' engines.
+func (s *saltSite) link() {
+	key, err := os.ReadFile(s.lab.LinkKeyFile())
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	for _, h := range []*host{s.holder, s.passive} {
+		h.writeKey("/etc/saltweir/link.key", string(key))
+	}
+	for _, m := range s.masters {
+		m.Link()
+	}
+	s.linked = fmt.Sprintf(", link: {port: %d, key_file: /etc/saltweir/link.key}", lab.LinkPort)
+}
+
 func (s *saltSite) start() {
 	var addresses []string
 	for _, m := range s.masters {
@@ -65,6 +81,9 @@ func (s *saltSite) start() {
 	s.awaitStandby()
 	if s.lab.Salt.Transport == lab.ZeroMQ {
 		s.awaitRoster()
+	}
+	if s.linked != "" {
+		s.lab.Eventually("both hosts to be linked", func() bool { return s.holder.pool().AnyMaster && s.passive.pool().AnyMaster })
 	}
 }
 

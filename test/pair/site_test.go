@@ -37,6 +37,7 @@ type site struct {
 	shared   string
 	dialled  int
 	settings string // more for saltweir.yaml, with HOST for the name
+	linked   string // what gives its pool a link, if it is to have one
 	// takeover swaps these two.
 	holder, passive *host
 }
@@ -130,8 +131,8 @@ func (h *host) write(path, text string) {
 func (s *site) start(transport string, masters ...string) {
 	for _, h := range []*host{s.holder, s.passive} {
 		h.write("/etc/saltweir/saltweir.yaml", fmt.Sprintf(
-			"admin: %s\ndns: {servers: ['127.0.0.1:53']}\npools:\n- {listen: '%s', transport: %s, masters: [%s]}\n%s",
-			h.admin, s.shared, transport, strings.Join(masters, ", "), strings.ReplaceAll(s.settings, "HOST", h.name)))
+			"admin: %s\ndns: {servers: ['127.0.0.1:53']}\npools:\n- {listen: '%s', transport: %s, masters: [%s]%s}\n%s",
+			h.admin, s.shared, transport, strings.Join(masters, ", "), s.linked, strings.ReplaceAll(s.settings, "HOST", h.name)))
 		h.saltweir.Launch()
 		h.follower.Launch()
 	}
@@ -239,6 +240,12 @@ func (s *site) stayPut(seconds int) {
 		s.t.Fatalf("the address has not stayed with %s, whose states were %v; those of %s were %v",
 			s.holder.name, states, s.passive.name, s.passive.states())
 	}
+}
+
+// writeKey gives the host a key file that only saltweir can read.
+func (h *host) writeKey(path, key string) {
+	h.write(path, key)
+	h.Shell(`chgrp saltweir "$1"; chmod 640 "$1"`, path)
 }
 
 func (h *host) move() { h.Shell("saltweir pair move") }

@@ -11,6 +11,7 @@ import (
 const ExpectReconnects Command[struct{}, struct{}] = "expect-reconnects"
 
 // Passive says that the other host holds the shared address. It lapses unless it is repeated.
+// Only the follower of an older release sends it, which runs on after an upgrade until it is restarted.
 const Passive Command[PassiveRequest, struct{}] = "passive"
 
 // PassiveRequest names the pools in which the other host has minions.

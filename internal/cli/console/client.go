@@ -49,6 +49,8 @@ func (c *Client) URL() string {
 
 type notFound struct{ error }
 
+func (notFound) Is(target error) bool { return target == errors.ErrUnsupported }
+
 // get reads a route under /api/v1. It leaves out the parameters that are empty.
 func get[T any](ctx context.Context, c *Client, route string, query url.Values) (answer T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)

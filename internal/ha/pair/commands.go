@@ -24,24 +24,29 @@ const (
 const (
 	// heardFor is how long the other host's answer, or the follower's word, counts.
 	heardFor = 5 * time.Second
-	// staleAfter is longer than a takeover. A holder that was silent for longer may have been serving unheard.
-	staleAfter = 10 * time.Second
+	// silentAfter is when a holder that has named no publish is taken to be lost.
+	silentAfter = awaitTime + peerPatience
+	// staleAfter is longer than a takeover from a holder that hangs. One that was silent for longer may have been serving unheard.
+	staleAfter = 20 * time.Second
 	// leaveFor is long enough for a keepalived.conf that only has the slow check.
 	leaveFor = 8 * time.Second
 	// holdFor leaves the other host time to reset the minions' connections.
 	holdFor = leaveFor + 3*time.Second
-	// Before the address goes, publishes are written, and requests answered.
+	// Before the address goes, publishes are written and named to the other host, and requests answered.
 	leastSettle, mostSettle = 100 * time.Millisecond, time.Second
 )
 
 // word is what the follower knows.
 type word struct {
-	Pair    findings.Pair                `json:"pair"`
-	Peer    State                        `json:"peer"`
-	Last    map[string]map[string]uint64 `json:"last"` // the holder's Publishes
-	LastAge time.Duration                `json:"last_age_ns"`
-	Keys    []string                     `json:"keys"`
+	Pair findings.Pair `json:"pair"`
+	Peer State         `json:"peer"` // empty unless this host is passive, and hears the other
+	Keys []string      `json:"keys"`
+	// Progress is the holder's last, which is so old.
+	Progress progress      `json:"progress"`
+	Age      time.Duration `json:"age_ns"`
 }
+
+func (w word) holderIsSilent() bool { return w.Progress != nil && w.Age > silentAfter }
 
 type adoption struct {
 	After   string  `json:"after"`
@@ -81,35 +86,66 @@ func (h *Host) Serve(s *control.Server) {
 func (h *Host) hear(w word) {
 	h.turn.Lock()
 	defer h.turn.Unlock()
-	before := h.lastWord().Pair.Role
-	pools, now := sharedPools(h.Proxy.Status(), w.Pair.Addresses), time.Now()
+	last, pools := h.lastWord(), sharedPools(h.Proxy.Status(), w.Pair.Addresses)
 	switch {
 	case w.Pair.Role == findings.Passive:
-		if w.Pair.Holder != "" {
-			w.Pair.HolderSays = w.Peer.Verdict
-			h.Roster.Vouch()
-			h.Alerts.Follow(w.Peer.Alerts)
+		w.Pair.HolderSays = w.Peer.Verdict
+		h.standBy(w, pools)
+		// The link's engines doubt only the jobs of the last few seconds, and the address may take longer.
+		if w.holderIsSilent() && !last.holderIsSilent() {
+			h.expect(pools)
 		}
-		present := h.Roster.Present()
-		for _, pool := range pools {
-			h.Proxy.StandBy(pool, present)
-		}
-	case before != findings.Holder:
-		if w.LastAge > staleAfter {
-			w.Last, w.LastAge = nil, 0
-		}
-		for _, pool := range pools {
-			h.Proxy.TakeOver(pool, w.Last[pool], now.Add(-w.LastAge))
-		}
-		h.Roster.Vouch()
-		h.Alerts.Lead()
+	case last.Pair.Role != findings.Holder:
+		h.takeOver(w, pools)
 	}
 	h.Findings.Pair(w.Pair)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.word, h.told = w, now; before != w.Pair.Role {
+	if h.word, h.told = w, time.Now(); last.Pair.Role != w.Pair.Role {
 		h.leaving = time.Time{}
 		h.Log.Info("this host's role in its pair is known, or has changed", "role", string(w.Pair.Role))
+	}
+}
+
+func (h *Host) standBy(w word, pools []string) {
+	switch {
+	case w.Pair.Holder != "":
+		h.theirs = w.Peer.Verdict.Fleet
+		h.Findings.Passive(pools)
+		h.Roster.Vouch()
+		h.Alerts.Follow(w.Peer.Alerts)
+	case w.Peer.Role != findings.Passive:
+	// Neither holds the address, so their names decide which one sends the alerts.
+	case w.Pair.Peer < w.Peer.Peer:
+		h.Alerts.Follow(w.Peer.Alerts)
+	default:
+		h.Alerts.Lead()
+	}
+	present := h.Roster.Present()
+	for _, pool := range pools {
+		h.Proxy.StandBy(pool, present)
+	}
+}
+
+func (h *Host) takeOver(w word, pools []string) {
+	if w.Age > staleAfter {
+		w.Progress, w.Age = nil, 0
+	}
+	for _, pool := range pools {
+		h.Proxy.TakeOver(pool, w.Progress[pool], time.Now().Add(-w.Age))
+	}
+	h.expect(pools)
+	h.theirs = nil
+	h.Roster.Vouch()
+	h.Alerts.Lead()
+}
+
+// expect is for tcp, where a master sends a job only to the connections of its targets, so that this host has none to replay.
+func (h *Host) expect(pools []string) {
+	for _, fleet := range h.theirs {
+		if fleet.Served > 0 && slices.Contains(pools, fleet.Pool) {
+			h.Expect(fleet.Pool, fleet.Served)
+		}
 	}
 }
 
@@ -133,8 +169,10 @@ func (h *Host) leave(ctx context.Context, user string) error {
 	for _, pool := range sharedPools(h.Proxy.Status(), h.lastWord().Pair.Addresses) {
 		h.Proxy.HoldPublishes(pool, began.Add(holdFor))
 	}
+	held := time.Now()
+	h.Report(&report.Publish{}) // so that the other host asks again
 	for sleep(ctx, leastSettle) {
-		if !busy(h.Proxy.Status()) || time.Since(began) >= mostSettle {
+		if h.settledAfter(held) && !busy(h.Proxy.Status()) || time.Since(began) >= mostSettle {
 			break
 		}
 	}
@@ -143,6 +181,12 @@ func (h *Host) leave(ctx context.Context, user string) error {
 	h.leaving, h.checks = began.Add(leaveFor), streak{}
 	h.wake()
 	return nil
+}
+
+func (h *Host) settledAfter(then time.Time) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.settled.After(then)
 }
 
 func busy(status report.Status) bool {

@@ -17,6 +17,7 @@ const (
 // Peer is the API of the other host's saltweir.
 type Peer interface {
 	Saltweir
+	// PairState fails with errors.ErrUnsupported if it is of an older release.
 	PairState(context.Context) (State, error)
 	PairPublishes(ctx context.Context, after uint64) (Publishes, error)
 	PairMinions(ctx context.Context, after string) (Minions, error)
@@ -26,13 +27,15 @@ type Peer interface {
 
 // heard is what a Follower last learnt from the other host.
 type heard struct {
-	state  State
-	at     time.Time
-	last   map[string]map[string]uint64
-	lastAt time.Time
+	state      State
+	old        bool // it is of a release that has no State
+	at         time.Time
+	progress   progress
+	progressAt time.Time
 }
 
-func (h heard) holds() bool { return time.Since(h.at) < heardFor && h.state.Role == findings.Holder }
+func (h heard) lately() bool { return time.Since(h.at) < heardFor }
+func (h heard) holds() bool  { return h.lately() && h.state.Role == findings.Holder }
 
 func (f *Follower) heardNow() heard {
 	f.mu.Lock()
@@ -50,13 +53,16 @@ func (f *Follower) tell(ctx context.Context) error {
 	}
 	h := f.heardNow()
 	w := word{
-		Pair: findings.Pair{Role: findings.Holder, Addresses: f.Addresses, PeerHeard: time.Since(h.at) < heardFor},
-		Last: h.last, LastAge: time.Since(h.lastAt), Keys: f.Keys,
+		Pair: findings.Pair{Role: findings.Holder, Addresses: f.Addresses, PeerHeard: h.lately(), PeerUnready: h.lately() && !h.old && !h.state.Managed},
+		Keys: f.Keys, Progress: h.progress, Age: time.Since(h.progressAt),
 	}
 	w.Pair.Peer, w.Pair.PeerURL = f.Peer.Origin()
 	if len(held) == 0 {
-		if w.Pair.Role = findings.Passive; h.holds() {
-			w.Pair.Holder, w.Peer = w.Pair.Peer, h.state
+		if w.Pair.Role = findings.Passive; h.lately() {
+			w.Peer = h.state
+		}
+		if h.holds() {
+			w.Pair.Holder = w.Pair.Peer
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, ownPatience)
@@ -69,18 +75,18 @@ func (f *Follower) tell(ctx context.Context) error {
 func (f *Follower) followPublishes(running context.Context) {
 	var count uint64
 	for held := false; running.Err() == nil; {
-		ctx, cancel := context.WithTimeout(running, awaitTime+peerPatience)
+		ctx, cancel := context.WithTimeout(running, silentAfter)
 		p, err := f.Peer.PairPublishes(ctx, count)
 		if cancel(); err != nil && held {
 			// If the holder has crashed, its minions are reconnecting, and the address may be here before the first tickle.
 			_ = f.expectReconnects(running)
 		}
-		if held = err == nil && p.Last != nil; !held {
+		if held = err == nil && p.Pools != nil; !held {
 			sleep(running, retryTime)
 			continue
 		}
 		f.mu.Lock()
-		count, f.heard.last, f.heard.lastAt = p.Count, p.Last, time.Now()
+		count, f.heard.progress, f.heard.progressAt = p.Count, p.Pools, time.Now()
 		f.mu.Unlock()
 	}
 }

@@ -156,48 +156,44 @@ func (f *Follower) expectReconnects(ctx context.Context) error {
 func (f *Follower) poll(running context.Context) {
 	ctx, cancel := context.WithTimeout(running, pollPatience)
 	defer cancel()
-	pools, err := f.readPeer(ctx)
+	role, err := f.readPeer(ctx)
 	f.say(running, err, "the peer's connections are being read", "the peer's connections cannot be read, so a takeover would miss its new ones")
 
 	ctx, cancel = context.WithTimeout(running, pollPatience)
 	defer cancel()
-	f.say(running, f.align(ctx, pools), "", "this host's saltweir cannot be kept in step with the holder")
+	f.say(running, f.align(ctx, role), "", "this host's saltweir cannot be kept in step with the holder")
 }
 
-// readPeer returns the pools that the other host serves on a shared address.
-func (f *Follower) readPeer(ctx context.Context) ([]string, error) {
+// readPeer returns the other host's role.
+func (f *Follower) readPeer(ctx context.Context) (findings.Role, error) {
 	listing, err := f.Peer.Connections(ctx)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	f.mu.Lock()
-	pools := f.ledger.note(listing, time.Now())
+	hasMinions := f.ledger.note(listing, time.Now())
 	known := len(f.ledger.entries)
 	f.mu.Unlock()
 
+	state, err := f.Peer.PairState(ctx)
+	old := errors.Is(err, errors.ErrUnsupported)
+	if err != nil && !old {
+		return "", err
+	}
 	// One that is of an older release, or has no follower, shows its role only by its minions.
-	state, _ := f.Peer.PairState(ctx)
-	switch {
-	case ctx.Err() != nil:
-		return nil, ctx.Err()
-	case state.Role == findings.Passive:
-		pools = nil // what it lists is left from its last turn
-	case state.Role == findings.Holder:
-		here, _ := f.Own.Status(ctx)
-		pools = sharedPools(here, f.Addresses)
-	case len(pools) > 0:
+	if state.Role == "" && hasMinions {
 		state.Role = findings.Holder
 	}
 	f.mu.Lock()
-	f.heard.state, f.heard.at = state, time.Now()
+	f.heard.state, f.heard.old, f.heard.at = state, old, time.Now()
 	f.mu.Unlock()
 	f.Log.Debug("read the peer's connections", "known", known)
 	_ = f.tell(ctx) // watch logs a failure
-	return pools, nil
+	return state.Role, nil
 }
 
-// align takes the pools that the peer serves on a shared address.
-func (f *Follower) align(ctx context.Context, pools []string) error {
+// align gives this host's saltweir the holder's drains and active masters.
+func (f *Follower) align(ctx context.Context, peer findings.Role) error {
 	held, err := heldAmong(f.Addresses)
 	if err != nil {
 		return err
@@ -212,15 +208,14 @@ func (f *Follower) align(ctx context.Context, pools []string) error {
 		}
 		return err
 	}
-	if len(pools) == 0 {
+	if peer != findings.Holder {
 		return nil
 	}
-	_, err = control.Passive.Send(ctx, f.StateDir, control.PassiveRequest{Pools: pools})
-	f.say(ctx, err, "", "this host's saltweir cannot be told that it is passive, so it may report the minions as vanished")
 	there, err := f.Peer.Status(ctx)
 	if err != nil {
 		return err
 	}
+	pools := sharedPools(there, f.Addresses)
 	there.Pools = slices.DeleteFunc(there.Pools, func(p report.PoolStatus) bool { return !tells(p) || !slices.Contains(pools, p.Name) })
 	if len(there.Pools) == 0 {
 		return nil

@@ -19,15 +19,17 @@ const (
 	pageSize = 2000
 	// awaitTime is how long a question about publishes waits for one.
 	awaitTime = 500 * time.Millisecond
+	// While minions are owed a publish, an answer is soon out of date, and costs by their number.
+	leastOwing, owingPerMinion = 10 * time.Millisecond, 10 * time.Microsecond
 )
 
 // Proxy is what a Host needs of the proxy.
 type Proxy interface {
 	Status() report.Status
-	LastPublishes(pool string) map[string]uint64
+	Progress(pool string) map[string]report.Progress
 	HoldPublishes(pool string, until time.Time)
 	StandBy(pool string, present []string)
-	TakeOver(pool string, last map[string]uint64, heard time.Time)
+	TakeOver(pool string, theirs map[string]report.Progress, heard time.Time)
 }
 
 // Parts are what a Host reads, and keeps in step.
@@ -38,6 +40,8 @@ type Parts struct {
 	Findings  *findings.Watcher
 	Alerts    *notify.Notifier
 	Log       *slog.Logger
+	// Expect says that so many of a pool's minions are on their way here.
+	Expect func(pool string, minions int)
 }
 
 // Host is saltweir's own side of a pair. It answers the other host's follower on the admin
@@ -45,7 +49,8 @@ type Parts struct {
 type Host struct {
 	Parts
 
-	turn sync.Mutex // held while a word or a page is taken in, so that none is after a takeover
+	turn   sync.Mutex       // held while a word or a page is taken in, so that none is after a takeover
+	theirs []findings.Fleet // the minions that the holder last had; turn guards it
 
 	mu        sync.Mutex // guards the rest; the data path's reports take it
 	word      word
@@ -53,6 +58,8 @@ type Host struct {
 	checks    streak
 	leaving   time.Time // until when
 	publishes uint64
+	owed      int           // minions, in the last answer about publishes
+	settled   time.Time     // when the last answer in which none was owed was begun
 	changed   chan struct{} // closed at a publish, and when the host begins to leave; nil while nobody waits
 }
 
@@ -63,13 +70,28 @@ type State struct {
 	Managed bool             `json:"managed"`
 	Verdict findings.Verdict `json:"verdict"`
 	Alerts  notify.Sent      `json:"alerts"`
+	Peer    string           `json:"peer"` // what it calls the other host
 }
 
 // Publishes is the body of /api/v1/pair/publishes.
 type Publishes struct {
 	Count uint64 `json:"count"`
-	// Last is by pool and master. It is nil unless the host held the address when it was read.
-	Last map[string]map[string]uint64 `json:"last"`
+	// Pools is nil unless the host held the address when it was read.
+	Pools progress `json:"pools"`
+}
+
+// progress is by pool and master.
+type progress map[string]map[string]report.Progress
+
+func (all progress) owed() (minions int) {
+	for _, pool := range all {
+		for _, master := range pool {
+			for _, owed := range master.Owed {
+				minions += len(owed.Minions)
+			}
+		}
+	}
+	return minions
 }
 
 // Minions is the body of /api/v1/pair/minions.
@@ -142,21 +164,33 @@ func (h *Host) State() State {
 	s := State{Role: h.role(), Verdict: h.Findings.Evidence(h.Proxy.Status()).Verdict(), Alerts: h.Alerts.Sent()}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	s.Managed = time.Since(h.told) < heardFor && h.checks.steady(time.Now())
+	s.Managed, s.Peer = time.Since(h.told) < heardFor && h.checks.steady(time.Now()), h.word.Pair.Peer
 	return s
 }
 
 // Publishes answers as soon as the count of publishes is not the one given. So the
 // other host knows of a publish about when the minions do.
 func (h *Host) Publishes(ctx context.Context, after uint64) (p Publishes) {
-	h.await(ctx, awaitTime, func() bool { p.Count = h.publishes; return p.Count != after })
-	last := map[string]map[string]uint64{}
-	for _, pool := range h.Proxy.Status().Pools {
-		last[pool.Name] = h.Proxy.LastPublishes(pool.Name)
+	h.mu.Lock()
+	wait, owed := awaitTime, h.owed
+	h.mu.Unlock()
+	if owed > 0 {
+		sleep(ctx, leastOwing+time.Duration(owed)*owingPerMinion)
+		wait = 0
+	}
+	h.await(ctx, wait, func() bool { p.Count = h.publishes; return p.Count != after })
+	began, all := time.Now(), progress{}
+	for _, pool := range sharedPools(h.Proxy.Status(), h.lastWord().Pair.Addresses) {
+		all[pool] = h.Proxy.Progress(pool)
 	}
 	// What is written after the address has gone reaches nobody, so this is asked last.
 	if h.role() == findings.Holder {
-		p.Last = last
+		p.Pools = all
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.owed = p.Pools.owed(); h.owed == 0 {
+		h.settled = began
 	}
 	return p
 }

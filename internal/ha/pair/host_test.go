@@ -1,6 +1,9 @@
 package pair
 
 import (
+	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/netip"
@@ -17,6 +20,8 @@ import (
 	"github.com/saltweir/saltweir/report"
 )
 
+var seventh = progress{"x": {"a": {Last: report.Mark{Digest: 7}}}}
+
 // fakeProxy has pool x on every address, and pool "own" on one that is not shared.
 type fakeProxy struct{ calls []string }
 
@@ -26,12 +31,16 @@ func (*fakeProxy) Status() report.Status {
 	return report.Status{Pools: []report.PoolStatus{x, own}}
 }
 
-func (*fakeProxy) LastPublishes(string) map[string]uint64 { return map[string]uint64{"a": 7} }
-func (*fakeProxy) HoldPublishes(string, time.Time)        {}
-func (p *fakeProxy) StandBy(pool string, _ []string)      { p.calls = append(p.calls, "stand by "+pool) }
+func (*fakeProxy) Progress(string) map[string]report.Progress { return seventh["x"] }
+func (*fakeProxy) HoldPublishes(string, time.Time)            {}
+func (p *fakeProxy) StandBy(pool string, _ []string)          { p.calls = append(p.calls, "stand by "+pool) }
 
-func (p *fakeProxy) TakeOver(pool string, last map[string]uint64, heard time.Time) {
-	p.calls = append(p.calls, fmt.Sprint("take over ", pool, " ", last, " ", time.Since(heard)))
+func (p *fakeProxy) TakeOver(pool string, theirs map[string]report.Progress, heard time.Time) {
+	p.calls = append(p.calls, fmt.Sprint("take over ", pool, " ", theirs["a"].Last.Digest, " ", time.Since(heard)))
+}
+
+func (p *fakeProxy) expect(pool string, minions int) {
+	p.calls = append(p.calls, fmt.Sprint("expect ", pool, " ", minions))
 }
 
 func newHost(t *testing.T) (*Host, *fakeProxy) {
@@ -40,7 +49,7 @@ func newHost(t *testing.T) (*Host, *fakeProxy) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &Host{Parts: Parts{proxy, minions, readiness.New(readiness.Options{}, nil), findings.New(minions), alerts, log}}, proxy
+	return &Host{Parts: Parts{proxy, minions, readiness.New(readiness.Options{}, nil), findings.New(minions), alerts, log, proxy.expect}}, proxy
 }
 
 func as(role findings.Role, holder string, address netip.Addr) word {
@@ -48,12 +57,12 @@ func as(role findings.Role, holder string, address netip.Addr) word {
 }
 
 func TestATakeoverTrustsOnlyALateWordOfTheHolder(t *testing.T) {
-	for age, want := range map[time.Duration]string{4 * time.Second: "map[a:7] 4s", time.Minute: "map[] 0s"} {
+	for age, want := range map[time.Duration]string{4 * time.Second: "7 4s", 14 * time.Second: "7 14s", time.Minute: "0 0s"} {
 		synctest.Test(t, func(t *testing.T) {
 			h, proxy := newHost(t)
 			h.hear(as(findings.Passive, "weir2", shared))
 			w := as(findings.Holder, "", shared)
-			w.Last, w.LastAge = map[string]map[string]uint64{"x": {"a": 7}}, age
+			w.Progress, w.Age = seventh, age
 			h.hear(w)
 			h.hear(w)
 			if got := strings.Join(proxy.calls, ", "); got != "stand by x, take over x "+want {
@@ -68,7 +77,7 @@ func TestOnlyAHostThatHasTheAddressNamesItsPublishes(t *testing.T) {
 		h, _ := newHost(t)
 		h.hear(as(findings.Holder, "", address))
 		h.Report(&report.Publish{})
-		if got := h.Publishes(t.Context(), 0); got.Count != 1 || got.Last["x"]["a"] != want {
+		if got := h.Publishes(t.Context(), 0); got.Count != 1 || got.Pools["x"]["a"].Last.Digest != want {
 			t.Errorf("with %v: %+v", address, got)
 		}
 	}
@@ -92,6 +101,64 @@ func TestAPassiveHostThatHearsNoHolderIsNotSafe(t *testing.T) {
 	h, _ := newHost(t)
 	if h.hear(as(findings.Passive, "", shared)); h.State().Verdict.Word != findings.AtRisk {
 		t.Errorf("%+v", h.State().Verdict)
+	}
+}
+
+func TestTheHoldersMinionsAreExpectedOnceItIsSilentAndAtTheTakeover(t *testing.T) {
+	h, proxy := newHost(t)
+	w := as(findings.Passive, "weir2", shared)
+	w.Peer.Verdict.Fleet = []findings.Fleet{{Pool: "x", Served: 9}, {Pool: "own", Served: 3}}
+	for _, age := range []time.Duration{0, time.Second, 2 * time.Second, 3 * time.Second} {
+		w.Progress, w.Age = seventh, age
+		h.hear(w)
+	}
+	h.hear(as(findings.Holder, "", shared))
+	got := strings.ReplaceAll(strings.Join(proxy.calls, ", "), "stand by x", "-")
+	if !strings.HasPrefix(got, "-, -, -, expect x 9, -, take over") || !strings.HasSuffix(got, "expect x 9") {
+		t.Error(got)
+	}
+}
+
+func TestAnUpgradeChangesNothingThatTheOtherHostSees(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		old, _ := newHost(t)
+		w := as(findings.Holder, "", netip.MustParseAddr("127.0.0.1"))
+		w.Keys = []string{"key"}
+		old.hear(w)
+		old.checks = streak{time.Now().Add(-time.Minute), time.Now()}
+		var given Handover
+		text, err := json.Marshal(old.Handover())
+		if err := errors.Join(err, json.Unmarshal(text, &given)); err != nil {
+			t.Fatal(err)
+		}
+		next, _ := newHost(t)
+		next.Inherit(given)
+		if s := next.State(); s.Role != findings.Holder || !s.Managed || next.Publishes(t.Context(), 1).Pools == nil || len(next.lastWord().Keys) != 1 {
+			t.Errorf("%+v", s)
+		}
+	})
+}
+
+// peerWith answers a follower with one minion on the shared address, and with an error for its State.
+type peerWith struct {
+	Peer
+	err error
+}
+
+func (p peerWith) PairState(context.Context) (State, error) { return State{}, p.err }
+func (peerWith) Origin() (host, url string)                 { return "weir2", "" }
+
+func (peerWith) Connections(context.Context) (Listing, error) {
+	return Listing{[]Port{{"x", at("192.0.2.10:4505"), []netip.AddrPort{at("192.0.2.31:1")}}}}, nil
+}
+
+func TestAHolderThatDiesBetweenTwoQuestionsIsNotTakenForAnOldOne(t *testing.T) {
+	for err, kept := range map[error]bool{errors.New("refused"): true, errors.ErrUnsupported: false} {
+		f := Follower{StateDir: t.TempDir(), Peer: peerWith{err: err}, Log: slog.New(slog.DiscardHandler), ledger: newLedger([]netip.Addr{shared})}
+		f.heard = heard{state: State{Role: findings.Holder, Alerts: notify.Sent{"hook": nil}}, at: time.Now()}
+		if _, _ = f.readPeer(t.Context()); !f.heard.holds() || (f.heard.state.Alerts != nil) != kept {
+			t.Errorf("after %q: %+v", err, f.heard)
+		}
 	}
 }
 

@@ -32,15 +32,13 @@ func newLedger(addresses []netip.Addr) *ledger {
 	return &ledger{addresses: addresses, entries: map[connection]*entry{}}
 }
 
-// note takes the peer's listing, and returns the pools that it has on a shared address.
-func (l *ledger) note(listing Listing, now time.Time) (pools []string) {
+// note takes the peer's listing, and reports whether it has any connection to a shared address.
+func (l *ledger) note(listing Listing, now time.Time) (has bool) {
 	for _, port := range listing.Ports {
 		if !slices.Contains(l.addresses, port.Local.Addr()) {
 			continue
 		}
-		if !slices.Contains(pools, port.Pool) {
-			pools = append(pools, port.Pool)
-		}
+		has = true
 		for _, peer := range port.Peers {
 			if a := peer.Addr(); !a.IsGlobalUnicast() || a.BitLen() != port.Local.Addr().BitLen() {
 				continue
@@ -53,7 +51,7 @@ func (l *ledger) note(listing Listing, now time.Time) (pools []string) {
 		}
 	}
 	maps.DeleteFunc(l.entries, func(_ connection, e *entry) bool { return e.tickles == 0 && now.Sub(e.listed) > lingerTime })
-	return pools
+	return has
 }
 
 // take returns the connections of an address that are due a tickle, and counts it as sent.

@@ -154,8 +154,8 @@ func listing(local string, peers ...string) Listing {
 func TestOnlyConnectionsOfTheSharedAddressAreTickled(t *testing.T) {
 	other, now := netip.MustParseAddr("192.0.2.9"), time.Now()
 	l := newLedger([]netip.Addr{shared, other})
-	if pools := l.note(listing("192.0.2.22:4505", "192.0.2.31:1"), now); len(pools) > 0 {
-		t.Errorf("the peer's own address made %v shared", pools)
+	if l.note(listing("192.0.2.22:4505", "192.0.2.31:1"), now) {
+		t.Error("the peer's own address was taken for a shared one")
 	}
 	l.note(listing("192.0.2.9:4505", "192.0.2.31:2"), now)
 	l.note(listing("192.0.2.10:4505", "192.0.2.31:3", "127.0.0.1:4", "224.0.0.1:5", "255.255.255.255:6", "[2001:db8::31]:7"), now)

@@ -24,7 +24,9 @@ type Pair struct {
 	Peer      string       `json:"peer"` // the other host's admin port
 	PeerURL   string       `json:"peer_url"`
 	PeerHeard bool         `json:"peer_heard"`
-	Holder    string       `json:"holder"` // Peer, if this host is passive and has heard that one hold the address
+	// PeerUnready says that the other host answers, but that keepalived has not lately found it fit, or its follower is not running.
+	PeerUnready bool   `json:"peer_unready"`
+	Holder      string `json:"holder"` // Peer, if this host is passive and has heard that one hold the address
 
 	// HolderSays is the holder's own verdict, which has the minions' side of things.
 	HolderSays Verdict `json:"-"`
@@ -64,6 +66,8 @@ func (p *Pair) amend(v Verdict) Verdict {
 		v.Word, v.Tone, v.Summary = AtRisk, Warning, fmt.Sprintf("this host is passive, and has not heard that %s holds the address", p.Peer)
 	case !p.PeerHeard:
 		v.Tone, v.Summary = Warning, fmt.Sprintf("%s; but the other host of the pair, %s, does not answer", v.Summary, p.Peer)
+	case p.PeerUnready:
+		v.Tone, v.Summary = Warning, fmt.Sprintf("%s; but the other host of the pair, %s, is not fit, or runs no keepalived or saltweir-pair.service", v.Summary, p.Peer)
 	}
 	return v
 }

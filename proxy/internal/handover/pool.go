@@ -31,15 +31,16 @@ type Pool struct {
 	Lost    []Call   `msgpack:"lost,omitempty"` // with their master, and not yet answered
 	Holders []Holder `msgpack:"holders"`
 
-	Subscribers []Subscriber      `msgpack:"subscribers"`
-	Hub         Hub               `msgpack:"hub"`
-	Ahead       []string          `msgpack:"ahead,omitempty"` // masters whose minions are to be signed in ahead
-	StaleUntil  time.Time         `msgpack:"stale_until,omitempty"`
-	HeldUntil   time.Time         `msgpack:"held_until,omitempty"`
-	Seen        map[string]uint64 `msgpack:"seen,omitempty"` // by master, the digest of its last publish
-	Replay      *Replay           `msgpack:"replay,omitempty"`
-	Tallies     []Tally           `msgpack:"tallies,omitempty"`
-	Sessions    Sessions          `msgpack:"sessions"`
+	Subscribers []Subscriber         `msgpack:"subscribers"`
+	Hub         Hub                  `msgpack:"hub"`
+	Ahead       []string             `msgpack:"ahead,omitempty"` // masters whose minions are to be signed in ahead
+	StaleUntil  time.Time            `msgpack:"stale_until,omitempty"`
+	HeldUntil   time.Time            `msgpack:"held_until,omitempty"`
+	Seen        map[string]uint64    `msgpack:"seen,omitempty"` // by master, the digest of its last publish
+	SeenAt      map[string]time.Time `msgpack:"seen_at,omitempty"`
+	Replay      *Replay              `msgpack:"replay,omitempty"`
+	Tallies     []Tally              `msgpack:"tallies,omitempty"`
+	Sessions    Sessions             `msgpack:"sessions"`
 }
 
 // Member is a master as one pool has it.
@@ -175,6 +176,8 @@ type Absentee struct {
 	Started    bool      `msgpack:"started,omitempty"`
 	Subscribed time.Time `msgpack:"subscribed,omitempty"`
 	Worked     time.Time `msgpack:"worked,omitempty"`
+
+	Owed map[string]time.Time `msgpack:"owed,omitempty"` // by master
 }
 
 // Tally counts the copies of a publish that is yet to be reported.

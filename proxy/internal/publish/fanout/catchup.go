@@ -41,6 +41,22 @@ func (h *Hub) Subscribers() iter.Seq[*Subscriber] {
 // it missed under each must be merged into one order.
 func (s *Subscriber) Defer() { s.deferred = true }
 
+// Unsent returns the first publish that is held for s, or that is among the bytes which its connection has queued.
+func (s *Subscriber) Unsent(queued int64) (first *Publish) {
+	if i := slices.IndexFunc(s.held, func(p *Publish) bool { return !p.ahead }); i >= 0 {
+		return s.held[i]
+	}
+	for _, p := range slices.Backward(s.feed.recent) {
+		if queued <= 0 {
+			break
+		}
+		if p.serial <= s.last && s.wants(p.Topic) {
+			first, queued = p, queued-int64(len(p.Wire))
+		}
+	}
+	return first
+}
+
 // TakesAll reports whether s has subscribed to every topic.
 func (s *Subscriber) TakesAll() bool { return slices.Contains(s.topics, "") }
 

@@ -56,6 +56,33 @@ func TestCatchUpIsBounded(t *testing.T) {
 	wantGot(t, afterwards)
 }
 
+func TestWhatIsUnsent(t *testing.T) {
+	h := New(1 << 20)
+	s := deferred(h, "own")
+	h.CatchUp(s, start, start)
+	for _, text := range []string{"own 1", "own 2", "other", "own 3"} {
+		publish(h, "a", text, start)
+	}
+	unsent := func(queued int64) string {
+		if p := s.Unsent(queued); p != nil {
+			return string(p.Wire)
+		}
+		return ""
+	}
+	for queued, want := range map[int64]string{0: "", 1: "own 3", 5: "own 3", 6: "own 2", 100: "own 1"} {
+		if got := unsent(queued); got != want {
+			t.Errorf("with %d bytes queued it is %q, want %q", queued, got, want)
+		}
+	}
+	h.feed("a").leases = make([]time.Time, minWindow)
+	h.Rekey("a")
+	publish(h, "a", "own 4", start)
+	publish(h, "a", "own 5", start)
+	if got := unsent(0); got != "own 4" {
+		t.Errorf("of those that are paced it is %q", got)
+	}
+}
+
 func TestKeepingDoesNotWidenAMovesReplay(t *testing.T) {
 	h := New(1 << 20)
 	h.Keep(true)

@@ -2,7 +2,6 @@ package shared
 
 import (
 	"cmp"
-	"maps"
 	"time"
 
 	"github.com/saltweir/saltweir/proxy/internal/handover"
@@ -23,7 +22,11 @@ func (p *Publisher) Save(w *handover.Writer, port *listen.Port, saved *handover.
 		}
 		return s
 	})
-	saved.StaleUntil, saved.HeldUntil, saved.Seen, saved.Replay = p.staleUntil, p.heldUntil, maps.Clone(p.seen), replay.save()
+	saved.StaleUntil, saved.HeldUntil, saved.Replay = p.staleUntil, p.heldUntil, replay.save()
+	saved.Seen, saved.SeenAt = map[string]uint64{}, map[string]time.Time{}
+	for name, last := range p.seen {
+		saved.Seen[name], saved.SeenAt[name] = last.digest, last.received
+	}
 }
 
 // Restore takes over those of the connections that fit, and reports whether that was all.
@@ -33,7 +36,9 @@ func (p *Publisher) Restore(r *handover.Reader, port *listen.Port, saved *handov
 	replay := restoreReplay(p.subs, saved.Replay)
 	p.replay.Store(replay)
 	p.staleUntil, p.heldUntil = saved.StaleUntil, saved.HeldUntil
-	maps.Copy(p.seen, saved.Seen)
+	for name, digest := range saved.Seen {
+		p.seen[name] = seen{digest, cmp.Or(saved.SeenAt[name], p.began)}
+	}
 	p.subs.Hub.Keep(replay != nil || p.held())
 	return p.subs.Restore(r, port, saved, fits, func(peer *listen.Peer, one *handover.Subscriber, join func(*publish.Subscriber)) transport.Receiver {
 		s := p.Serve(peer).(*subscriber)
@@ -74,9 +79,9 @@ func restoreReplay(ss *publish.Subscribers, saved *handover.Replay) *replay {
 }
 
 func (c *absentee) save() handover.Absentee {
-	return handover.Absentee{SignedIn: c.signedIn, Started: c.started, Subscribed: c.subscribed, Worked: c.worked}
+	return handover.Absentee{SignedIn: c.signedIn, Started: c.started, Subscribed: c.subscribed, Worked: c.worked, Owed: c.owed}
 }
 
 func restoreAbsentee(c handover.Absentee) *absentee {
-	return &absentee{signedIn: c.SignedIn, started: c.Started, subscribed: c.Subscribed, worked: c.Worked}
+	return &absentee{signedIn: c.SignedIn, started: c.Started, subscribed: c.Subscribed, worked: c.Worked, owed: c.Owed}
 }

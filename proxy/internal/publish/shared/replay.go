@@ -43,6 +43,24 @@ type absentee struct {
 	asked      bool // at the last look, so that its reply may be on its way here
 	subscribed time.Time
 	worked     time.Time // when it was first answered, since then, with something other than a pillar
+
+	owed map[string]time.Time // by master, after when the other host of a pair had sent it nothing
+}
+
+func (c *absentee) owe(master string, since time.Time) {
+	if c.owed == nil {
+		c.owed = map[string]time.Time{}
+	}
+	c.owed[master] = since
+}
+
+// since returns the time after which a minion that has stayed lacks m's publishes.
+func (r *replay) since(c *absentee, m *master.Master) (since time.Time, serves bool) {
+	since, serves = r.serving[m]
+	if owed, ok := c.owed[m.String()]; ok && owed.Before(since) {
+		since = owed
+	}
+	return since, serves
 }
 
 // decide reports whether it is known yet if the minion has stayed. asking says that it waits for a reply.
@@ -132,7 +150,7 @@ func (r *replay) catchUp(ss *publish.Subscribers, now time.Time) (done bool) {
 	for s, c := range r.late {
 		if ss.Has(s) {
 			known, stayed := c.decide(asking[s.ID] || c.asked, now)
-			since, serves := r.serving[s.Master]
+			since, serves := r.since(c, s.Master)
 			ready := serves && (s.Feed.TakesAll() || now.Sub(c.subscribed) >= topicsTime)
 			if c.asked = asking[s.ID]; !over && (!known || !ready) {
 				continue

@@ -37,13 +37,14 @@ type Publisher struct {
 	replay     atomic.Pointer[replay] // nil once no minion of the last run is awaited
 
 	// These are for a pair, and the lock of subs guards them.
-	seen      map[string]uint64 // by master, the digest of its last publish that was not held
+	began     time.Time
+	seen      map[string]seen // by master
 	heldUntil time.Time
 }
 
 // New returns a Publisher. present are the ids of the minions that saltweir had when it last stopped.
 func New(subs *publish.Subscribers, present []string) *Publisher {
-	p := &Publisher{subs: subs, seen: map[string]uint64{}}
+	p := &Publisher{subs: subs, began: time.Now(), seen: map[string]seen{}}
 	if p.replays() && len(present) > 0 {
 		p.replay.Store(newReplay(present, time.Now().Add(subs.Pool.RestartReplay)))
 		subs.Hub.Keep(true)
@@ -63,7 +64,7 @@ func (p *Publisher) Deliver(m *master.Master, job master.Publish) {
 	delivery := ss.Hub.Publish(m.Name, &fanout.Publish{Topic: job.Topic, Wire: job.Wire, Received: time.Now()})
 	done := ss.Describe(m, delivery, time.Since(delivery.Received))
 	if !p.held() {
-		p.seen[m.Name] = digest(job.Wire)
+		p.dealtWith(m, delivery.Publish)
 	}
 	if r := p.replay.Load(); done.Outcome == report.NoMinions && r != nil && !r.standby && (!ss.Routes.Started || ss.Routes.Serves(m)) {
 		done.Outcome = report.Kept

@@ -1,14 +1,19 @@
 package shared
 
 import (
+	"cmp"
 	"hash/fnv"
-	"maps"
+	"slices"
 	"time"
+
+	"github.com/saltweir/saltweir/proxy/internal/master"
+	"github.com/saltweir/saltweir/proxy/internal/publish/fanout"
+	"github.com/saltweir/saltweir/report"
 )
 
 const (
-	// standbyWindow is how long the passive host of a pair keeps a publish.
-	standbyWindow = 15 * time.Second
+	// standbyWindow is how long the passive host of a pair keeps a publish. A holder that hangs keeps the address for up to 13 s.
+	standbyWindow = 20 * time.Second
 	// A minion may find the address on this host before its follower has. One that
 	// has waited announceTime for that did not come by a takeover.
 	announceTime = 2 * time.Second
@@ -22,14 +27,63 @@ func digest(wire []byte) uint64 {
 	return sum.Sum64()
 }
 
-// LastPublishes returns, by master, the digest of the last publish that this host has dealt with.
-func (p *Publisher) LastPublishes() map[string]uint64 {
-	p.subs.Lock()
-	defer p.subs.Unlock()
-	return maps.Clone(p.seen)
+// seen is a master's last publish that was not held.
+type seen struct {
+	digest   uint64
+	received time.Time
 }
 
-// Hold gives no subscriber a publish until the time given, so that LastPublishes is
+func (p *Publisher) dealtWith(m *master.Master, job *fanout.Publish) {
+	p.seen[m.Name] = seen{digest(job.Wire), job.Received}
+}
+
+// Progress says, by master, what this host's minions have been sent.
+func (p *Publisher) Progress() map[string]report.Progress {
+	p.subs.Lock()
+	defer p.subs.Unlock()
+	all, now := map[string]report.Progress{}, time.Now()
+	for _, m := range p.subs.Routes.Members {
+		last, ok := p.seen[m.Name]
+		if !ok {
+			last.received = p.began
+		}
+		progress := report.Progress{Last: report.Mark{Digest: last.digest, Age: now.Sub(last.received)}}
+		for first, ids := range p.owed(m.Master) {
+			mark := report.Mark{Digest: digest(first.Wire), Age: now.Sub(first.Received)}
+			progress.Owed = append(progress.Owed, report.Owed{First: mark, Minions: ids})
+		}
+		all[m.Name] = progress
+	}
+	return all
+}
+
+// owed returns the minions that are behind, by the first of m's publishes that they lack.
+func (p *Publisher) owed(m *master.Master) map[*fanout.Publish][]string {
+	owed := map[*fanout.Publish][]string{}
+	if !p.replays() || !p.subs.Routes.Serves(m) {
+		return nil
+	}
+	for _, peer := range p.subs.Peers() {
+		if s := peer.Receiver.(*subscriber); s.Master == m && s.ID != "" {
+			if first := s.Feed.Unsent(peer.Conn.Queued()); first != nil {
+				owed[first] = append(owed[first], report.Text(s.ID))
+			}
+		}
+	}
+	if r := p.replay.Load(); r != nil && !r.standby {
+		recent := p.subs.Hub.Recent(m.Name)
+		for id, c := range r.awaited {
+			since, serves := r.since(c, m)
+			i, _ := slices.BinarySearchFunc(recent, since.Add(1), func(job *fanout.Publish, t time.Time) int { return job.Received.Compare(t) })
+			if serves && !c.started && i < len(recent) {
+				owed[recent[i]] = append(owed[recent[i]], id)
+			}
+		}
+	}
+	return owed
+}
+
+// Hold gives no subscriber a publish until the time given, so that Progress is
 // exact when the address moves. Those that are still here then get what they have missed.
 func (p *Publisher) Hold(until time.Time) {
 	p.subs.Lock()
@@ -56,7 +110,7 @@ func (p *Publisher) release(now time.Time) {
 	}
 	for _, m := range p.subs.Routes.Members {
 		if recent := p.subs.Hub.Recent(m.Name); len(recent) > 0 {
-			p.seen[m.Name] = digest(recent[len(recent)-1].Wire)
+			p.dealtWith(m.Master, recent[len(recent)-1])
 		}
 	}
 	p.heldUntil = time.Time{}
@@ -87,9 +141,9 @@ func (p *Publisher) StandBy(present []string) {
 	p.subs.Hub.Keep(true)
 }
 
-// TakeOver ends StandBy. Each minion that comes back is given what followed the other host's
-// LastPublishes or, where this host has not got that publish, what came after those were heard.
-func (p *Publisher) TakeOver(last map[string]uint64, heard time.Time) {
+// TakeOver ends StandBy. Each minion that comes back is given what it lacked by the other host's
+// Progress, and all that followed. Of a master that is not in that, it is given what came after the time heard.
+func (p *Publisher) TakeOver(theirs map[string]report.Progress, heard time.Time) {
 	ss, now := p.subs, time.Now()
 	ss.Lock()
 	defer ss.Unlock()
@@ -102,10 +156,22 @@ func (p *Publisher) TakeOver(last map[string]uint64, heard time.Time) {
 	}
 	r.standby, r.until = false, now.Add(ss.Pool.RestartReplay)
 	for _, m := range ss.Routes.Serving {
-		r.serving[m] = heard
+		progress, received := theirs[m.Name], map[uint64]time.Time{}
 		for _, job := range ss.Hub.Recent(m.Name) {
-			if digest(job.Wire) == last[m.Name] {
-				r.serving[m] = job.Received
+			received[digest(job.Wire)] = job.Received
+		}
+		when := func(mark report.Mark) time.Time {
+			if at := cmp.Or(received[mark.Digest], heard.Add(-mark.Age)); now.Sub(at) < standbyWindow {
+				return at
+			}
+			return now.Add(-standbyWindow)
+		}
+		r.serving[m] = when(progress.Last)
+		for _, owed := range progress.Owed {
+			for _, id := range owed.Minions {
+				if c := r.awaited[id]; c != nil {
+					c.owe(m.Name, when(owed.First).Add(-1))
+				}
 			}
 		}
 	}

@@ -8,7 +8,8 @@ import (
 
 var (
 	gotReturn = regexp.MustCompile(`Got return from (\S+) for job (\d+)`)
-	jobLine   = regexp.MustCompile(`(Executing command \S+ with jid|Returning information for job:|failed to return the job information for job) (\d+)`)
+	// A minion logs "Executing command" before it skips a jid that it has run, as when an engine sends a job again.
+	jobLine   = regexp.MustCompile(`(Starting a new job|Returning information for job:|failed to return the job information for job) (\d+)`)
 	strayLine = regexp.MustCompile(`(?i)nonce verification|nonce did not validate|The soak's ping`)
 )
 
@@ -19,7 +20,7 @@ func (a *account) readLog(text string, now time.Time) {
 	drop := func(jid string) { a.dropped[jid], a.gaveUp[jid] = true, now }
 	for line := range strings.Lines(text) {
 		switch found := jobLine.FindStringSubmatch(line); {
-		case found != nil && strings.HasPrefix(found[1], "Executing"):
+		case found != nil && strings.HasPrefix(found[1], "Starting"):
 			a.runs = append(a.runs, run{found[2], now})
 		case found != nil && strings.HasPrefix(found[1], "failed"):
 			a.gaveUp[found[2]] = now

@@ -12,6 +12,8 @@ func TestOnlyReturnsOfAReconnectCountAsDropped(t *testing.T) {
 	a := l.minions["web"]
 	a.returned["1"] = true
 	a.readLog(`INFO salt.minion: User root Executing command soak.sleep with jid 1
+INFO salt.minion: Starting a new job 1 with PID 7
+INFO salt.minion: User root Executing command soak.sleep with jid 1
 INFO salt.minion: Returning information for job: 1
 INFO salt.minion: Returning information for job: 2
 INFO salt.minion: Connection to master 127.0.0.2 lost

@@ -23,7 +23,7 @@ func TestAnUpgradedHolderIsTheHolderAtOnce(t *testing.T) {
 
 		h, proxy := newHost(t)
 		h.Inherit(old.Handover())
-		if s := h.State(); s.Role != findings.Holder || !s.Managed || h.Publishes(t.Context(), 1).Last["x"]["a"] != 7 || len(h.lastWord().Keys) != 1 {
+		if s := h.State(); s.Role != findings.Holder || !s.Managed || h.Publishes(t.Context(), 1).Pools["x"]["a"].Last.Digest != 7 || len(h.lastWord().Keys) != 1 {
 			t.Errorf("its state is %+v, and its word %+v", s, h.lastWord())
 		}
 		if h.hear(w); len(proxy.calls) > 0 || !h.leaving.Equal(old.leaving) {

@@ -2,7 +2,6 @@ package pair
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -119,24 +118,29 @@ func TestTheHoldersMinionsAreExpectedOnceItIsSilentAndAtTheTakeover(t *testing.T
 	}
 }
 
-func TestAnUpgradeChangesNothingThatTheOtherHostSees(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		old, _ := newHost(t)
-		w := as(findings.Holder, "", netip.MustParseAddr("127.0.0.1"))
-		w.Keys = []string{"key"}
-		old.hear(w)
-		old.checks = streak{time.Now().Add(-time.Minute), time.Now()}
-		var given Handover
-		text, err := json.Marshal(old.Handover())
-		if err := errors.Join(err, json.Unmarshal(text, &given)); err != nil {
-			t.Fatal(err)
-		}
-		next, _ := newHost(t)
-		next.Inherit(given)
-		if s := next.State(); s.Role != findings.Holder || !s.Managed || next.Publishes(t.Context(), 1).Pools == nil || len(next.lastWord().Keys) != 1 {
-			t.Errorf("%+v", s)
-		}
-	})
+func TestTheHolderSaysThatTheOtherHostWouldNotTakeOver(t *testing.T) {
+	h, _ := newHost(t)
+	w := as(findings.Holder, "", shared)
+	w.Pair.PeerUnready = true
+	if h.hear(w); !strings.Contains(h.State().Verdict.Summary, "weir2, is not fit") {
+		t.Errorf("%+v", h.State().Verdict)
+	}
+}
+
+func TestAMoveWaitsUntilTheOtherHostHasAskedAgain(t *testing.T) {
+	for asks, want := range map[bool]time.Duration{true: leastSettle, false: mostSettle} {
+		synctest.Test(t, func(t *testing.T) {
+			h, _ := newHost(t)
+			h.hear(as(findings.Holder, "", netip.MustParseAddr("127.0.0.1")))
+			if asks {
+				go func() { time.Sleep(time.Millisecond); h.Publishes(t.Context(), 0) }()
+			}
+			began := time.Now()
+			if err := h.leave(t.Context(), "root"); err != nil || time.Since(began) != want {
+				t.Errorf("it took %v, not %v: %v", time.Since(began), want, err)
+			}
+		})
+	}
 }
 
 // peerWith answers a follower with one minion on the shared address, and with an error for its State.

@@ -37,6 +37,9 @@ type Traffic struct {
 	// Workers that were sent one before they fell silent have Config.BusySilence, or if Patient for ever.
 	Oldest  time.Time
 	Patient bool
+	// EngineSilent is since when the master's engine has left a question unanswered; zero if it has not. Where
+	// the ports answer no PING, it tells a frozen master from busy workers. Alone it counts for nothing.
+	EngineSilent time.Time
 	// Fault makes the master degraded, or down if it is Fatal, for this Reason.
 	Fault  report.Fault
 	Reason string

@@ -100,10 +100,14 @@ func (m *machine) ponged(name report.Port, sent, now time.Time) {
 	}
 }
 
-// replied takes a worker's reply to any request. Busy is not dead.
+// replied takes a worker's reply to any request. Busy is not dead. But a reply too may be read
+// after its master's death, so where there are pongs, only they date its last sign of life.
 func (m *machine) replied(at time.Time) {
-	m.lastReply = later(m.lastReply, at)
-	m.heard(report.RequestPort, at)
+	if m.lastReply = later(m.lastReply, at); m.request.pongs {
+		m.request.expected = later(m.request.expected, at)
+	} else {
+		m.heard(report.RequestPort, at)
+	}
 }
 
 func (m *machine) echoed(sent, now time.Time) {
@@ -201,6 +205,11 @@ func (m *machine) findFault(now time.Time) (down Verdict, found bool) {
 		}
 		return down, true
 	}
+	if limit := m.config.Silence + idleEcho; m.isFrozen(now, limit) {
+		down.LastSign = m.lastReply
+		down.Reason = fmt.Sprintf("neither its workers nor its engine has answered for %s: the master is frozen or cut off", limit)
+		return down, true
+	}
 	// Workers that are all busy look like workers that are all wedged, and a move would only take their load to the next
 	// master. But if they fell silent before they were sent anything slow, the first unanswered echo shows that.
 	limit := m.config.WorkerSilence
@@ -217,6 +226,14 @@ func (m *machine) findFault(now time.Time) (down Verdict, found bool) {
 		return Verdict{State: report.Down, Fault: m.traffic.Fault, Reason: m.traffic.Reason}, true
 	}
 	return Verdict{}, false
+}
+
+// isFrozen reports whether the workers and the engine fell silent together, and have stayed so. An engine
+// that stopped at another time says nothing of the workers, which may be busy.
+func (m *machine) isFrozen(now time.Time, limit time.Duration) bool {
+	engine := m.traffic.EngineSilent
+	return !m.request.pongs && !engine.IsZero() && engine.Sub(m.lastReply).Abs() < m.config.Silence &&
+		now.Sub(engine) > m.config.Silence && now.Sub(m.lastReply) > limit
 }
 
 func (p *port) fault(now time.Time, silence time.Duration) string {

@@ -202,3 +202,56 @@ func TestVerdicts(t *testing.T) {
 		})
 	}
 }
+
+func TestWithoutPingsASilentEngineTellsAFrozenMasterFromBusyWorkers(t *testing.T) {
+	const never = time.Hour
+	for name, row := range map[string]struct {
+		engine, workers time.Duration // when each falls silent
+		pongs           bool
+		state           report.State
+	}{
+		"both at once":            {5 * time.Second, 5 * time.Second, false, report.Down},
+		"the engine alone":        {0, never, false, report.Up},
+		"the workers alone":       {never, 0, false, report.Up},
+		"the engine, and later":   {0, 5 * time.Second, false, report.Up},
+		"the workers, and later":  {5 * time.Second, 0, false, report.Up},
+		"both, only for a moment": {7 * time.Second, 7 * time.Second, false, report.Up},
+		"both, but ports answer":  {5 * time.Second, 5 * time.Second, true, report.Up},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBed(t)
+			b.connect(row.pongs)
+			b.requestMute, b.publishMute = !row.pongs, !row.pongs
+			b.run(time.Second)
+			for at := time.Duration(0); at < 9*time.Second; at += time.Second {
+				if at == row.engine {
+					b.traffic.EngineSilent = b.now
+				}
+				if at == row.workers {
+					b.stuckEvery = 1
+				}
+				b.run(time.Second)
+			}
+			if b.expect(row.state, ""); row.state == report.Down {
+				b.traffic.EngineSilent = time.Time{} // the link gives up
+				b.run(5 * time.Second)
+				b.expect(report.Down, "nor its engine")
+				b.stuckEvery = 0
+				b.run(2 * time.Second)
+				b.expect(report.Up, "")
+			}
+		})
+	}
+}
+
+func TestAReplyThatIsReadLateDoesNotDateAMastersDeath(t *testing.T) {
+	b := newBed(t)
+	b.run(time.Second)
+	alive := b.now
+	b.now = b.now.Add(time.Millisecond)
+	b.replied(b.now)
+	b.kill()
+	if v := b.expect(report.Down, "refuses"); !v.LastSign.Equal(alive) {
+		t.Errorf("its last sign was at %s, want %s", v.LastSign, alive)
+	}
+}

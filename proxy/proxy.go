@@ -59,6 +59,8 @@ type Options struct {
 type Link interface {
 	// Up reports whether a master's engine answers. It must not wait.
 	Up(master string) bool
+	// SilentSince returns when a master's engine was asked a question that it has yet to answer, or zero. It must not wait.
+	SilentSince(master string) time.Time
 	// Repeats reports whether a kept request is a return which its master has already, and
 	// so need not be delivered, or whether to ask again later. That master's other kept requests wait
 	// for it, so it should soon give up and say no. Calls for several masters or pools may overlap.
@@ -66,17 +68,18 @@ type Link interface {
 	// SharesKeys reports whether minions that hold the keys of master from are served by master to with no new
 	// auth: it reads their requests, and they accept its publishes. It must not wait. from may have just died.
 	SharesKeys(from, to string) bool
-	// Vouch asks a master's engine about envelopes in which tcp minions have named themselves. For each it returns one
-	// that the master would take now, and one to ask about after the next rotation of the AES key, or else nil and nil.
-	Vouch(ctx context.Context, master string, ids [][]byte) (current, lasting [][]byte, err error)
+	// Vouch asks a master's engine about envelopes in which tcp minions have named themselves. For each it returns the id, an
+	// envelope that the master would take now, and one to ask about after the next rotation of the AES key, or else none.
+	Vouch(ctx context.Context, master string, ids [][]byte) (names []string, current, lasting [][]byte, err error)
 }
 
 type noLink struct{}
 
-func (noLink) Up(string) bool              { return false }
-func (noLink) SharesKeys(_, _ string) bool { return false }
-func (noLink) Vouch(context.Context, string, [][]byte) (current, lasting [][]byte, err error) {
-	return nil, nil, errors.ErrUnsupported
+func (noLink) Up(string) bool               { return false }
+func (noLink) SilentSince(string) time.Time { return time.Time{} }
+func (noLink) SharesKeys(_, _ string) bool  { return false }
+func (noLink) Vouch(context.Context, string, [][]byte) (names []string, current, lasting [][]byte, err error) {
+	return nil, nil, nil, errors.ErrUnsupported
 }
 func (noLink) Repeats(context.Context, string, string, []byte) (repeat, later bool) {
 	return false, false
@@ -141,7 +144,7 @@ func newProxy(cfg config.Config, opts Options, inherit *handover.Reader) (*Proxy
 	s.Masters = master.NewSet(master.Settings{
 		Health: health.Config(cfg.Health), Limits: netio.Limits{MessageTime: cfg.Limits.MessageTime, Believe: believedOfMaster},
 		Identity: opts.Identity, DeepProbe: cfg.Identity != nil && cfg.Identity.DeepProbe, DownSince: opts.Memory.DownSince,
-		Poller: s.Poller, Reporter: s.Reporter, Tasks: s.Tasks,
+		Engines: opts.Link, Poller: s.Poller, Reporter: s.Reporter, Tasks: s.Tasks,
 	})
 	p.services = s
 	p.services.Memory = report.Memory{}

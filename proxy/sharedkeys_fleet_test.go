@@ -17,8 +17,8 @@ import (
 type oneKey struct{ noLink }
 
 func (oneKey) SharesKeys(_, _ string) bool { return true }
-func (oneKey) Vouch(_ context.Context, _ string, ids [][]byte) (current, lasting [][]byte, err error) {
-	return ids, ids, nil
+func (oneKey) Vouch(_ context.Context, _ string, ids [][]byte) (names []string, current, lasting [][]byte, err error) {
+	return make([]string, len(ids)), ids, ids, nil
 }
 
 func (r *rig) inBackground(run func(context.Context) error) (stop func()) {

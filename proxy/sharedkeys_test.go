@@ -41,13 +41,15 @@ func (s *sharing) change(do func()) {
 	do()
 }
 
+func (*sharing) Up(string) bool { return true }
+
 func (s *sharing) SharesKeys(from, to string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return !slices.Contains(s.apart, from) && !slices.Contains(s.apart, to)
 }
 
-func (s *sharing) Vouch(ctx context.Context, _ string, ids [][]byte) (current, lasting [][]byte, err error) {
+func (s *sharing) Vouch(ctx context.Context, _ string, ids [][]byte) (names []string, current, lasting [][]byte, err error) {
 	if s.vouching != nil {
 		select {
 		case <-s.vouching:
@@ -56,14 +58,14 @@ func (s *sharing) Vouch(ctx context.Context, _ string, ids [][]byte) (current, l
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	current, lasting = make([][]byte, len(ids)), make([][]byte, len(ids))
+	names, current, lasting = make([]string, len(ids)), make([][]byte, len(ids)), make([][]byte, len(ids))
 	for i, envelope := range ids {
 		id, key := pack.Value(envelope).Get("id").Text(), pack.Value(envelope).Get("load").Text()
 		if id != s.refused && (key == s.key || key == "lasting") {
-			current[i], lasting[i] = encrypted(id, s.key), encrypted(id, "lasting")
+			names[i], current[i], lasting[i] = id, encrypted(id, s.key), encrypted(id, "lasting")
 		}
 	}
-	return current, lasting, nil
+	return names, current, lasting, nil
 }
 
 // awaitID waits until a tcp master has been given a minion's id under a key.
@@ -209,6 +211,21 @@ func TestTCPMastersArePatchedInTurnAfterARotation(t *testing.T) {
 	a.publish("job")
 	web.expectJobs("job")
 	r.awaitID(a, "web", "rotated")
+}
+
+func TestAnEngineNamesATCPMinionWhoseIDThenOutlastsARotationWithNoStandby(t *testing.T) {
+	r := newRig(t, config.TCP)
+	a, b := r.master(), r.master()
+	r.pool(a, b)
+	link := r.shareKeys(b)
+	r.start()
+	web := r.subscriber("web", origin{})
+	awaitReport(r, func(e *report.Subscription) bool { return e.Open && e.MinionID == "web" })
+	link.change(func() { link.key, link.apart = "rotated", nil })
+	r.awaitID(b, "web", "rotated")
+	a.kill()
+	b.publish("job")
+	web.expectJobs("job")
 }
 
 func TestTCPMinionWithNoRelayToTheStandbyIsGivenOneOrSentBack(t *testing.T) {

@@ -105,6 +105,9 @@ func (r *reloader) apply() (none control.Reloaded, err error) {
 			c.Pools[i], applied = updated, append(applied, keys...)
 		}
 	}
+	for pool, named := range namedPools(*c) {
+		r.state.Roster.Name(pool, named)
+	}
 	r.links.Configure(c.Pools)
 	return control.Reloaded{File: file, Applied: applied, NeedRestart: needRestart}, nil
 }
@@ -125,7 +128,6 @@ func (r *reloader) followPools(next []config.Pool, refused []string) (applied []
 	for _, pool := range next {
 		if did(pool, c.Pools, "added") {
 			c.Pools = append(c.Pools, pool)
-			r.state.Roster.Name(pool.Name, namedPools(*c)[pool.Name])
 		}
 	}
 	r.state.Readiness.Configure(c.Pools)

@@ -16,7 +16,7 @@ func namedPools(cfg config.Config) map[string]bool {
 	named := map[string]bool{}
 	for _, pool := range cfg.Pools {
 		traits := transports.Named(pool.Transport)
-		named[pool.Name] = traits.ClearIDs && pool.SubscriberIDs || traits.PerMinion && cfg.Identity != nil
+		named[pool.Name] = traits.ClearIDs && pool.SubscriberIDs || traits.PerMinion && (cfg.Identity != nil || pool.Link != nil)
 	}
 	return named
 }

@@ -29,9 +29,6 @@ func TestWithSharedKeysNoMinionNoticesAMove(t *testing.T) {
 			s.masters[i].Settings["loop_interval"] = 2 // how often Salt looks whether to rotate the AES key
 			s.masters[i].Accept("retired", s.minions[0].Key.Public)
 		}
-		if l.Salt.Transport != lab.ZeroMQ { // which alone has a heartbeat
-			s.proxy.Settings["health"] = lab.Settings{"rise": 1, "worker_silence": "6s", "busy_silence": "6s"}
-		}
 		s.proxy.Pool["failback_after"] = "1s"
 		s.start()
 		s.awaitHeir(s.b)

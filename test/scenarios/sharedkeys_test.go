@@ -151,16 +151,14 @@ func TestLinkedMastersKeepTheirKeysInStep(t *testing.T) {
 				runHere(t, l.Binary(), "switch", to.Address(), "--state-dir", s.proxy.StateDir)
 				moved(t, to, before)
 			}
-			if l.Salt.Transport == lab.ZeroMQ { // On tcp a freeze takes half a minute to show.
-				s.proxy.AwaitSharedKeys(s.b)
-				s.a.Freeze()
-				moved(t, s.b, before)
-				s.a.Thaw()
-				s.proxy.AwaitState(report.Up, s.a)
-				s.proxy.AwaitSharedKeys(s.a)
-				s.b.Kill()
-				moved(t, s.a, before)
-			}
+			s.proxy.AwaitSharedKeys(s.b)
+			s.a.Freeze()
+			moved(t, s.b, before)
+			s.a.Thaw()
+			s.proxy.AwaitState(report.Up, s.a)
+			s.proxy.AwaitSharedKeys(s.a)
+			s.b.Kill()
+			moved(t, s.a, before)
 			if refused := web.Logged("invalid serial"); len(refused) > 0 {
 				t.Errorf("%s has refused a publish: %s", web.ID, refused[0])
 			}

@@ -32,6 +32,7 @@ class SubscribersTest(unittest.TestCase):
     def vouch(self, text: str) -> tuple[Any, Any]:
         subscribers = Subscribers({}, lambda: self.secrets, lambda minion: self.keys.get(minion, NO_KEY))
         answer = subscribers.vouch({"ids": [text]})
+        self.assertEqual(answer["names"], [answer["current"][0] and "web"])
         return answer["current"][0], answer["lasting"][0]
 
     def plain(self, text: str) -> Any:

@@ -74,6 +74,16 @@ func (l *Links) Up(name string) bool {
 	return l.resuming(name) || m != nil && m.session.Load() != nil
 }
 
+// SilentSince returns when a master's engine was sent a poll that it has yet to answer, or zero.
+func (l *Links) SilentSince(name string) time.Time {
+	if m := l.master(name); m != nil {
+		if asked := m.asked.Load(); asked != nil {
+			return *asked
+		}
+	}
+	return time.Time{}
+}
+
 func (l *Links) master(name string) *master { return (*l.masters.Load())[name] }
 
 // Report is a report.Sink.

@@ -32,11 +32,12 @@ type master struct {
 	claims  *claims
 	keys    *sharedKeys
 	stop    func()
-	alive   signal                  // its probes are answered again
-	news    signal                  // there is something to tell the engine
-	changed signal                  // raised when session changes
-	session atomic.Pointer[session] // nil while the link is down
-	tried   atomic.Bool             // it has been up, or has failed
+	alive   signal                    // its probes are answered again
+	news    signal                    // there is something to tell the engine
+	changed signal                    // raised when session changes
+	session atomic.Pointer[session]   // nil while the link is down
+	tried   atomic.Bool               // it has been up, or has failed
+	asked   atomic.Pointer[time.Time] // when the poll went out that has had no answer; nil unless one has
 
 	cursor engine.Cursor
 	logged string // the last failure, until the link is up
@@ -98,6 +99,10 @@ func (m *master) takeTouched() []string {
 func (m *master) run(ctx context.Context) {
 	for wait := firstRedial; ; wait = min(2*wait, lastRedial) {
 		err := m.converse(ctx, m.assignment().target)
+		// An engine that hangs up, or refuses, shows that its host runs.
+		if failure, ok := errors.AsType[*engine.Error](err); !ok || failure.Cause != engine.Silent && failure.Cause != engine.Unreachable {
+			m.asked.Store(nil)
+		}
 		m.keys.with(func(book *keyshare.Book, _ time.Time) { book.Unlinked(m.name) })
 		if first := !m.tried.Swap(true); m.session.Swap(nil) != nil || first {
 			m.changed.raise()
@@ -164,8 +169,10 @@ func (m *master) poll(ctx context.Context, conn *engine.Conn, want assignment) (
 	if want.decided {
 		q.Role = &want.role
 	}
+	m.asked.Store(new(time.Now()))
 	poll, err := conn.Poll(ctx, q)
 	if err == nil {
+		m.asked.Store(nil)
 		m.cursor = poll.Cursor
 		m.keys.with(func(book *keyshare.Book, now time.Time) { book.Polled(m.name, poll.SharedKeys, now) })
 		m.mu.Lock()

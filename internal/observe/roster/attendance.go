@@ -8,7 +8,7 @@ import (
 // Graces returns how long a minion may be away before it is lost: as a rule, and after a start.
 func (r *Roster) Graces() (grace, atStart time.Duration) { return r.opts.Grace, r.opts.StartupGrace }
 
-// Name adds to Options.Named, for a pool that a reload has added.
+// Name changes Options.Named, for a pool that a reload has added or linked.
 func (r *Roster) Name(pool string, named bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

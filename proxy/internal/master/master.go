@@ -78,6 +78,7 @@ type Master struct {
 	published atomic.Pointer[time.Time] // when it last did
 	echoed    atomic.Pointer[time.Time] // when the last echo that it answered was sent
 	gate      *netio.Gate
+	engines   Engines
 
 	requestProbe, publishProbe atomic.Pointer[probe] // the latest
 	inherited                  bool
@@ -95,6 +96,9 @@ type Master struct {
 
 // State returns the master's present state.
 func (m *Master) State() *State { return m.state.Load() }
+
+// Linked reports whether the master's engine answers.
+func (m *Master) Linked() bool { return m.engines.Up(m.Name) }
 
 // Target says how to reach the master.
 func (m *Master) Target() transport.Target { return m.target }

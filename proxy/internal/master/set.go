@@ -26,9 +26,16 @@ type Settings struct {
 	Identity  *identity.Identity // nil for none
 	DeepProbe bool
 	DownSince map[string]time.Time // by master, from the last run
+	Engines   Engines
 	Poller    *netio.Poller
 	Reporter  *reporter.Reporter
 	Tasks     *task.Group
+}
+
+// Engines is the part of proxy.Link that says how each master's engine is.
+type Engines interface {
+	Up(master string) bool
+	SilentSince(master string) time.Time
 }
 
 // Address says where a master is, and how it is spoken to.
@@ -108,7 +115,7 @@ func (s *Set) Detach(m *Master, pool string) {
 
 func (s *Set) newMaster(a Address) *Master {
 	m := &Master{
-		Name: a.Request.String(), reporter: s.settings.Reporter, gate: &s.settings.Tasks.Gate,
+		Name: a.Request.String(), reporter: s.settings.Reporter, gate: &s.settings.Tasks.Gate, engines: s.settings.Engines,
 		workerSilence: s.settings.Health.WorkerSilence, downSince: s.settings.DownSince[a.Request.String()],
 		target: transport.Target{Transport: a.Transport, Request: a.Request, Publish: a.Publish, Poller: s.settings.Poller, Limits: &s.settings.Limits},
 	}

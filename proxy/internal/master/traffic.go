@@ -60,7 +60,7 @@ func (m *Master) observe(now time.Time) {
 		return
 	}
 	s.judged = now
-	var t health.Traffic
+	t := health.Traffic{EngineSilent: m.engines.SilentSince(m.Name)}
 	var stuck, minions int
 	if s.change(func() { stuck = s.refusals.stuck(now) }); stuck > 0 {
 		for _, user := range users {

@@ -1,4 +1,4 @@
-"""Vouches for the message in which a tcp minion names itself to a publisher, so that saltweir can give it to this master.
+"""Reads the message in which a tcp minion names itself to a publisher, for presence and for a move to this master.
 
 A minion sends that message once, under the AES key of the moment. So saltweir is also given a lasting copy, under a
 key of the masters' own, which any of them can put under a later AES key.
@@ -24,14 +24,14 @@ class Subscribers:
         self._opts, self._seal, self._key_of = opts, seal, key_of
 
     def vouch(self, question: wire.Message) -> wire.Message:
-        """Return both forms of each id, or None for one that this master would ignore."""
+        """Return each id and both forms of its message, or None for one that this master would ignore."""
         sealing = [base64.b64encode(tls.derive(secret, tls.SEAL, "subscriber", _KEY_SIZE)) for secret in self._seal()]
         aes = salt.master.SMaster.secrets["aes"]["secret"].value
         keys = [salt.crypt.Crypticle(self._opts, key) for key in (aes, *sealing)]
         answers = [self._judge(text, keys) for text in shape.field(question, "ids", [str])]
-        return {"current": [current for current, _ in answers], "lasting": [lasting for _, lasting in answers]}
+        return {field: [answer[i] for answer in answers] for i, field in enumerate(("names", "current", "lasting"))}
 
-    def _judge(self, text: str, keys: list[Any]) -> tuple[str, str] | tuple[None, None]:
+    def _judge(self, text: str, keys: list[Any]) -> tuple[str, str, str] | tuple[None, None, None]:
         for key in keys:
             with contextlib.suppress(Exception):  # Anyone who can reach the publish port can have sent it.
                 plain = key.decrypt(salt.payload.loads(base64.b64decode(text))["load"])
@@ -40,8 +40,8 @@ class Subscribers:
                 if set(load) != {"id", "tok"} or not shape.is_minion_id(load["id"]):
                     break
                 if self._key_of(load["id"]).state == ACCEPTED:
-                    return text if key is keys[0] else _envelope(keys[0], plain), _envelope(keys[1], plain)
-        return None, None
+                    return load["id"], text if key is keys[0] else _envelope(keys[0], plain), _envelope(keys[1], plain)
+        return None, None, None
 
 
 def _envelope(key: Any, plain: bytes) -> str:

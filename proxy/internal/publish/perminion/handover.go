@@ -92,7 +92,9 @@ func (r *relay) restore(from *handover.Reader, saved *handover.Relay) {
 	p := r.publisher
 	r.frame, r.name, r.ticket = saved.Frame, identity.RestoreName(saved.Name, p.subs.Transport.Envelope(saved.Frame)), saved.Ticket
 	r.session.Address, r.session.ID, r.session.Master = r.Peer.Address.Addr(), r.ID, r.Master.String()
-	p.relays[&r.session], p.bySubscriber[&r.Subscriber] = r, r
+	if p.relays[&r.session], p.bySubscriber[&r.Subscriber] = r, r; r.ID == "" || r.ticket == nil {
+		p.unread[r] = &retry{}
+	}
 	for i := range saved.Standbys {
 		if u := r.restoreUpstream(from, &saved.Standbys[i]); u != nil {
 			r.standbys = append(r.standbys, u)

@@ -50,6 +50,8 @@ type Publisher struct {
 	tended       time.Time
 	tending      bool                    // some relay may have a standby, or a doubted id
 	asking       map[*master.Master]bool // its engine
+	unread       map[*relay]*retry       // those whose id no engine has read
+	reading      map[*master.Master]bool // its engine is asked about some of them
 }
 
 // New returns a Publisher whose dials are among tasks.
@@ -57,7 +59,7 @@ func New(subs *publish.Subscribers, port Port, tasks *task.Group, vouch Vouch) *
 	return &Publisher{
 		subs: subs, port: port, tasks: tasks, vouch: vouch, dials: make(chan struct{}, maxDials), seed: maphash.MakeSeed(), wake: task.NewSignal(),
 		sessions: session.New(time.Now, subs.Routes.Keys.Shared), relays: map[*session.Session]*relay{}, bySubscriber: map[*publish.Subscriber]*relay{},
-		tallies: map[uint64]*tally{}, asking: map[*master.Master]bool{},
+		tallies: map[uint64]*tally{}, asking: map[*master.Master]bool{}, unread: map[*relay]*retry{}, reading: map[*master.Master]bool{},
 	}
 }
 
@@ -245,6 +247,7 @@ func (p *Publisher) Tick(now time.Time) {
 	p.lock()
 	if p.sessions.Tick(); now.Sub(p.tended) >= tendEvery {
 		p.tend(now)
+		p.readIDs(now)
 	}
 	p.subs.Pace(now)
 	p.reportTallies(now)

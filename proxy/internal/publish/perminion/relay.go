@@ -89,7 +89,7 @@ func (r *relay) Receive(_ *netio.Batch, f transport.Frame) error {
 	}
 	p.subs.Join(&r.Subscriber, time.Now())
 	r.session.Address, r.session.ID, r.session.Master = r.Peer.Address.Addr(), r.ID, r.Master.String()
-	p.relays[&r.session], p.bySubscriber[&r.Subscriber] = r, r
+	p.relays[&r.session], p.bySubscriber[&r.Subscriber], p.unread[r] = r, r, &retry{}
 	p.showMasters()
 	p.sessions.Join(&r.session)
 	return nil
@@ -107,6 +107,7 @@ func (r *relay) Closed(*netio.Batch, error) {
 		}
 		p.subs.Leave(&r.Subscriber)
 		delete(p.relays, &r.session)
+		delete(p.unread, r)
 		delete(p.bySubscriber, &r.Subscriber)
 	}
 }

@@ -27,14 +27,24 @@ const (
 )
 
 // Vouch is proxy.Link's.
-type Vouch func(ctx context.Context, master string, ids [][]byte) (current, lasting [][]byte, err error)
+type Vouch func(ctx context.Context, master string, ids [][]byte) (names []string, current, lasting [][]byte, err error)
+
+// retry says when an engine is next asked about an id.
+type retry struct {
+	askAt   time.Time
+	backoff time.Duration // since the last refusal; 0 if there was none
+}
+
+func (r *retry) refused(now time.Time) {
+	r.backoff = min(max(2*r.backoff, firstRetry), lastRetry)
+	r.askAt = now.Add(r.backoff)
+}
 
 // standby is what an upstream needs to be made ahead of a move.
 type standby struct {
 	doubted bool   // its master is not yet known to have taken the id
 	given   []byte // the envelope of that id; nil until an engine has vouched for one
-	askAt   time.Time
-	backoff time.Duration // since the last refusal; 0 if there was none
+	retry
 
 	recent   []unsent  // in case its master is about to take over
 	graceEnd time.Time // after a planned move, a job on its way out of the old master still passes
@@ -176,17 +186,12 @@ func (r *relay) tendStandbys(heirs []*master.Master, now time.Time) {
 func (p *Publisher) ask(m *master.Master, questions []question) {
 	ids := make([][]byte, len(questions))
 	for i, q := range questions {
-		switch r := q.relay; {
-		case q.upstream.given != nil:
-			ids[i] = q.upstream.given
-		case r.ticket != nil:
-			ids[i] = r.ticket
-		default:
-			ids[i] = p.subs.Transport.Envelope(r.frame)
+		if ids[i] = q.upstream.given; ids[i] == nil {
+			ids[i] = q.relay.sealedID()
 		}
 	}
 	_, p.asking[m] = p.tasks.Go(func(ctx context.Context) {
-		current, lasting, err := p.vouch(ctx, m.Name, ids)
+		_, current, lasting, err := p.vouch(ctx, m.Name, ids)
 		p.tasks.Gate.Enter()
 		defer p.tasks.Gate.Leave()
 		p.lock()
@@ -204,8 +209,7 @@ func (p *Publisher) ask(m *master.Master, questions []question) {
 			case u == r.up && u.given == nil:
 				refused.Subscribers = append(refused.Subscribers, &r.Subscriber)
 			default:
-				u.backoff = min(max(2*u.backoff, firstRetry), lastRetry)
-				u.askAt = now.Add(u.backoff)
+				u.refused(now)
 			}
 		}
 		p.moveAnew(refused, now)

@@ -26,6 +26,8 @@ const (
 	authRate = 80
 	// A storm of auths may never end, so HAProxy's time is cut off here.
 	longestStorm = 90 * time.Second
+	// A kill within relayTrial of a job has the engine probe every minion, which would pass for the standby's first job.
+	relayTrial = 7 * time.Second
 )
 
 func fleetKill(transport string) *experiment {
@@ -56,7 +58,8 @@ func killUnderFleet(b *testing.B, c contender, transport string) sample {
 	if c == sharingFew {
 		size = fewMinions
 	}
-	needDescriptors(b, 3*size+1000)
+	// On tcp, saltweir relays each minion from both masters.
+	needDescriptors(b, map[string]int{lab.ZeroMQ: 3, lab.TCP: 4}[transport]*size+1500)
 	l := lab.New(b, lab.Salt{Version: lab.V3006, Transport: transport})
 	active, standby := l.Master("a"), l.Master("b")
 	own := l.Proxy(active.Addr, standby.Addr)
@@ -110,7 +113,7 @@ func killUnderFleet(b *testing.B, c contender, transport string) sample {
 		})
 	}
 	warming := publishToAll(standby) // a master's first publish is slow
-	time.Sleep(3 * pingEvery)
+	time.Sleep(relayTrial)
 
 	heard, auths, began := &listeners{after: warming.JID}, f.Count(simulated.SigningIn), time.Now()
 	listening.Store(heard)

@@ -56,7 +56,7 @@ var rows = []row{
 	{"freeze", "the same, Salt " + lab.V3008, freeze3008, "time", "s", saltweir, haproxy, atMost(0.58)},
 	{"shared", "kill until 5,000 minions have a job, with `share_keys`", fleetZeroMQ, "time", "s", sharing, haproxy, atMost(0.05)},
 	{"shared", "the same, against a small fleet", fleetZeroMQ, "time", "s", sharing, sharingFew, atMost(3)},
-	{"shared-tcp", "the same on tcp", fleetTCP, "time", "s", sharing, sharingFew, atMost(3)},
+	{"shared-tcp", "the same on tcp, with 3,750 minions", fleetTCP, "time", "s", sharing, sharingFew, atMost(3)},
 	{"saturated", "CPU per 1 KB request, saturated", saturated, "cpu", "µs", saltweir, haproxy, atMost(0.8)},
 	{"saturated", "the same, with HAProxy held to one thread", saturated, "cpu", "µs", saltweir, narrow, nil},
 	{"paced", "the same at 3,000 requests a second", paced, "cpu", "µs", saltweir, haproxy, atMost(1)},

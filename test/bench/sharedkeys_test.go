@@ -58,8 +58,10 @@ func killUnderFleet(b *testing.B, c contender, transport string) sample {
 	if c == sharingFew {
 		size = fewMinions
 	}
-	// On tcp, saltweir relays each minion from both masters.
-	needDescriptors(b, map[string]int{lab.ZeroMQ: 3, lab.TCP: 4}[transport]*size+1500)
+	needDescriptors(b, 3*size+1000)
+	if transport == lab.TCP && c != sharingFew {
+		size = size * 3 / 4 // saltweir needs a fourth descriptor for each minion, to relay it from the standby
+	}
 	l := lab.New(b, lab.Salt{Version: lab.V3006, Transport: transport})
 	active, standby := l.Master("a"), l.Master("b")
 	own := l.Proxy(active.Addr, standby.Addr)

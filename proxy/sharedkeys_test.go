@@ -185,6 +185,18 @@ func TestWithSharedKeysATransferStillFails(t *testing.T) {
 	})
 }
 
+func TestAKeyThatAStandbyTookUnseenIsNoRotation(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	r.shareKeys()
+	a, b := twoKeyedMasters(r)
+	web := r.signedInAt(a, "web")
+	b.keys.rotate(false)
+	a.kill()
+	r.awaitActive(b)
+	web.getsJob(b)
+	want(r, "rotations", len(reported(r, func(e *report.Rekey) bool { return e.Master == b.name() })), 0)
+}
+
 func TestTCPMastersArePatchedInTurnAfterARotation(t *testing.T) {
 	r := newRig(t, config.TCP)
 	a, b := r.master(), r.master()

@@ -213,8 +213,7 @@ func (m watcher) Resubscribed() {
 	m.Identity.Recheck() // before anyone can see the restart
 	m.update(func(s *State) {
 		s.Restarts++
-		clear(m.keyMark[:])
-		clear(m.oldKeyMark[:])
+		m.forgetKey()
 	})
 	m.service.forgetRefusals()
 	m.rekey("its publish port was reconnected, as after a restart")
@@ -252,6 +251,21 @@ func (m *Master) noteSignIn(reply *envelope.Reply) {
 	if moved {
 		m.announce()
 	}
+}
+
+// TakeOverKey says that m has got the minions of a master whose AES key it shares. It took that key unseen,
+// so what was last seen of its own would pass for a rotation, and its first job would be paced.
+func (m *Master) TakeOverKey(from *Master) {
+	m.update(func(*State) { m.forgetKey() })
+	if own, shared := m.Identity.Keys().Current, from.Identity.Keys().Current; own != nil && (shared == nil || !own.Equal(shared)) {
+		m.Identity.Recheck()
+	}
+}
+
+// forgetKey needs mu.
+func (m *Master) forgetKey() {
+	clear(m.keyMark[:])
+	clear(m.oldKeyMark[:])
 }
 
 func (m *Master) rekey(reason string) {

@@ -8,6 +8,8 @@ import (
 	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/health"
 	"github.com/saltweir/saltweir/proxy/internal/master"
+	"github.com/saltweir/saltweir/proxy/internal/placement"
+	"github.com/saltweir/saltweir/proxy/internal/publish/shared"
 	"github.com/saltweir/saltweir/report"
 )
 
@@ -66,5 +68,19 @@ func TestWhichChangesNeedARestart(t *testing.T) {
 	changed.Policy, changed.Masters[0].PublishPort = config.Spread, 4605
 	if keys := p.fixedChanges(changed); !slices.Equal(keys, []string{"pools[default].policy", "pools[default].masters[salt].publish_port"}) {
 		t.Errorf("got %q", keys)
+	}
+}
+
+func TestAPlannedMoveWaitsAMomentForAMasterToShareKeysAgain(t *testing.T) {
+	now := time.Now()
+	left := newMember("a", report.Up, "")
+	left.state.LiveSince = now.Add(-time.Hour)
+	p := &Pool{members: []*member{left}, policy: placement.New(config.DefaultPool(), "b"), publisher: &shared.Publisher{}, sharedKeys: true, planned: now}
+	plan := placement.Plan{Masters: []string{"a"}}
+	if p.quiet(plan, now.Add(time.Second)) || !p.quiet(plan, now.Add(catchUpTime)) {
+		t.Errorf("it does not wait for %s", catchUpTime)
+	}
+	if p.services.Keys = func(_, _ string) bool { return true }; !p.quiet(plan, now) {
+		t.Error("it waits for a master that shares the keys")
 	}
 }

@@ -189,6 +189,9 @@ func (ss *Subscribers) Route(table *route.Table, now time.Time) (moves []*Move, 
 					move.Since = from.State().LastSeen
 				}
 			}
+			if move.SharedKeys {
+				move.To.TakeOverKey(path[0])
+			}
 			byPath[path], moves = move, append(moves, move)
 		}
 		move.Subscribers = append(move.Subscribers, s)

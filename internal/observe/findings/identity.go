@@ -17,7 +17,7 @@ func ofIdentity(m report.MasterStatus) []Finding {
 		found = append(found, Finding{
 			Code: IdentityRefused, Master: m.Address, Subject: id.ID,
 			Message: fmt.Sprintf("master %s does not accept saltweir's identity %s: %s; minions are served as if there were no key", m.Address, id.ID, id.Detail),
-			Remedy: fmt.Sprintf("On that master, compare `salt-key -f %[1]s` with `salt-call --local key.finger` on this host, then run `salt-key -a %[1]s`. "+
+			Remedy: fmt.Sprintf("On that master, compare `salt-key -p %[1]s` with this host's minion.pub, then run `salt-key -a %[1]s`. "+
 				"If it holds a rejected or an older key, delete that first with `salt-key -d %[1]s`.", id.ID),
 		})
 	case report.IdentityDistrusted:

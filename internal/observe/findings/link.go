@@ -136,7 +136,7 @@ func ofDisputes(link mirror.Pool) (found []Finding) {
 	if ids := ids[engine.Conflict]; len(ids) > 0 {
 		found = append(found, Finding{
 			Code: KeyConflict, Message: fmt.Sprintf("the masters disagree on the keys of %s, and each keeps its own: %s", count(ids), some(ids)),
-			Remedy: "Compare `salt-run saltweir.disputes` with `salt-call --local key.finger` on each minion. On the master that is right, run `salt-run saltweir.settle ID`.",
+			Remedy: "Compare `salt-key -p ID` on each master with that minion's minion.pub. On the master that is right, run `salt-run saltweir.settle ID`.",
 		}.about(ids))
 	}
 	if ids := ids[engine.MassDeletion]; len(ids) > 0 {

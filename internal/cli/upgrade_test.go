@@ -172,6 +172,9 @@ func TestAFailedUpgradeLeavesTheOldProcessServing(t *testing.T) {
 	fails(`unknown key "polcy"`)
 	s.configure(fmt.Sprintf("- {name: b, listen: 127.0.0.1, ret_port: %d, publish_port: %d, masters: [127.0.0.3]}\n", s.port(), s.port()), a)
 	fails("the address is already in use")
+	if events := s.expect(0, "is up", "events", "--type", "master.*"); strings.Contains(events, "down") || strings.Contains(events, "degraded") {
+		t.Errorf("the time for which saltweir stood still has counted against the master:\n%s", events)
+	}
 
 	s.configure("", a)
 	s.expect(0, "Upgraded from 1.2.3 to 1.2.3.", "upgrade")

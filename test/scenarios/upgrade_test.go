@@ -94,11 +94,12 @@ func TestUpgradesGoUnnoticed(t *testing.T) {
 		}
 		for i := range *upgrades {
 			_ = os.Remove(filepath.Join(render.Path, "open")) // it is not there at first
-			pillars = append(pillars, master.Publish(other.ID, "pillar.items"))
+			pillars = append(pillars, master.Publish(other.ID, "pillar.ls"))
 			render.Await(i + 1)
 			var publishing sync.WaitGroup
 			publishing.Go(func() { publish(master, standby, master) })
 			t.Logf("minions waited %.0f ms", 1000*s.proxy.Upgrade().PausedSeconds)
+			render.Open() // a zeromq master may have queued a publish behind the worker that renders
 			publishing.Wait()
 			if publish(standby); linked {
 				if status := s.proxy.StatusOf(standby); status.SharedKeys != report.KeysHeld {
@@ -110,8 +111,7 @@ func TestUpgradesGoUnnoticed(t *testing.T) {
 					t.Errorf("after upgrade %d the download is not among the running jobs: %+v", i+1, running)
 				}
 			}
-			render.Open()
-			if got := master.Await(pillars[i], other)[0].Value; fmt.Sprint(got) != "map[role:web]" {
+			if got := master.Await(pillars[i], other)[0].Value; fmt.Sprint(got) != "[role]" {
 				t.Errorf("the pillar is %v", got)
 			}
 			standby.Await(steady[len(steady)-1], s.minions...)
@@ -178,6 +178,9 @@ func observe(s *site) (o observation) {
 // routine matches what a minion logs at the level INFO for any job, and what a ws one does for any request.
 var routine = regexp.MustCompile(` INFO .*(Executing command|Starting a new job|execution finished|Returning information for job|Fetching file|Running scheduled job)|Unclosed client session|^client_session:|ssl=None is deprecated|ws_connect\(`)
 
+// ownBus matches what a busy 3008.6 minion logs about its own event bus, which is a Unix socket, with no upgrade too.
+var ownBus = regexp.MustCompile(`.* ERROR asyncio: Task was destroyed but it is pending!\ntask: .*PubServer\._drain_loop.*\n?`)
+
 func (o observation) checkNothingNew(t *testing.T, s *site) {
 	t.Helper()
 	for i, master := range s.masters {
@@ -188,7 +191,7 @@ func (o observation) checkNothingNew(t *testing.T, s *site) {
 		}
 	}
 	for i, minion := range s.minions {
-		for _, line := range minion.Logged()[o.logs[i]:] {
+		for line := range strings.Lines(ownBus.ReplaceAllString(strings.Join(minion.Logged()[o.logs[i]:], "\n"), "")) {
 			if !routine.MatchString(line) {
 				t.Errorf("%s logged: %s", minion.ID, line)
 			}

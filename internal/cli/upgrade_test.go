@@ -112,9 +112,12 @@ func TestAnUpgradeIsNewsToNobody(t *testing.T) {
 	before, found := s.journal(), fmt.Sprint(s.overview().Findings)
 
 	const upgrades = 3
-	for range upgrades {
+	for i := range uint64(upgrades) {
 		if u := s.upgrade(); u.From != "1.2.3" || u.To != "1.2.3" || u.PID == first.Process.Pid {
 			t.Errorf("%+v", u)
+		}
+		if last := s.journal().LastSeq; last != before.LastSeq+i+1 {
+			t.Errorf("the verb has returned, and the journal has gone from %d to %d", before.LastSeq, last)
 		}
 		if now := fmt.Sprint(s.overview().Findings); now != found {
 			t.Errorf("the findings were\n%s\nand are\n%s", found, now)

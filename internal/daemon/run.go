@@ -31,14 +31,17 @@ func (s *service) run(ctx context.Context, caught signals) error {
 	// Whatever is given ctx stops at the signal, since what a stopping proxy does to its minions and masters is no news about them.
 	defer together(ctx, log, s.runLinks, func(ctx context.Context) error { return s.traces.Run(ctx, s.status) })()
 	s.awaitLinks(ctx)
-	s.stopJudging = s.judge(ctx)
+	s.judge(ctx)
 	s.awaitFindings(ctx)
 	defer background(log, func(ctx context.Context) error { return s.adminPort.Run(ctx, sources, log) })()
 	defer s.closeState()
 	defer backgroundUntil(ctx, log, s.control.Run)()
 
-	s.dismissPredecessor(ctx)
-	s.stopRecording = backgroundUntil(ctx, log, s.state.Run)
+	if s.predecessor != nil {
+		s.succeed(ctx, s.predecessor)
+	} else {
+		s.record(ctx)
+	}
 	manager := serviceManager{status: s.status, ticks: func() uint64 { return s.status().Ticks }, patience: verdictPatience, log: log}
 	defer together(ctx, log, manager.run, func(ctx context.Context) error { caught.serveHangups(ctx, func() { s.hangUp(ctx) }); return nil })()
 
@@ -60,9 +63,9 @@ func (s *service) run(ctx context.Context, caught signals) error {
 }
 
 // judge starts all that draws conclusions and acts on them. Only one process may do that at a time.
-func (s *service) judge(ctx context.Context) (stop func()) {
+func (s *service) judge(ctx context.Context) {
 	state := s.state
-	return together(ctx, s.log, s.alerts.Run,
+	s.stopJudging = together(ctx, s.log, s.alerts.Run,
 		func(ctx context.Context) error { return s.mirror.Run(ctx, s.proxy) },
 		func(ctx context.Context) error { return state.Readiness.Run(ctx, s.proxy, state.Roster.Members) },
 		func(ctx context.Context) error {
@@ -70,6 +73,11 @@ func (s *service) judge(ctx context.Context) (stop func()) {
 			return s.findings.Run(ctx, s.facts, state.Journal.Add, s.log)
 		},
 	)
+}
+
+// record starts the writer of the state folder, which too only one process may be.
+func (s *service) record(ctx context.Context) {
+	s.stopRecording = backgroundUntil(ctx, s.log, s.state.Run)
 }
 
 // hangUp has nobody to answer, and a reload logs its own outcome.

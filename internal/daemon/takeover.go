@@ -103,7 +103,6 @@ func (s *service) takeOver(cfg config.Config, opts proxy.Options) (err error) {
 	s.alerts.Inherit(given.Alerts)
 	s.jobs.Inherit(given.Jobs)
 	s.pair.Inherit(given.Pair)
-	s.state.Upgraded(from.User, from.Release, s.version)
 	from.History = journal.Handover{}
 	return nil
 }
@@ -140,14 +139,14 @@ func (s *service) await(ctx context.Context, patience time.Duration, holds func(
 	}
 }
 
-// dismissPredecessor returns once this process is the only one that serves. If the
+// succeed starts to record once this process is the only one that serves. If the
 // proxy's loop does not turn, it says nothing, and the old process ends this one.
-func (s *service) dismissPredecessor(ctx context.Context) {
-	if s.predecessor == nil {
-		return
-	}
+func (s *service) succeed(ctx context.Context, from *legacy) {
+	defer s.turns.Release(allTurns)
+	defer from.Close()
 	first := s.status().Ticks
 	s.await(ctx, time.Minute, func() bool { return s.status().Ticks != first })
-	s.predecessor.Serving(ctx)
-	s.turns.Release(allTurns)
+	from.Serving(ctx)
+	s.record(ctx)
+	s.state.Upgraded(ctx, from.User, from.Release, s.version)
 }

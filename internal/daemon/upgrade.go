@@ -120,7 +120,6 @@ func (s *service) upgrade(ctx context.Context, order upgradeOrder) error {
 	}
 	s.gone.Store(true)
 	s.proxy.Release()
-	defer next.Close()
 
 	// Until the new process has its links and its findings, this one answers for it and tells the engines what it last knew.
 	if err := next.Await(); err != nil {
@@ -137,14 +136,14 @@ func (s *service) upgrade(ctx context.Context, order upgradeOrder) error {
 	if err := nameMainProcess(next.PID); err != nil {
 		s.log.Error("systemd cannot be told of the new process, and will restart saltweir; check NOTIFY_SOCKET", "error", err.Error())
 	}
-	// A signal so far was meant for whichever process serves. So is any later one, if this process stays.
-	if stopPassingOn := context.AfterFunc(ctx, func() { _ = syscall.Kill(next.PID, syscall.SIGTERM) }); !s.stays {
-		stopPassingOn()
-	}
+	// A signal is meant for whichever process serves until the verb has named the next, or for good if this one stays.
+	stopPassingOn := context.AfterFunc(ctx, func() { _ = syscall.Kill(next.PID, syscall.SIGTERM) })
 	if err := s.state.Release(); err != nil {
 		s.log.Warn("the state file was not closed", "error", err.Error())
 	}
-	next.Close()
+	if next.Close(); !s.stays {
+		stopPassingOn()
+	}
 	result := control.Upgraded{
 		Binary: s.binary, From: s.version, To: next.Release, PID: next.PID, PausedSeconds: paused.Seconds(), Relayed: s.proxy.Relayed(),
 	}
@@ -173,7 +172,8 @@ func (s *service) handOver(ctx context.Context, user string) (next *handover.Suc
 	began := time.Now()
 	if err = s.give(ctx, next, ahead); err != nil {
 		s.control.Resume()
-		s.stopJudging, s.stopRecording = s.judge(ctx), backgroundUntil(ctx, s.log, s.state.Run)
+		s.judge(ctx)
+		s.record(ctx)
 	}
 	return next, time.Since(began), err
 }

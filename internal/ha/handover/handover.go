@@ -9,6 +9,7 @@
 //	           <-- commit    Commit     it has adopted everything, and touched nothing
 //	Await      <-- serving   Serving
 //	Close      (closed) -->             the old one has let go of the state folder
+//	           <-- (closed)  Close      the upgrade is in the journal
 //
 // The commit point is the new process's write of commit. An old process that has
 // waited long enough shuts its end for reading, which makes that write fail, and then

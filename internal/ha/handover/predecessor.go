@@ -78,12 +78,14 @@ func (p *Predecessor) Commit() error {
 
 // Serving lets the old process go, and returns once that has let go of the state folder, or ctx has ended.
 func (p *Predecessor) Serving(ctx context.Context) {
-	defer p.wire.Close()
 	// Even one that is stopping says so, or the old process would kill it with requests in flight.
 	_ = p.wire.send(kindServing, nil) // it fails only if nobody is left to hear it
 	defer context.AfterFunc(ctx, func() { _ = p.wire.Close() })()
 	_, _ = io.Copy(io.Discard, p.wire.UnixConn)
 }
+
+// Close lets the old process say that the upgrade is done.
+func (p *Predecessor) Close() { _ = p.wire.Close() }
 
 // Path returns the path from which this process was started. Links in it are
 // not followed, since an upgrade may consist of changing one. Call it early.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -21,7 +22,8 @@ var (
 )
 
 const (
-	commitPerFile = 100 * time.Microsecond
+	commitPerFile  = 100 * time.Microsecond
+	recordedWithin = 5 * time.Second
 	// lastWords is how long a process that has closed its end may take to exit by itself.
 	lastWords = 200 * time.Millisecond
 	maxSaid   = 500
@@ -145,8 +147,12 @@ func (s *Successor) Await() error {
 	return s.fail(ctx, err, "just after it had taken over")
 }
 
-// Close tells the new process that the state folder is its own.
-func (s *Successor) Close() { _ = s.wire.Close() }
+// Close tells the new process that the state folder is its own, and gives it a moment to record the upgrade there.
+func (s *Successor) Close() {
+	defer s.wire.Close()
+	_, _ = s.wire.CloseWrite(), s.wire.SetDeadline(time.Now().Add(recordedWithin))
+	_, _ = io.Copy(io.Discard, s.wire.UnixConn)
+}
 
 // Cancel ends a new process that has been given no state.
 func (s *Successor) Cancel() { s.kill() }

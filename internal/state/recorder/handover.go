@@ -60,11 +60,12 @@ func Inherit(opts Options, lock *os.File, history journal.Handover, rest func() 
 	return r, nil
 }
 
-// Upgraded records that this process has taken over.
-func (r *Recorder) Upgraded(user, from, to string) {
+// Upgraded records that this process has taken over. It returns once that is in the journal.
+func (r *Recorder) Upgraded(ctx context.Context, user, from, to string) {
 	r.Journal.Add(journal.Entry{
 		Type: journal.OperatorUpgrade, User: user, From: from, To: to, Message: fmt.Sprintf("%s upgraded saltweir from %s to %s", user, from, to),
 	})
+	r.flush(ctx)
 }
 
 // NotUpgraded records why an upgrade failed. It returns once that is in the journal.

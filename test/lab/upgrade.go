@@ -15,7 +15,7 @@ import (
 )
 
 // Upgrade runs `saltweir upgrade`, which must succeed. The Proxy then stands for the new process, which runs the same binary.
-func (p *Proxy) Upgrade() (result control.Upgraded) {
+func (p *Proxy) Upgrade() control.Upgraded {
 	l := p.lab
 	l.t.Helper()
 	l.check(AdoptOrphans())
@@ -24,6 +24,19 @@ func (p *Proxy) Upgrade() (result control.Upgraded) {
 		err = fmt.Errorf("saltweir upgrade: %w: %s", err, failed.Stderr)
 	}
 	l.check(err)
+	return p.followUpgrade(output)
+}
+
+// Upgrade is Proxy.Upgrade for a saltweir that is installed in a namespace.
+func (p *Program) Upgrade() {
+	p.lab.t.Helper()
+	p.lab.check(AdoptOrphans())
+	p.followUpgrade([]byte(p.Namespace.Shell("saltweir upgrade --json")))
+}
+
+func (p *Process) followUpgrade(output []byte) (result control.Upgraded) {
+	l := p.lab
+	l.t.Helper()
 	l.check(json.Unmarshal(output, &result))
 	if result.Relayed == 0 {
 		p.mayExit = true
@@ -33,6 +46,7 @@ func (p *Proxy) Upgrade() (result control.Upgraded) {
 		}
 	}
 	heir, exited := &exec.Cmd{}, make(chan struct{})
+	var err error
 	heir.Process, err = os.FindProcess(result.PID)
 	l.check(err)
 	p.cmd, p.exited, p.mayExit = heir, exited, false

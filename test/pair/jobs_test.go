@@ -66,8 +66,9 @@ func TestOnTCPTheLinkSendsTheJobsOfATakeoverAgain(t *testing.T) {
 	})
 	s.takeOverUnderJobs(release != "", func(t *testing.T, m *lab.Minion, jobs []lab.Job) {
 		for _, job := range jobs {
-			if returns := slices.DeleteFunc(master.Returns(job), func(r lab.Return) bool { return r.Minion != m.ID }); len(returns) != 1 {
-				t.Errorf("%s has returned %s %d times", m.ID, job.JID, len(returns))
+			// The returns would not show it, since a minion repeats one whose reply was lost.
+			if starts := m.Logged("Starting a new job " + job.JID); len(starts) != 1 {
+				t.Errorf("%s has run %s %d times", m.ID, job.JID, len(starts))
 			}
 		}
 	})

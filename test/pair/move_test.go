@@ -48,7 +48,7 @@ func TestUpgradesOfEitherHostGoUnnoticed(t *testing.T) {
 	before := noticed()
 	for range 3 {
 		for h, role := range map[*host]findings.Role{s.holder: findings.Holder, s.passive: findings.Passive} {
-			h.says(t, "saltweir upgrade", "exit 0")
+			h.saltweir.Upgrade()
 			var state pair.State
 			if !h.get("pair", &state) || state.Role != role {
 				t.Errorf("%s was %s, and says %+v", h.name, role, state)

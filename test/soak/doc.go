@@ -15,7 +15,8 @@
 // A simulated rig has three stand-in masters, six simulated minions and four jobs a second. Of twelve
 // rigs, eight are failover pools, two lanes and two spread. A real rig has two linked masters, two real and
 // three simulated minions, and a job every 1.5 s. Its minions keep changing their mine and grains, and
-// salt-key keeps deciding on the keys of ids that have no minion. All waits are shorter than the defaults.
+// salt-key keeps deciding on the keys of ids that have no minion. In one of the two, the masters share keys.
+// All waits are shorter than the defaults.
 //
 // Faults come in episodes of one to three, which may overlap, and most last up to 3.5 s. saltweir is restarted
 // or upgraded only in the first two fifths of a run, since a restart would hide a leak.
@@ -24,7 +25,7 @@
 //
 // After each episode, every minion must return a new job and a standby must be up, within a minute. A rig also fails if:
 //
-//   - a minion gets a reply that is not its own, gets a job twice, or gets one master's publishes out of order;
+//   - a minion gets a reply that is not its own, runs a job twice, or gets one master's publishes out of order;
 //   - a targeted minion never gets a job, or no master gets its return, and no exception covers that;
 //   - saltweir leaves a master that had no fault and was answering;
 //   - a presence event is false, repeated or missing;

@@ -142,6 +142,7 @@ type Pool struct {
 	Listen        netip.Addr     // listen: "::" serves IPv4 too
 	PublishPort   uint16         // publish_port
 	RetPort       uint16         // ret_port
+	PortOffset    int            // port_offset: added to both where the pool listens
 	Transport     string         // transport
 	Policy        string         // policy
 	PlaceBy       string         // place_by: spread only

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"math"
 	"net/netip"
 	"slices"
 
@@ -17,10 +18,13 @@ func (p Pool) checkRanges(at under) error {
 		return at.errorf("listen", "pool %q has no address to listen on; give one of this host's", p.Name)
 	case slices.ContainsFunc(slices.Concat(p.AllowNetworks, p.ProxyProtocol), func(n netip.Prefix) bool { return !n.IsValid() }):
 		return at.errorf("", "a network in allow_networks or proxy_protocol_from is not valid; write one like 192.0.2.0/24")
+	case p.PortOffset > math.MaxUint16-int(max(p.PublishPort, p.RetPort)):
+		return at.errorf("port_offset", "port_offset %d takes port %d past 65535; give a smaller one", p.PortOffset, max(p.PublishPort, p.RetPort))
 	}
 	return cmp.Or(
 		atLeast(at, "publish_port", p.PublishPort, 1),
 		atLeast(at, "ret_port", p.RetPort, 1),
+		atLeast(at, "port_offset", p.PortOffset, 0),
 		oneOf(at, "transport", p.Transport, transports.Names()...),
 		oneOf(at, "policy", p.Policy, Failover, Lane, Spread),
 		oneOf(at, "place_by", p.PlaceBy, ByAddress, ByID),
@@ -107,7 +111,8 @@ func (p Pool) checkBeside(earlier Pool, at under) error {
 	if p.Name == earlier.Name {
 		return at.errorf("name", "an earlier pool%s is also named %q; give each pool a name of its own", earlier.where(), p.Name)
 	}
-	for _, port := range []uint16{p.PublishPort, p.RetPort} {
+	publish, ret := p.ListenPorts()
+	for _, port := range []uint16{publish, ret} {
 		if earlier.hasPort(port) && address.Overlap(earlier.Listen, p.Listen) {
 			return at.errorf("listen", "pool %q cannot listen on %s, because pool %q%s listens on %s; give each pool an address or ports of its own",
 				p.Name, netip.AddrPortFrom(p.Listen, port), earlier.Name, earlier.where(), netip.AddrPortFrom(earlier.Listen, port))

@@ -26,7 +26,15 @@ func (p Pool) IsSelf(addr netip.AddrPort) bool {
 	return address.Covers(listen, ip) && (ip == listen || ip.IsLoopback() || onInterface(ip))
 }
 
-func (p Pool) hasPort(port uint16) bool { return port == p.PublishPort || port == p.RetPort }
+// ListenPorts returns the ports that the pool binds. Minions dial PublishPort and RetPort whatever these are.
+func (p Pool) ListenPorts() (publish, ret uint16) {
+	return p.PublishPort + uint16(p.PortOffset), p.RetPort + uint16(p.PortOffset)
+}
+
+func (p Pool) hasPort(port uint16) bool {
+	publish, ret := p.ListenPorts()
+	return port == publish || port == ret
+}
 
 func plain(ip netip.Addr) netip.Addr { return ip.Unmap().WithZone("") }
 

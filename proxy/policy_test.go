@@ -206,6 +206,19 @@ func TestNameOfSaltweirItselfIsLeftOut(t *testing.T) {
 	want(r, "masters", len(r.status().Masters), 0)
 }
 
+func TestPortOffsetMovesOnlyWhereThePoolListens(t *testing.T) {
+	r := newRig(t, config.ZeroMQ)
+	m := r.master()
+	pool := r.pool(m)
+	pool.PublishPort, pool.RetPort, pool.PortOffset = publishPort-100, retPort-100, 100
+	r.start()
+	r.subscriber("web", origin{})
+	minion := r.requester(origin{})
+	minion.exchange(m, signIn("web"), accepted("", publishPort-100))
+	minion.roundTrip(m)
+	want(r, "the wrong port", r.statusOf(m).WrongPublishPort, "")
+}
+
 func TestMasterThatPublishesElsewhereIsNamedAndNoMinionIsToldItsPort(t *testing.T) {
 	r := newRig(t, config.ZeroMQ)
 	m := r.deadMaster()

@@ -34,6 +34,7 @@ type PoolStatus struct {
 	Listen             string         `json:"listen"`
 	PublishPort        int            `json:"publish_port"`
 	RetPort            int            `json:"ret_port"`
+	PortOffset         int            `json:"port_offset,omitempty"` // added to both where the pool listens
 	Transport          string         `json:"transport"`
 	Policy             string         `json:"policy"`
 	Ready              bool           `json:"ready"`

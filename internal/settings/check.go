@@ -53,7 +53,7 @@ func checkAdmin(c *config.Config) error {
 		return nil
 	}
 	for _, p := range c.Pools {
-		if (port == p.PublishPort || port == p.RetPort) && address.Overlap(p.Listen, ips[0]) {
+		if publish, ret := p.ListenPorts(); (port == publish || port == ret) && address.Overlap(p.Listen, ips[0]) {
 			return errorAt(c.AdminOrigin, "admin cannot listen on %s, because pool %q (%s) listens on %s; give admin another port",
 				c.Admin, p.Name, p.Origin, netip.AddrPortFrom(p.Listen, port))
 		}

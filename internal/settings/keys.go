@@ -134,6 +134,8 @@ func (r *reader) poolKeys(p *config.Pool) []key {
 		scalar("publish_port", &p.PublishPort, parsePort),
 		// Where minions send requests. Default: 4506.
 		scalar("ret_port", &p.RetPort, parsePort),
+		// Added to both ports where the pool listens, if a load balancer or a Kubernetes Service maps them there. Default: 0.
+		scalar("port_offset", &p.PortOffset, atLeast(0)),
 		// Salt's transport, which must be that of the masters and the minions. Default: zeromq.
 		scalar("transport", &p.Transport, parseTransport),
 		// `failover`, `lane` or `spread`. Default: failover.

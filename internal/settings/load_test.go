@@ -122,7 +122,7 @@ pools:
     allow_commands: [publish, anything_else]
     allow_networks: [10.1.2.3/8, 192.0.2.7, "::ffff:198.51.100.0/120"]
     proxy_protocol_from: 2001:db8::/32
-  - {listen: "::", transport: tcp, failback_after: 7d, subscriber_ids: off, restart_replay: 0s, masters: salt3}
+  - {listen: "::", transport: tcp, failback_after: 7d, subscriber_ids: off, restart_replay: 0s, port_offset: 10000, masters: salt3}
 `
 
 func TestEveryKeyReachesItsField(t *testing.T) {
@@ -155,7 +155,7 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 				{Host: "salt2", RetPort: 6506, PublishPort: 6505, Weight: 3},
 			},
 		}, {
-			Name: "default", Origin: "saltweir.yaml:40", Listen: netip.IPv6Unspecified(), PublishPort: 4505, RetPort: 4506,
+			Name: "default", Origin: "saltweir.yaml:40", Listen: netip.IPv6Unspecified(), PublishPort: 4505, RetPort: 4506, PortOffset: 10000,
 			Transport: config.TCP, Policy: config.Failover, PlaceBy: config.ByAddress, FailbackAfter: 7 * day,
 			Masters: []config.Master{{Host: "salt3", RetPort: 4506, PublishPort: 4505, Weight: 1}},
 		}},

@@ -14,10 +14,11 @@ import (
 func checkPorts(opts Options) []Check {
 	var checks []Check
 	for _, pool := range opts.Config.Pools {
-		for _, port := range []uint16{pool.PublishPort, pool.RetPort} {
+		publish, ret := pool.ListenPorts()
+		for _, port := range []uint16{publish, ret} {
 			address := netip.AddrPortFrom(pool.Listen, port)
 			if opts.Running != nil && slices.ContainsFunc(opts.Running.Pools, func(p report.PoolStatus) bool {
-				return p.Listen == pool.Listen.String() && (p.PublishPort == int(port) || p.RetPort == int(port))
+				return p.Listen == pool.Listen.String() && (p.PublishPort+p.PortOffset == int(port) || p.RetPort+p.PortOffset == int(port))
 			}) {
 				checks = append(checks, trial{"listen", address.String()}.ok("the running saltweir has it"))
 			} else {

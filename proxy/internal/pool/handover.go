@@ -40,8 +40,9 @@ func (p *Pool) Save(w *handover.Writer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := p.settings
+	publishPort, retPort := s.ListenPorts()
 	saved := &handover.Pool{
-		Name: p.Name, Transport: s.Transport, TLS: s.TLS != nil, Listen: s.Listen, RetPort: s.RetPort, PublishPort: s.PublishPort,
+		Name: p.Name, Transport: s.Transport, TLS: s.TLS != nil, Listen: s.Listen, RetPort: retPort, PublishPort: publishPort,
 		Serving: names(p.serving), Served: names(p.served), Reported: p.reported.Master, Since: p.reported.Time, Planned: p.planned,
 		Drained: p.orders.Drained, Switched: p.orders.Switched, Left: map[string]handover.Departure{}, Listening: p.listening, SharedKeys: p.sharedKeys,
 	}

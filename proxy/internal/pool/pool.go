@@ -135,8 +135,9 @@ func New(settings config.Pool, admission config.Admission, t transport.Transport
 
 func (p *Pool) bind(inherit *handover.Reader) (err error) {
 	s, limits := p.services, p.services.Limits
+	publishPort, retPort := p.settings.ListenPorts()
 	requests := listen.Settings{
-		Pool: p.Name, Name: report.RequestPort, Address: netip.AddrPortFrom(p.settings.Listen, p.settings.RetPort),
+		Pool: p.Name, Name: report.RequestPort, Address: netip.AddrPortFrom(p.settings.Listen, retPort),
 		Networks: networks(p.settings), Transport: p.transport, Descriptors: 1, Limiter: s.Limiter, Poller: s.Poller, Reporter: s.Reporter, Gate: &s.Tasks.Gate,
 		Limits: netio.Limits{HandshakeTime: limits.HandshakeTime, MessageTime: limits.MessageTime, Queue: limits.SubscriberQueue, Parts: 2 * request.MaxPending},
 	}
@@ -147,7 +148,7 @@ func (p *Pool) bind(inherit *handover.Reader) (err error) {
 		requests.TLS = p.certs.Server
 	}
 	publishes := requests
-	publishes.Name, publishes.Address = report.PublishPort, netip.AddrPortFrom(p.settings.Listen, p.settings.PublishPort)
+	publishes.Name, publishes.Address = report.PublishPort, netip.AddrPortFrom(p.settings.Listen, publishPort)
 	publishes.Limits.Parts, publishes.Limits.SharedWrites = 0, true
 	if p.transport.Traits().PerMinion {
 		if publishes.Descriptors = 2; p.settings.Link != nil { // it may be relayed from each standby too

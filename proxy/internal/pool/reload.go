@@ -51,6 +51,7 @@ func (p *Pool) fixedChanges(settings config.Pool) []string {
 		{"listen", old.Listen, settings.Listen},
 		{"publish_port", old.PublishPort, settings.PublishPort},
 		{"ret_port", old.RetPort, settings.RetPort},
+		{"port_offset", old.PortOffset, settings.PortOffset},
 		{"transport", old.Transport, settings.Transport},
 		{"policy", old.Policy, settings.Policy},
 		{"place_by", old.PlaceBy, settings.PlaceBy},

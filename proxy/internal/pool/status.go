@@ -15,7 +15,7 @@ func (p *Pool) Status(linkUp func(master string) bool) report.PoolStatus {
 	now, load := time.Now(), p.subscribers.Load(nil)
 	s := report.PoolStatus{
 		Name: p.Name, Listen: p.settings.Listen.String(),
-		PublishPort: int(p.settings.PublishPort), RetPort: int(p.settings.RetPort),
+		PublishPort: int(p.settings.PublishPort), RetPort: int(p.settings.RetPort), PortOffset: p.settings.PortOffset,
 		Transport: p.settings.Transport, Policy: p.settings.Policy,
 		Ready:              len(p.serving) > 0 && p.listening,
 		Moving:             !p.planned.IsZero(),

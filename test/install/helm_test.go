@@ -4,13 +4,17 @@ package install
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/saltweir/saltweir/config"
 )
 
 const (
@@ -28,8 +32,11 @@ func helm(t *testing.T, verb, chart, values string, flags ...string) (output str
 }
 
 type manifest struct {
-	Kind       string
-	Metadata   struct{ Name string }
+	Kind     string
+	Metadata struct {
+		Name        string
+		Annotations map[string]string
+	}
 	StringData map[string]string `yaml:"stringData"`
 	Spec       map[string]any
 }
@@ -115,6 +122,31 @@ config: {admin_web_config: /web/web.yaml, pools: [{policy: spread, masters: [sal
 	contains(t, objects["PrometheusRule/saltweir"].spec(t), "https://wiki.example.org/saltweir#master_down")
 }
 
+func TestHelmLanesAndLink(t *testing.T) {
+	key := write(t, t.TempDir()+"/link.key", linkKeys[0])
+	objects := render(t, chart, `
+linkKeySecret: link
+service: {annotations: {all: x}, pools: {two: {type: NodePort, annotations: {own: z}}}}
+config:
+  pools:
+    - {name: one, policy: lane, masters: [salt1, salt2], link: {drift_after: 1m}}
+    - {name: two, policy: lane, masters: [salt2, salt1], link: {drift_after: 1m}}
+`)
+	cfg := load(t, strings.ReplaceAll(objects["Secret/saltweir"].StringData["saltweir.yaml"], "/etc/saltweir-link/link.key", key))
+	for i, name := range []string{"saltweir", "saltweir-two"} {
+		pool := cfg.Pools[i]
+		equal(t, "the link", *pool.Link, config.Link{Port: 4507, KeyFile: key, DriftAfter: time.Minute})
+		equal(t, "a master's port", pool.Masters[0].RetPort, 4506)
+		_, ret := pool.ListenPorts()
+		contains(t, objects["Deployment/saltweir"].spec(t), fmt.Sprintf("containerPort: %d\n                  name: ret-%d\n", ret, i))
+		contains(t, objects["Service/"+name].spec(t), fmt.Sprintf("port: 4506\n      targetPort: ret-%d\n", i), "type: "+[]string{"LoadBalancer", "NodePort"}[i])
+		equal(t, name+"'s annotations", fmt.Sprint(objects["Service/"+name].Metadata.Annotations), []string{"map[all:x]", "map[all:x own:z]"}[i])
+	}
+	for _, name := range []string{"Deployment/saltweir", "Job/saltweir-check"} {
+		contains(t, objects[name].spec(t), "secretName: link\n", "mountPath: /etc/saltweir-link\n")
+	}
+}
+
 func TestHelmRefusesBadValues(t *testing.T) {
 	for values, want := range map[string]string{
 		"config: {pools: []}": "name your masters",
@@ -124,6 +156,11 @@ func TestHelmRefusesBadValues(t *testing.T) {
 		"config: {admin: '127.0.0.1:1'}":                                   "set by the chart",
 		"config: {pools: [{listen: 192.0.2.10, masters: [a]}]}":            "leave listen out",
 		"replicaCount: 2": "replicaCount",
+
+		"config: {pools: [{name: one, masters: [a]}, {name: two, masters: [b]}]}": "with service.pools: {two: {}}",
+		"service: {pools: {two: {}}}":                                                       `service.pools names "two"`,
+		"service: {pools: {default: {typ: NodePort}}}":                                      "typ",
+		"{service: {pools: {Lane_2: {}}}, config: {pools: [{name: Lane_2, masters: [a]}]}}": "small letters",
 	} {
 		if output, ok := helm(t, "template", chart, values); ok || !strings.Contains(output, want) {
 			t.Errorf("%s: want a failure with %q, got:\n%s", values, want, output)

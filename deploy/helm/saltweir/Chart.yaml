@@ -2,4 +2,4 @@ apiVersion: v2
 name: saltweir
 description: A proxy between Salt minions and several Salt masters
 type: application
-version: 0.1.0
+version: 0.2.0

@@ -6,11 +6,15 @@ image:
 imagePullSecrets: []
 
 # saltweir.yaml, as in docs/reference.md. The chart sets admin and state_dir.
-# Each pool's ports are added to the Service.
+# Each pool's ports are added to the Service, unless service.pools gives it its own.
 config:
   pools: []
   # - name: default
   #   masters: [salt1.example.org, salt2.example.org]
+
+# The name of a Secret whose item link.key holds the link key. Every pool then has a link. To make one:
+#   saltweir link-key | kubectl create secret generic saltweir-link --from-file=link.key=/dev/stdin
+linkKeySecret: ""
 
 # More than one needs persistence off, and no failover pool: each would choose its own active master.
 replicas: 1
@@ -21,6 +25,10 @@ service:
   externalTrafficPolicy: Local
   loadBalancerSourceRanges: []
   annotations: {}
+  # These pools, by name, each get a Service and so an address of their own, with these settings
+  # laid over those above. A minion tells lanes apart by address, so list every lane, or all but one.
+  pools: {}
+  #   two: {annotations: {}}
 
 # Without it, a new pod forgets the active master, drains, the roster and the journal.
 persistence:
@@ -46,7 +54,7 @@ prometheusRule:
 
 # Such as OTEL_EXPORTER_OTLP_ENDPOINT, in the form of a container's env.
 env: []
-# For files that the config names.
+# For files that the config names. Give a Secret with a minion's key `defaultMode: 0440`.
 volumes: []
 volumeMounts: []
 

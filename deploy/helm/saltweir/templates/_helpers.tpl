@@ -21,12 +21,20 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- if or (hasKey .Values.config "admin") (hasKey .Values.config "state_dir") -}}
 {{- fail "config.admin and config.state_dir are set by the chart; leave them out" -}}
 {{- end -}}
-{{- range .Values.config.pools -}}
+{{- $config := deepCopy .Values.config -}}
+{{- range $i, $pool := $config.pools -}}
 {{- if not (has (.listen | default "0.0.0.0") (list "0.0.0.0" "::")) -}}
 {{- fail (printf "a pool listens on %s, which the Service cannot reach; leave listen out, or set it to \"::\"" .listen) -}}
 {{- end -}}
+{{- /* The pod has one address, so a pool with a Service of its own moves to other ports there. */ -}}
+{{- if hasKey ($.Values.service.pools | default dict) (.name | default "default") -}}
+{{- $_ := set $pool "port_offset" (.port_offset | default (add 10000 (mul 10 $i))) -}}
 {{- end -}}
-{{- merge (dict "admin" "0.0.0.0:4580" "state_dir" "/var/lib/saltweir") .Values.config | toYaml -}}
+{{- if $.Values.linkKeySecret -}}
+{{- $_ := set $pool "link" (merge (.link | default dict) (dict "key_file" "/etc/saltweir-link/link.key")) -}}
+{{- end -}}
+{{- end -}}
+{{- merge (dict "admin" "0.0.0.0:4580" "state_dir" "/var/lib/saltweir") $config | toYaml -}}
 {{- end -}}
 
 {{/* What the serving pod and the check have in common. */}}
@@ -58,4 +66,19 @@ securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
+{{- end -}}
+
+{{/* The mounts and volumes, besides config and state, of the serving pod and the check. */}}
+{{- define "saltweir.mounts" -}}
+{{- if .Values.linkKeySecret }}
+- {name: link-key, mountPath: /etc/saltweir-link, readOnly: true}
+{{- end }}
+{{- with .Values.volumeMounts }}{{ toYaml . | nindent 0 }}{{ end }}
+{{- end -}}
+
+{{- define "saltweir.volumes" -}}
+{{- with .Values.linkKeySecret }}
+- {name: link-key, secret: {secretName: {{ quote . }}, defaultMode: 288}} # 0440
+{{- end }}
+{{- with .Values.volumes }}{{ toYaml . | nindent 0 }}{{ end }}
 {{- end -}}

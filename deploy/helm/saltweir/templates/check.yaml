@@ -33,8 +33,8 @@ spec:
           args: [check, /etc/saltweir/saltweir.yaml]
           volumeMounts:
             - {name: config, mountPath: /etc/saltweir, readOnly: true}
-            {{- with .Values.volumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
+            {{- include "saltweir.mounts" . | trim | nindent 12 }}
       volumes:
         - {name: config, secret: {secretName: {{ $name }}}}
-        {{- with .Values.volumes }}{{ toYaml . | nindent 8 }}{{ end }}
+        {{- include "saltweir.volumes" . | trim | nindent 8 }}
 {{- end }}

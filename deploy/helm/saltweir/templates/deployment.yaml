@@ -36,9 +36,9 @@ spec:
           args: [run, --config, /etc/saltweir/saltweir.yaml]
           ports:
             - {name: admin, containerPort: 4580}
-            {{- range $i, $pool := .Values.config.pools }}
-            - {name: publish-{{ $i }}, containerPort: {{ $pool.publish_port | default 4505 }}}
-            - {name: ret-{{ $i }}, containerPort: {{ $pool.ret_port | default 4506 }}}
+            {{- range $i, $pool := (include "saltweir.config" . | fromYaml).pools }}
+            - {name: publish-{{ $i }}, containerPort: {{ add ($pool.publish_port | default 4505) $pool.port_offset }}}
+            - {name: ret-{{ $i }}, containerPort: {{ add ($pool.ret_port | default 4506) $pool.port_offset }}}
             {{- end }}
           {{- /*
           No probe asks /readyz. It fails while no master is live, and the Service would then drop
@@ -64,7 +64,7 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/saltweir, readOnly: true}
             - {name: state, mountPath: /var/lib/saltweir}
-            {{- with .Values.volumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
+            {{- include "saltweir.mounts" . | trim | nindent 12 }}
       volumes:
         - {name: config, secret: {secretName: {{ $name }}}}
         {{- if .Values.persistence.enabled }}
@@ -72,4 +72,4 @@ spec:
         {{- else }}
         - {name: state, emptyDir: {}}
         {{- end }}
-        {{- with .Values.volumes }}{{ toYaml . | nindent 8 }}{{ end }}
+        {{- include "saltweir.volumes" . | trim | nindent 8 }}

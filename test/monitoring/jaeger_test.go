@@ -6,42 +6,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/url"
-	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"testing"
 
 	"github.com/saltweir/saltweir/test/lab"
 )
 
-// buildJaeger takes minutes the first time, so call it before taking the lab's lock.
 func buildJaeger(t *testing.T) string {
 	t.Helper()
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		t.Fatal(err)
-	}
-	module, err := os.ReadFile("jaeger/go.mod")
-	version := regexp.MustCompile(`github.com/jaegertracing/jaeger (v\S+)`).FindSubmatch(module)
-	if version == nil {
-		t.Fatalf("jaeger/go.mod names no version of Jaeger (%v)", err)
-	}
-	program := filepath.Join(cache, "saltweir", "jaeger-"+string(version[1]), "jaeger")
-	if _, err := os.Stat(program); err == nil {
-		return program
-	}
-	// Under another name until it is whole.
-	partial := fmt.Sprint(program, ".", os.Getpid())
-	build := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", partial, "github.com/jaegertracing/jaeger/cmd/jaeger")
-	build.Dir, build.Env = "jaeger", append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v: %v\n%s", build, err, output)
-	}
-	if err := os.Rename(partial, program); err != nil {
-		t.Fatal(err)
-	}
-	return program
+	return buildBackend(t, "github.com/jaegertracing/jaeger/cmd/jaeger")
 }
 
 const jaegerSettings = `

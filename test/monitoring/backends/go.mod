@@ -1,4 +1,4 @@
-module github.com/saltweir/saltweir/test/monitoring/jaeger
+module github.com/saltweir/saltweir/test/monitoring/backends
 
 go 1.26.8
 

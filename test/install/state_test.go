@@ -93,9 +93,11 @@ func TestSaltState(t *testing.T) {
 		status, _ := h.try(t, "saltweir status")
 		contains(t, status, added)
 	})
-	l.Step("another log format is a restart", func(t *testing.T) {
+	l.Step("another log format is a handover", func(t *testing.T) {
+		invocation := h.service(t, "InvocationID")
 		config["log"] = lab.Settings{"format": "json"}
 		expect(t, "config reload", true)
+		equal(t, "the unit's run", h.service(t, "InvocationID"), invocation)
 	})
 	l.Step("a bad config is not written", func(t *testing.T) {
 		before := read(t, h.path(configFile))
@@ -133,9 +135,10 @@ func TestSaltState(t *testing.T) {
 		write(t, h.path("/usr/local/own/engines/own.py"), ownEngine)
 		write(t, h.path("/etc/systemd/system/salt-master.service"), "[Service]\nExecStart="+launch+" salt-master\n")
 		h.run(t, "systemctl daemon-reload; mkdir -p /usr/local/files/saltweir; cp -r /usr/share/saltweir/salt /usr/local/files/saltweir/extension")
-		pillar["link_key"], pillar["master"] = linkKeys[0], lab.Settings{"settings": lab.Settings{"url": "http://" + address + ":4580"}}
+		pillar["link_key"], pillar["master"] = linkKeys[0], lab.Settings{"settings": lab.Settings{"url": "http://" + address + ":4580", "share_keys": true}}
 		expect(t, "config link-key master-config master-engines master-folder master-key master-runners master-service reload", false)
 		awaitLink(t)
+		contains(t, strings.ReplaceAll(read(t, h.path("/etc/salt/master.d/saltweir-link.conf")), `"`, ""), "share_keys: true")
 		await(t, "the master's own engine to run", func() bool {
 			_, ran := h.try(t, "test -e /var/cache/salt/master/own-engine")
 			return ran

@@ -95,10 +95,13 @@ saltweir-service:
     - watch:
         - file: saltweir-environment
 
-# A reload keeps every minion connected. It exits with 3 if a change needs a restart.
+# A reload keeps every minion connected. It exits with 3 if a change needs a new process,
+# and a handover to one keeps them too, unless state_dir has changed.
 saltweir-reload:
   cmd.run:
-    - name: /usr/bin/saltweir reload --config {{ config }} || { test $? -eq 3 && systemctl restart saltweir; }
+    - name: >-
+        /usr/bin/saltweir reload --config {{ config }} ||
+        { test $? -eq 3 && { /usr/bin/saltweir upgrade --config {{ config }} || systemctl restart saltweir; }; }
     - onchanges:
         - file: saltweir-config
     - require:

@@ -5,7 +5,7 @@ x-service: &service
   restart: unless-stopped
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  logging: {driver: local} # it rotates
+  logging: {driver: json-file, options: {max-size: 20m, max-file: "5"}} # podman has no `local` driver
 
 services:
   # It depends on no other service: minions need none of them.

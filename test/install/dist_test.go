@@ -93,6 +93,18 @@ func TestDist(t *testing.T) {
 	}
 }
 
+func TestArm64Demo(t *testing.T) {
+	binary, dir := fmt.Sprintf("%s/saltweir_%s_linux_arm64", dist(t, newVersion), newVersion), t.TempDir()
+	// Installed, the package would register its interpreters for the whole machine.
+	run(t, dir, "sh", "-ec", `apt-get download qemu-user-static
+		dpkg-deb --fsys-tarfile qemu-user-static*.deb | tar -x ./usr/bin/qemu-aarch64-static ./usr/lib/binfmt.d/qemu-aarch64.conf`)
+	// The demo starts its own binary again. From Linux 6.7, a user namespace can have interpreters of its own for that.
+	contains(t, run(t, dir, "unshare", "--user", "--map-root-user", "--mount", "--net", "sh", "-ec", `ip link set lo up
+		mkdir binfmt; mount -t binfmt_misc binfmt binfmt || { echo "this test needs Linux 6.7"; exit 1; }
+		sed "s|:/usr/[^:]*:.*|:$PWD/usr/bin/qemu-aarch64-static:|" usr/lib/binfmt.d/qemu-aarch64.conf >binfmt/register
+		exec env -i "$0" demo --once --pause 0s`, binary), demoEnd)
+}
+
 func TestVersionsSort(t *testing.T) {
 	repository, script := t.TempDir(), top+"/deploy/packages/version"
 	git := func(args ...string) {

@@ -2,5 +2,5 @@
 // state, the Dockerfile, the Compose stack and the Helm chart.
 //
 // The tests with the build tag "deploy" need root and further programs; run
-// them with `make test-install`.
+// them with `make test-install`, and the slow ones with `make test-shipped`.
 package install

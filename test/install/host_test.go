@@ -4,10 +4,14 @@ package install
 
 import (
 	"fmt"
+	"io"
 	"io/fs"
+	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -17,11 +21,19 @@ import (
 	"github.com/saltweir/saltweir/test/lab"
 )
 
-// host is a throwaway copy of this machine, with a systemd of its own. It
-// shares the network, so that a lab's daemons reach it on loopback.
-type host struct{ pid string }
+// host is a throwaway copy of this machine, with a systemd of its own.
+type host struct {
+	pid     string
+	network *lab.Namespace // nil if it has the machine's
+}
 
+// boot starts a host that shares the machine's network, so that a lab's daemons reach it on loopback.
 func boot(t *testing.T) host {
+	t.Helper()
+	return bootIn(t, nil)
+}
+
+func bootIn(t *testing.T, network *lab.Namespace) host {
 	t.Helper()
 	if os.Getuid() != 0 {
 		t.Fatal("this test makes namespaces and mounts; run it as root")
@@ -30,13 +42,24 @@ func boot(t *testing.T) host {
 	check(t, err)
 	defer log.Close()
 	cmd := exec.Command("sh", "testdata/boot.sh")
+	if network != nil {
+		cmd = exec.Command("nsenter", "--target", network.ID(), "--net", "sh", "testdata/boot.sh")
+	}
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags:  syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWCGROUP | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC,
 		UseCgroupFD: true, CgroupFD: newCgroup(t), Setsid: true, Pdeathsig: syscall.SIGKILL,
 	}
-	check(t, cmd.Start())
-	h := host{fmt.Sprint(cmd.Process.Pid)}
+	// Pdeathsig comes when the starting thread ends, and Namespace.Do ends threads. So this one is kept from it.
+	started, over := make(chan error), make(chan struct{})
+	t.Cleanup(func() { close(over) })
+	go func() {
+		runtime.LockOSThread()
+		started <- cmd.Start()
+		<-over
+	}()
+	check(t, <-started)
+	h := host{fmt.Sprint(cmd.Process.Pid), network}
 	t.Cleanup(func() {
 		if t.Failed() {
 			tail, _ := try(t, "/", "tail", "-n", "40", log.Name(), h.path("/run/services.log"))
@@ -86,7 +109,7 @@ func newCgroup(t *testing.T) int {
 }
 
 func (h host) enter(script string) []string {
-	return []string{"nsenter", "--target", h.pid, "--mount", "--pid", "--uts", "--ipc",
+	return []string{"nsenter", "--target", h.pid, "--mount", "--net", "--pid", "--uts", "--ipc",
 		"env", "-i", "PATH=/usr/sbin:/usr/bin", "LANG=C.UTF-8", "HOME=/tmp", "sh", "-ec", script}
 }
 
@@ -116,6 +139,24 @@ func (h host) path(name string) string { return "/proc/" + h.pid + "/root" + nam
 func (h host) service(t *testing.T, property string) string {
 	t.Helper()
 	return h.run(t, "systemctl show --value --property "+property+" saltweir")
+}
+
+// get asks for a URL from within the host's network. The code is 0 if nothing answered.
+func (h host) get(url string) (code int, body string) {
+	client := http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{
+		DisableKeepAlives: true,
+		Dial: func(network, address string) (conn net.Conn, err error) {
+			h.network.Do(func() { conn, err = net.DialTimeout(network, address, 10*time.Second) })
+			return conn, err
+		},
+	}}
+	response, err := client.Get(url)
+	if err != nil {
+		return 0, err.Error()
+	}
+	defer response.Body.Close()
+	text, _ := io.ReadAll(response.Body) // a part of it fails the caller's check
+	return response.StatusCode, string(text)
 }
 
 func await(t *testing.T, what string, holds func() bool) {

@@ -66,7 +66,9 @@ func TestUpgradeFromEarlierCommits(t *testing.T) {
 		master.Reach(minion)
 		master.Ping(minion)
 		old := h.service(t, "MainPID")
-		unnoticed(t, func() { contains(t, h.run(t, "dpkg --install "+current), "Upgraded from "+lastVersion+" to "+oldVersion) })
+		unnoticed(t, func() {
+			contains(t, h.run(t, "dpkg --install "+current), "Upgraded from "+lastVersion+" to "+oldVersion)
+		})
 		equal(t, "the running version", h.runningVersion(t), oldVersion)
 		await(t, "the old process to exit", func() bool { _, ok := h.try(t, "test ! -e /proc/"+old); return ok })
 	})
@@ -111,7 +113,9 @@ func TestUpgradeAsProcessOne(t *testing.T) {
 	}
 	one, err := strconv.Atoi(strings.TrimSpace(run(t, dir, "ps", "-o", "pid=", "--ppid", fmt.Sprint(container.Process.Pid))))
 	check(t, err)
-	await(t, "all but the last to be reaped", func() bool { return len(strings.Fields(run(t, dir, "ps", "-o", "pid=", "--ppid", fmt.Sprint(one)))) == 1 })
+	await(t, "all but the last to be reaped", func() bool {
+		return len(strings.Fields(run(t, dir, "ps", "-o", "pid=", "--ppid", fmt.Sprint(one)))) == 1
+	})
 	check(t, syscall.Kill(one, syscall.SIGTERM))
 	check(t, container.Wait())
 	run(t, dir, "test", "!", "-e", "control.sock") // so it stopped in good order

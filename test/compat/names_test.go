@@ -91,7 +91,7 @@ var (
 	spanName   = regexp.MustCompile(`^(salt|saltweir)\.[a-z_.]+$`) // or an attribute's
 	// constantKinds gives the kind of name that the constants of a type are.
 	constantKinds = map[string]string{"journal.Type": "event", "findings.Code": "finding", "control.Command": "command"}
-	jsonWriters   = []string{"writeJSON", "show", "JSONLine", "Encode", "Marshal"}
+	jsonWriters   = []string{"writeJSON", "writeCompactJSON", "show", "JSONLine", "Encode", "Marshal"}
 )
 
 func (n names) addSource(s source, root ast.Node) {

@@ -21,9 +21,13 @@ func Add(mux *http.ServeMux) {
 	// The status page.
 	mux.HandleFunc("/{$}", func(w http.ResponseWriter, r *http.Request) { serve(w, r, "index.html") })
 	// The page's scripts, styles and icon.
-	mux.HandleFunc("/assets/{name...}", func(w http.ResponseWriter, r *http.Request) {
-		serve(w, r, strings.TrimPrefix(r.URL.Path, "/"))
-	})
+	mux.HandleFunc("/assets/{name}", serveAsset)
+	// The script of one of its views.
+	mux.HandleFunc("/assets/views/{name}", serveAsset)
+}
+
+func serveAsset(w http.ResponseWriter, r *http.Request) {
+	serve(w, r, strings.TrimPrefix(r.URL.Path, "/"))
 }
 
 func serve(w http.ResponseWriter, r *http.Request, name string) {

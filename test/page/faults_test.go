@@ -62,8 +62,16 @@ func TestFindingAMinion(t *testing.T) {
 	w.join("west", "far1", false)
 	for _, address := range []string{"#/minions?pool=west", "#/minion?id=far1", "#/minions?state=present"} {
 		b.open(address)
-		b.see("#view", "Presence is unknown in pool “west”", "encrypts its id", "Set identity")
+		b.see("#view", "Presence is unknown in pool “west”", "encrypts its id", "a link, or set identity")
 	}
+	linked, ws := pool("west", "failover", "198.51.100.1:4506 up active"), west
+	linked.Transport, linked.Masters[0].Link, ws.Transport = config.TCP, report.LinkUp, config.WS
+	w.scene.Store(&scene{pools: []report.PoolStatus{ws}})
+	b.see("#view", "a ws minion never gives its id")
+	w.scene.Store(&scene{pools: []report.PoolStatus{linked}})
+	b.await("no notice for a linked pool", func() bool { return len(b.visible("#view .notice")) == 0 })
+	b.open("#/minion?id=far1")
+	b.see("#view", "that each link is up")
 	checkConsole()
 }
 

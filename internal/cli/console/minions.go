@@ -61,8 +61,8 @@ func (p *Printer) Minions(page roster.Page) {
 		p.Say("Not listed: %s that no master has been seen to accept. One `salt '*' test.ping` settles that.", plural(counts.Unverified, "subscriber"))
 	}
 	if counts.Unnamed > 0 || slices.ContainsFunc(page.Minions, func(m roster.Minion) bool { return m.Present == nil }) {
-		p.Say("Presence is unknown where saltweir cannot read a subscriber's id (%s now). On tcp the id is encrypted: give saltweir an `identity` "+
-			"that the masters accept. On zeromq, leave subscriber_ids on.", plural(counts.Unnamed, "subscription"))
+		p.Say("Presence is unknown where saltweir cannot read a subscriber's id (%s now). On tcp the id is encrypted: link the masters, "+
+			"or give saltweir an `identity` that they accept. On zeromq, leave subscriber_ids on. On ws, no minion gives its id.", plural(counts.Unnamed, "subscription"))
 	}
 }
 

@@ -19,7 +19,7 @@ func TestOneLongIDWidensOnlyItsOwnRow(t *testing.T) {
 func TestMinionsShowTheirPoolsAndWhyPresenceIsUnknown(t *testing.T) {
 	var out strings.Builder
 	NewPrinter(&out).Minions(roster.Page{Minions: []roster.Minion{{ID: "a", Pool: "eu"}, {ID: "b", Pool: "us"}}})
-	for _, want := range []string{"POOL", " eu ", " us ", "give saltweir an `identity`"} {
+	for _, want := range []string{"POOL", " eu ", " us ", "link the masters, or give saltweir an `identity`", "On ws"} {
 		if !strings.Contains(out.String(), want) {
 			t.Errorf("%q is not in\n%s", want, &out)
 		}

@@ -25,8 +25,8 @@ export const load = ({ q = '', state, pool, master, offset }) => all({
 
 export function draw({ page: { minions, total, counts }, jobs }, filters, status) {
   // A filter by presence hides the very rows that would show a pool to be blind.
-  const keyless = (pool) => filters.state && pool.transport !== 'zeromq' && !hasIdentity(pool) && pool.name === (filters.pool || pool.name);
-  const blind = status.pools.filter((pool) => keyless(pool) || minions.some((m) => m.present === null && m.pool === pool.name));
+  const hidden = (pool) => filters.state && readsNoIDs(pool) && pool.name === (filters.pool || pool.name);
+  const blind = status.pools.filter((pool) => hidden(pool) || minions.some((m) => m.present === null && m.pool === pool.name));
   const roster = card(
     table([
       { title: 'Minion', as: 'lead', cell: (m) => toMinion(m.id) },
@@ -51,15 +51,17 @@ export function presence({ present, since }) {
   return [badge(tone, word), since && muted(` for ${age(since)}`)];
 }
 
-const hasIdentity = (pool) => pool.masters.some((master) => master.identity);
+const hasKey = (pool) => pool.masters.some((master) => master.identity || master.link === 'up' || master.link === 'down');
+
+const readsNoIDs = (pool) => pool.transport === 'ws' || (pool.transport === 'tcp' && !hasKey(pool));
+
+function cause(pool) {
+  if (pool.transport === 'zeromq') return 'its subscribers are not asked for their ids. Remove `subscriber_ids: false` from the pool in saltweir’s config file.';
+  if (pool.transport === 'ws') return 'a ws minion never gives its id when it subscribes, so no setting helps. Its last request shows when it was last heard.';
+  return hasKey(pool)
+    ? 'the ids of some subscribers could not be read. See in the masters’ view that each link is up, or that each master accepts saltweir’s identity.'
+    : 'a tcp minion encrypts its id when it subscribes. In saltweir’s config file give the pool a `link`, or set `identity` and accept that key on the masters.';
+}
 
 // whyUnknown explains why a pool cannot tell whether a minion is present.
-export function whyUnknown(pool) {
-  let why = 'its subscribers are not asked for their ids. Remove `subscriber_ids: false` from the pool in saltweir’s config file.';
-  if (pool.transport !== 'zeromq') {
-    why = hasIdentity(pool)
-      ? 'saltweir’s identity could not read the id of some subscribers. See that each master accepts its key: the masters’ view says which does not.'
-      : `a ${pool.transport} minion encrypts its id when it subscribes. Set \`identity\` in saltweir’s config file, and accept that key on the masters.`;
-  }
-  return notice('info', `Presence is unknown in pool “${pool.name}”: `, prose(why));
-}
+export const whyUnknown = (pool) => notice('info', `Presence is unknown in pool “${pool.name}”: `, prose(cause(pool)));

@@ -109,7 +109,8 @@ func newLoopSite(l *lab.Lab, shareKeys bool) *loopSite {
 	s := &loopSite{relaySite: newRelaySite(l, 2), log: filepath.Join(l.Dir, "loops"), names: map[*lab.Master]string{}}
 	l.Module("engines/relay.py", relayModule)
 	for i, master := range s.masters {
-		// An inventory and a trace of each request would only slow each start.
+		// Nearly all of the test's time goes into starting masters, so they do no more than it needs.
+		master.Settings["worker_threads"], master.Settings["grains_cache"] = 1, true
 		s.own[i]["share_keys"], s.own[i]["drift"], master.Settings["log_level"] = shareKeys, false, "info"
 		delete(master.Settings, "log_granular_levels")
 		master.Settings["engines"] = []lab.Settings{{"saltweir": lab.Settings{}}, {"relay": lab.Settings{"runs": s.runs, "log": s.log, "order": s.order(master)}}}

@@ -5,7 +5,6 @@ give it work: the tap, the bus, and the tunnels. dispatch.py decides.
 
 import collections
 import functools
-import logging
 import math
 import queue
 import threading
@@ -16,8 +15,8 @@ from typing import Any
 import salt.utils.event
 import salt.utils.jid
 
-from . import dispatch, shape, tap
-from .dispatch import FIND_JOB, Announce, Expired, Load, Publish, StillWaiting
+from . import answers, dispatch, shape, tap
+from .dispatch import Announce, Expired, Load, Publish, StillWaiting
 from .jobstore import Returner
 from .peers import EVERYONE, Note, Peers, Word
 from .problems import Problems
@@ -25,8 +24,6 @@ from .publisher import Publisher
 from .role import Place, Role
 from .settings import Settings
 from .summaries import Summaries
-
-log = logging.getLogger(__name__)
 
 _MOST_ORIGINS, _MOST_WORK = 100_000, 100_000
 _BUSY_TICK, _IDLE_TICK, _LOOK_EVERY = 0.1, 1.0, 1.0
@@ -87,8 +84,7 @@ class Relay:
             self._later(self._typed, at, load, record)
 
     def is_copy(self, data: dict[str, Any]) -> bool:
-        """Return whether this engine has fired an event. No minion knows its run."""
-        return isinstance(mark := data.get("saltweir"), dict) and mark.get("run") == self._run
+        return answers.is_copy(data, self._run)
 
     def read(self, tag: str, data: dict[str, Any]) -> None:
         """Take an event of this master's bus."""
@@ -128,7 +124,8 @@ class Relay:
         """Run until the bus fails."""
         opts = self._opts
         self._publisher = Publisher(opts, self._store if self._has_own_cache else None)
-        with salt.utils.event.get_master_event(opts, opts["sock_dir"], listen=False) as self._bus:
+        with salt.utils.event.get_master_event(opts, opts["sock_dir"], listen=False) as bus:
+            self._answers = answers.Answers(bus, self._run, self._max_age)
             while True:
                 try:
                     work = [self._work.get(timeout=_BUSY_TICK if self._dispatch.is_busy() else _IDLE_TICK)]
@@ -186,7 +183,7 @@ class Relay:
                 self._dispatch.skipped(time.monotonic())
             case "event":
                 if self._returned(note.name, data := tap.unpack(note.body), run):
-                    self._fire(note.name, data, relayed_from=self.peers.words().get(run, Word()).name)
+                    self._answers.copy(note.name, data, relayed_from=self.peers.words().get(run, Word()).name)
 
     def _returned(self, tag: str, data: dict[str, Any], by: str) -> bool:
         match tag.split("/"):
@@ -226,10 +223,12 @@ class Relay:
             case Publish(by, load):
                 if self._publish(action):
                     self._dispatch.published(load["jid"], by)
-            case StillWaiting(poll, minion, jid):
-                self._answer({"jid": poll, "fun": FIND_JOB}, minion, {"return": {"jid": jid}, "retcode": 0})
-            case Expired():
-                self._expired(action)
+            case StillWaiting():
+                self._answers.still_waiting(action)
+            case Expired(load, unheard=unheard):
+                if unheard:
+                    self._summaries.expired(load["jid"])
+                self._answers.expired(action)
 
     def _recover(self, missed: dict[str, set[str]]) -> None:
         """Fire the returns that the mirror has brought. Each waits one turn, since its own event may be on its way."""
@@ -238,36 +237,7 @@ class Relay:
         for jid, minion in sorted(self._stored & before):
             load, result = self._store.load(jid), self._store.result(jid, minion)
             self._dispatch.returned(jid, minion, "", None)
-            self._answer({"jid": jid, **load}, minion, result)
-
-    def _expired(self, job: Expired) -> None:
-        jid, age = job.load["jid"], self._max_age
-        if job.sent:
-            why = "The job may not have reached the minion, as masters changed or were cut off. It is not sent again."
-        else:
-            why = f"The job was not sent, and never will be: for {age} s no linked master had the minions."
-        log.warning("saltweir gives up job %s for %d minions (%r). %s", jid, len(job.minions), job.minions[:3], why)
-        data = {"jid": jid, "fun": job.load["fun"], "minions": job.minions, "sent": job.sent}
-        self._fire(f"saltweir/job/{jid}/expired", data, None)
-        if job.unheard:
-            self._summaries.expired(jid)
-        # Salt takes a minion to be up if it returns a ping, whatever the return says.
-        if not job.sent and job.load["fun"] != "test.ping":
-            for minion in job.minions:
-                self._answer(job.load, minion, {"return": why, "retcode": 1, "success": False, "out": "no_return"})
-
-    def _answer(self, load: Load, minion: str, result: dict[str, Any]) -> None:
-        data = {"jid": load["jid"], "id": minion, "fun": load.get("fun"), "fun_args": load.get("arg", []), **result}
-        self._fire(f"salt/job/{load['jid']}/ret/{minion}", {"user": load.get("user"), **data}, "")
-
-    def _fire(self, tag: str, data: dict[str, Any], relayed_from: str | None) -> None:
-        """Unless relayed_from is None, the event is marked, and no reactor runs for it."""
-        data.pop("_ipc_token", None)
-        if relayed_from is not None:
-            mark = {"relayed_from": relayed_from, "user": data.get("user"), "run": self._run}
-            data |= {"user": "Reactor", "saltweir": mark}
-        if not self._bus.fire_event(data, tag):
-            raise OSError("the master's event bus did not take an event")
+            self._answers.returned({"jid": jid, **load}, minion, result)
 
 
 def is_limited(opts: dict[str, Any], record: Load) -> bool:

@@ -55,7 +55,7 @@ func (r *reader) configKeys(c *config.Config) []key {
 			scalar("queue_length", &c.Admission.QueueLength, atLeast(1)),
 			// The total size of the requests that may wait for a master. Default: 512MiB.
 			scalar("queue_size", &c.Admission.QueueSize, parseSize),
-			// How long a request may wait unsent. Default: 1m.
+			// How long a request may wait unsent. On ws it waits for as long as its minion does. Default: 1m.
 			scalar("hold", &c.Admission.Hold, parsePeriod),
 			// Room for encrypted requests that their minions gave up on, which are kept and delivered late. `0` keeps none. Default: 256MiB.
 			scalar("keep_size", &c.Admission.KeepSize, parseKeepSize),
@@ -136,7 +136,7 @@ func (r *reader) poolKeys(p *config.Pool) []key {
 		scalar("ret_port", &p.RetPort, parsePort),
 		// Added to both ports where the pool listens, if a load balancer or a Kubernetes Service maps them there. Default: 0.
 		scalar("port_offset", &p.PortOffset, atLeast(0)),
-		// Salt's transport, which must be that of the masters and the minions. Default: zeromq.
+		// `zeromq`, `tcp` or `ws`. It must be that of the masters and the minions. Default: zeromq.
 		scalar("transport", &p.Transport, parseTransport),
 		// `failover`, `lane` or `spread`. Default: failover.
 		scalar("policy", &p.Policy, oneOf(config.Failover, config.Lane, config.Spread)),

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -45,7 +46,7 @@ func (s *stage) install(script string) (path string) {
 // startInstalled runs saltweir under a program, if one is named, and ends all its heirs with the test.
 func (s *stage) startInstalled(env []string, under ...string) *exec.Cmd {
 	cmd := command(s.t, env)
-	cmd.Args = append(under, s.install(""), "run", "--config", s.file)
+	cmd.Args = slices.Concat(under, []string{s.install(""), "run", "--config", s.file})
 	cmd.Path, cmd.SysProcAttr = cmd.Args[0], &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = nil
 	if err := cmd.Start(); err != nil {

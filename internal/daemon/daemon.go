@@ -50,7 +50,6 @@ func Run(version, file string, flags settings.Flags, stderr io.Writer) error {
 		}
 	}
 	ctx, unwatch := caught.watch(s.log)
-	defer unwatch()
 	if err := s.run(ctx, caught); errors.Is(err, errStartAfresh) {
 		return fmt.Errorf("starting afresh after a failed upgrade: %w", syscall.Exec("/proc/self/exe", os.Args, os.Environ()))
 	} else if err != nil || s.successor == nil {

@@ -178,8 +178,13 @@ func observe(s *site) (o observation) {
 // routine matches what a minion logs at the level INFO for any job, and what a ws one does for any request.
 var routine = regexp.MustCompile(` INFO .*(Executing command|Starting a new job|execution finished|Returning information for job|Fetching file|Running scheduled job)|Unclosed client session|^client_session:|ssl=None is deprecated|ws_connect\(`)
 
-// ownBus matches what a busy 3008.6 minion logs about its own event bus, which is a Unix socket, with no upgrade too.
-var ownBus = regexp.MustCompile(`.* ERROR asyncio: Task was destroyed but it is pending!\ntask: .*PubServer\._drain_loop.*\n?`)
+// ownBus matches what a busy minion logs about its own event bus. That is a Unix socket, whose subscribers have no address.
+var ownBus = regexp.MustCompile(`.* ERROR asyncio: Task was destroyed but it is pending!\ntask: .*PubServer\._drain_loop.*\n?|` +
+	`.* WARNING salt.transport.tcp: Publisher discarding slow subscriber  \(stream closed\)\n?`)
+
+// A 3007.17 minion never awaits the event that tells a job's process of the master's reply, so each job logs this
+// although it has returned. A return that has really failed is logged by the main process, as an ERROR.
+const unheardReply = "WARNING salt.minion: The minion failed to return the job information"
 
 func (o observation) checkNothingNew(t *testing.T, s *site) {
 	t.Helper()
@@ -192,7 +197,7 @@ func (o observation) checkNothingNew(t *testing.T, s *site) {
 	}
 	for i, minion := range s.minions {
 		for line := range strings.Lines(ownBus.ReplaceAllString(strings.Join(minion.Logged()[o.logs[i]:], "\n"), "")) {
-			if !routine.MatchString(line) {
+			if !routine.MatchString(line) && (s.lab.Salt.Version != lab.V3007 || !strings.Contains(line, unheardReply)) {
 				t.Errorf("%s logged: %s", minion.ID, line)
 			}
 		}

@@ -20,6 +20,13 @@ func TestControls(t *testing.T) {
 	run("stalled mine updates", directly.to(stallMineUpdates), zeromq3008)
 	run("hot master is back", directly.to(loseAHotMaster), zeromq3008)
 	run("restart in a transfer", directly.to(restartInATransfer), zeromq3008)
+	run("false alarm after a return", func(_ *testing.T, l *lab.Lab) {
+		s := newSite(l, 1, 1).via(directly)
+		s.start()
+		job := s.masters[0].Publish("*", "test.ping")
+		s.masters[0].Await(job, s.minions...)
+		s.minions[0].AwaitLog("failed to return the job information for job " + job.JID)
+	}, zeromq3007)
 	run("slow pillars", directly.to(slowPillars), zeromq3008)
 	run("saltweir with pillars as slow", throughSaltweir.to(slowPillars), zeromq3008)
 }

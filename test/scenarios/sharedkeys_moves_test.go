@@ -4,6 +4,7 @@ package scenarios
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -88,11 +89,24 @@ func (s *sharingSite) checkUnnoticed(t *testing.T) {
 	}
 	for minion, length := range s.logged {
 		for line := range strings.Lines(minion.Log()[length:]) {
+			if s.isFalseAlarm(minion, line) {
+				continue
+			}
 			if slices.ContainsFunc([]string{" WARNING ", " ERROR ", " CRITICAL ", "Traceback", "Connection to master"}, func(trouble string) bool { return strings.Contains(line, trouble) }) {
 				t.Errorf("%s logged: %s", minion.ID, line)
 			}
 		}
 	}
+}
+
+// falseAlarm is what Salt 3007.17 logs half a minute after a return that its master has taken, as a control shows.
+var falseAlarm = regexp.MustCompile(`failed to return the job information for job (\d+)`)
+
+func (s *sharingSite) isFalseAlarm(minion *lab.Minion, line string) bool {
+	job := falseAlarm.FindStringSubmatch(line)
+	return job != nil && s.lab.Salt.Version == lab.V3007 && slices.ContainsFunc(s.masters, func(m *lab.Master) bool {
+		return len(m.Events("salt/job/"+job[1]+"/ret/"+minion.ID)) > 0
+	})
 }
 
 func (s *sharingSite) order(t *testing.T, verb string, master *lab.Master) {

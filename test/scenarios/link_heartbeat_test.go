@@ -8,17 +8,18 @@ import (
 	"testing"
 	"time"
 
+	"github.com/saltweir/saltweir/internal/salt/transports"
 	"github.com/saltweir/saltweir/report"
 	"github.com/saltweir/saltweir/test/lab"
 )
 
-// tcp has no heartbeat, and its subscribers' ids are encrypted. saltweir has no identity here.
-func TestLinkGivesTCPPresenceAndAHeartbeat(t *testing.T) {
+// Only zeromq has a heartbeat. A tcp subscriber's id is encrypted, and saltweir has no identity here; a ws one gives none.
+func TestLinkGivesAHeartbeatAndPresence(t *testing.T) {
 	rows := []lab.Salt{tcp3008}
 	if *everyRow {
 		rows = append(rows, tcp3006, tcp3007)
 	}
-	onRows(t, rows, func(_ *testing.T, l *lab.Lab) {
+	onRows(t, andWS(rows), func(_ *testing.T, l *lab.Lab) {
 		s := newSite(l, 2, 2)
 		a, b, web1, web2 := s.masters[0], s.masters[1], s.minions[0], s.minions[1]
 		s.link()
@@ -26,7 +27,11 @@ func TestLinkGivesTCPPresenceAndAHeartbeat(t *testing.T) {
 		s.proxy.Settings["health"] = lab.Settings{"rise": 1, "worker_silence": "1h", "busy_silence": "1h"}
 		s.start()
 		s.proxy.AwaitCaughtUp(a, b)
+		named := transports.Named(l.Salt.Transport).PerMinion
 		awaitEvents := func(want ...string) {
+			if !named {
+				want = nil
+			}
 			l.Eventually("the events "+strings.Join(want, ", "), func() bool {
 				return slices.Equal(slices.Sorted(slices.Values(journalOf(s.proxy, "minion."))), want)
 			})
@@ -62,7 +67,7 @@ func TestLinkGivesTCPPresenceAndAHeartbeat(t *testing.T) {
 			b.Reach(web1)
 			l.Eventually("web1 to be named again", func() bool {
 				present := rosterOf(s.proxy, "state=present")
-				return len(present) == 1 && len(present[0].Subscriptions) == 1 && present[0].Subscriptions[0].Master == b.Address()
+				return !named || len(present) == 1 && len(present[0].Subscriptions) == 1 && present[0].Subscriptions[0].Master == b.Address()
 			})
 			awaitEvents("minion.lost web2", "minion.new web1", "minion.new web2")
 			a.Thaw()

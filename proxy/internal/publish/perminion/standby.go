@@ -163,7 +163,7 @@ func (p *Publisher) tend(now time.Time) {
 		}
 	}
 	for _, mb := range p.subs.Routes.Members {
-		if due := append(urgent[mb.Master], others[mb.Master]...); len(due) > 0 {
+		if due := slices.Concat(urgent[mb.Master], others[mb.Master]); len(due) > 0 {
 			p.ask(mb.Master, due[:min(len(due), maxAsked)])
 		}
 	}

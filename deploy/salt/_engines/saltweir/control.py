@@ -1,4 +1,4 @@
-"""Answers one connection of saltweir's polls. Of Salt's state, saltweir can only raise the serial and rotate the key."""
+"""Answers one connection of saltweir's polls. They can raise Salt's serial and rotate its key, and change no more."""
 
 import dataclasses
 import time

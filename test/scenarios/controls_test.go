@@ -27,6 +27,14 @@ func TestControls(t *testing.T) {
 		s.masters[0].Await(job, s.minions...)
 		s.minions[0].AwaitLog("failed to return the job information for job " + job.JID)
 	}, zeromq3007)
+	run("leaked task at a job", func(_ *testing.T, l *lab.Lab) {
+		s := newSite(l, 1, 1).via(directly)
+		s.start()
+		l.Eventually("the minion to log it", func() bool {
+			s.masters[0].Ping(s.minions...)
+			return leakedTask.MatchString(s.minions[0].Log())
+		})
+	}, tcp3008)
 	run("slow pillars", directly.to(slowPillars), zeromq3008)
 	run("saltweir with pillars as slow", throughSaltweir.to(slowPillars), zeromq3008)
 }

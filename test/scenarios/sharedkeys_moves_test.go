@@ -88,7 +88,7 @@ func (s *sharingSite) checkUnnoticed(t *testing.T) {
 		}
 	}
 	for minion, length := range s.logged {
-		for line := range strings.Lines(minion.Log()[length:]) {
+		for line := range strings.Lines(leakedTask.ReplaceAllString(minion.Log()[length:], "")) {
 			if s.isFalseAlarm(minion, line) {
 				continue
 			}
@@ -98,6 +98,9 @@ func (s *sharingSite) checkUnnoticed(t *testing.T) {
 		}
 	}
 }
+
+// leakedTask is what Salt 3008.6 logs of the minion's own event bus at each job, as a control shows.
+var leakedTask = regexp.MustCompile(`.* Task was destroyed but it is pending!\ntask: .*PubServer\._drain_loop.*\n`)
 
 // falseAlarm is what Salt 3007.17 logs half a minute after a return that its master has taken, as a control shows.
 var falseAlarm = regexp.MustCompile(`failed to return the job information for job (\d+)`)
@@ -116,12 +119,12 @@ func (s *sharingSite) order(t *testing.T, verb string, master *lab.Master) {
 func (s *sharingSite) killA(t *testing.T) {
 	gate, web := s.lab.Gate(), s.minions[0]
 	s.a.Pillar("lab.sls", gate.Jinja())
-	s.b.Pillar("lab.sls", "from: b")
+	s.b.Pillar("lab.sls", "from_b: true") // the key tells, because 3008 masks a pillar's values
 	job := s.a.Publish(web.ID, "pillar.items")
 	gate.Await(1)
 	s.a.Kill()
 	s.b.Ping(s.minions...) // once, and with no wait for the failover
-	if got := fmt.Sprint(s.b.Await(job, web)[0].Value); got != "map[from:b]" {
+	if got := fmt.Sprint(s.b.Await(job, web)[0].Value); !strings.HasPrefix(got, "map[from_b:") {
 		t.Errorf("the pillar is %s", got)
 	}
 	gate.Open()

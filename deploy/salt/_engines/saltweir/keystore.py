@@ -96,8 +96,9 @@ class KeyCache(KeyFolders):
         if key == NO_KEY:
             self._keys.flush("keys", minion)
         else:
+            # Salt stores no final newline, which would change what salt-key -f shows.
             with umask.LOCK:
-                self._keys.store("keys", minion, {"state": key.state, "pub": key.pub + "\n"})
+                self._keys.store("keys", minion, {"state": key.state, "pub": key.pub})
 
 
 def of(opts: dict[str, Any]) -> KeyFolders:

@@ -86,6 +86,12 @@ class PartsTest(unittest.TestCase):
         for store in keystore.KeyFolders, keystore.KeyCache:
             self.assertEqual(store({**opts, "id": "a"}).all()["web"], ("accepted", "key"))
 
+    def test_a_copied_key_has_the_text_that_salt_3008_takes_its_fingerprint_of(self):
+        opts = {**salt.config.DEFAULT_MASTER_OPTS, "pki_dir": self.folder, "cachedir": self.folder, "__role": "master"}
+        keystore.KeyCache({**opts, "id": "a"}).write("web", keystore.Key("pending", "one\ntwo"))
+        with open(os.path.join(self.folder, "minions_pre", "web")) as file:
+            self.assertEqual(file.read(), "one\ntwo")
+
     def test_a_feed_is_bounded_and_says_what_a_reader_missed(self):
         feed = Feed(10)
         for n in range(1, 12):

@@ -36,6 +36,12 @@ func (r *rig) upgrade(f fault) {
 		r.must(err)
 		s.process.serving.Store(heir)
 	}
+	// Until the old process has exited, it would reap the new one, and with it the status that a stop is judged by.
+	r.await("the old saltweir to exit", func() bool {
+		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.process.serving.Load().Pid))
+		r.must(err)
+		return strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", os.Getpid()))
+	})
 }
 
 var brokenBinaries = []struct {

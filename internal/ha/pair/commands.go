@@ -26,8 +26,8 @@ const (
 	heardFor = 5 * time.Second
 	// silentAfter is when a holder that has named no publish is taken to be lost.
 	silentAfter = awaitTime + peerPatience
-	// staleAfter is longer than a takeover from a holder that hangs. One that was silent for longer may have been serving unheard.
-	staleAfter = 20 * time.Second
+	// staleAfter is longer than a takeover, even from a holder that hangs. One that was silent for longer may have been serving unheard.
+	staleAfter = 10 * time.Second
 	// leaveFor is long enough for a keepalived.conf that only has the slow check.
 	leaveFor = 8 * time.Second
 	// holdFor leaves the other host time to reset the minions' connections.

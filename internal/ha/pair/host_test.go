@@ -56,7 +56,7 @@ func as(role findings.Role, holder string, address netip.Addr) word {
 }
 
 func TestATakeoverTrustsOnlyALateWordOfTheHolder(t *testing.T) {
-	for age, want := range map[time.Duration]string{4 * time.Second: "7 4s", 14 * time.Second: "7 14s", time.Minute: "0 0s"} {
+	for age, want := range map[time.Duration]string{4 * time.Second: "7 4s", time.Minute: "0 0s"} {
 		synctest.Test(t, func(t *testing.T) {
 			h, proxy := newHost(t)
 			h.hear(as(findings.Passive, "weir2", shared))

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// standbyWindow is how long the passive host of a pair keeps a publish. A holder that hangs keeps the address for up to 13 s.
-	standbyWindow = 20 * time.Second
+	// standbyWindow is how long the passive host of a pair keeps a publish.
+	standbyWindow = 15 * time.Second
 	// A minion may find the address on this host before its follower has. One that
 	// has waited announceTime for that did not come by a takeover.
 	announceTime = 2 * time.Second

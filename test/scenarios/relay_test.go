@@ -360,13 +360,18 @@ func TestRelayGivesUpAJobThatCannotRunInTime(t *testing.T) {
 	})
 }
 
-// The two shards run different releases.
+// Each of three shards runs another release.
 func TestRelayReachesEveryShard(t *testing.T) {
 	onRows(t, andWS(relayRows(zeromq3006)), func(t *testing.T, l *lab.Lab) {
-		s := newSite(l, 2, 0)
+		s := newSite(l, 3, 0)
 		s.link()
 		s.proxy.Pool["policy"] = "spread"
-		s.masters[1].Release(map[string]string{lab.V3006: lab.V3008, lab.V3007: lab.V3006, lab.V3008: lab.V3007}[l.Salt.Version])
+		next := map[string]string{lab.V3006: lab.V3008, lab.V3007: lab.V3006, lab.V3008: lab.V3007}
+		if l.Salt.Transport == lab.WS { // which 3006 lacks
+			next[lab.V3007] = lab.V3008
+		}
+		s.masters[1].Release(next[l.Salt.Version])
+		s.masters[2].Release(next[next[l.Salt.Version]])
 		c := newCrowd(t, l, "sim", 30, s.proxy.Addr, s.masters...)
 		start(l, s.masters)
 		l.Start(s.proxy)
@@ -380,8 +385,8 @@ func TestRelayReachesEveryShard(t *testing.T) {
 			}
 			c.ping(t, master)
 		}
-		if got := c.Count(fleet.Published); got != 2*c.size {
-			t.Errorf("%d minions got two jobs %d times in all", c.size, got)
+		if got := c.Count(fleet.Published); got != 3*c.size {
+			t.Errorf("%d minions got three jobs %d times in all", c.size, got)
 		}
 	})
 }

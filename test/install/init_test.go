@@ -23,7 +23,7 @@ var (
 	toCopy       = regexp.MustCompile(`(?m)^ +(/\S+)  to  (/\S+)$`)
 	toPaste      = regexp.MustCompile(`(?s)Put this in (\S+\.conf).*?\n\n(.*?\n)\n`)
 	runOnMasters = regexp.MustCompile(`(?s)Then run:\n(.*?)\n\n`)
-	runOnHost    = regexp.MustCompile(`(?s)On this host:\n(.*?)\n\n`)
+	runOnHost    = regexp.MustCompile(`(?s)On this host[^\n]*\n(.*?)\n\n`)
 )
 
 // TestFromAPackageToAWarmStandby does as a new user is told, on three hosts with the default ports and paths.
@@ -82,17 +82,17 @@ func TestFromAPackageToAWarmStandby(t *testing.T) {
 		m.run(t, told(runOnMasters)[0])
 	}
 	lap("the masters are restarted")
-	// The first line starts saltweir. The others look, and a user tries them again while the masters start.
-	start, look, _ := strings.Cut(told(runOnHost)[0], "\n")
-	weir.run(t, start)
 	var seen string
 	defer func() { t.Log(seen) }()
-	await(t, "doctor and status to be content", func() (ok bool) { seen, ok = weir.try(t, look); return ok })
+	// doctor and status are tried again while the masters start.
+	for line := range strings.Lines(told(runOnHost)[0]) {
+		await(t, line, func() (ok bool) { seen, ok = weir.try(t, line); return ok })
+	}
 	l.Start(web)
 	await(t, "a warm standby", func() (ok bool) {
 		seen, ok = weir.try(t, "saltweir status")
 		_, known := masters[1].try(t, "test -e /etc/salt/pki/master/minions/web")
-		return ok && known && strings.Count(seen, "up, caught up") == 2
+		return ok && known && strings.Contains(seen, "up, caught up") && strings.Contains(seen, masterA+":4506 serves 1 minion")
 	})
 	lap("the minion is served, and the standby is warm")
 
@@ -101,5 +101,4 @@ func TestFromAPackageToAWarmStandby(t *testing.T) {
 		output, ok := masters[1].try(t, salt+"salt --grain id:web test.ping")
 		return ok && strings.Contains(output, "True")
 	})
-	t.Log(masters[1].run(t, "cat /run/services.log"))
 }

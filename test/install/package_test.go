@@ -181,14 +181,13 @@ func TestPackage(t *testing.T) {
 }
 
 func TestRPM(t *testing.T) {
-	l := lab.New(t, lab.Salt{Version: lab.V3008, Transport: lab.ZeroMQ}) // for its addresses
 	folder := dist(t, newVersion)
-	h := boot(t)
+	h := bootIn(t, lab.NamespacesOnly(t).Namespace("host"))
 	// On Debian, rpm knows of no installed package, so it cannot see that the dependencies are met.
 	const rpm = "rpm --dbpath /var/lib/rpm-test --nodeps "
 	file := folder + "/saltweir-*.$(uname -m).rpm"
 	h.run(t, rpm+"--install "+file)
-	config := siteConfig(l, l.Address(), l.Address())
+	config := "dns: {servers: [127.0.0.1]}\npools: [{listen: 127.0.0.1, masters: [127.0.0.2]}]\n"
 	write(t, h.path(configFile), config)
 	h.run(t, "systemctl enable --now saltweir")
 

@@ -53,12 +53,14 @@ const nextTemplate = `
 {{- if .Key}}
 On each master ({{join .Masters ", "}}), as root, standbys first:
 
-1. Copy these from this host:
+1. Make the folder /usr/local/lib/saltweir, and copy these from this host:
      {{.Key}}  to  /etc/salt/saltweir-link.key
      {{.Extension}}  to  /usr/local/lib/saltweir/salt
 
 2. Put this in /etc/salt/master.d/saltweir-link.conf. It replaces any engines
-   and module_dirs of /etc/salt/master, so repeat those here.
+   and module_dirs of /etc/salt/master, so repeat those here. Presence events
+   also need a url under saltweir, of an admin port that the master can reach.
+   The link does not, but without one the master logs a warning as it starts.
 
 module_dirs: [/usr/local/lib/saltweir/salt]
 engines:
@@ -72,14 +74,13 @@ saltweir:
      chmod 600 /etc/salt/saltweir-link.key
      systemctl restart salt-master
 {{end}}
-On this host:
+On this host, go on once doctor passes, since minions stay with the first master that answers:
+     saltweir doctor --config {{shell .Config}}
 {{- if .Service}}
      systemctl enable saltweir && systemctl restart saltweir
-     saltweir doctor
      saltweir status
 {{- else}}
      saltweir run --config {{shell .Config}} &
-     saltweir doctor --config {{shell .Config}}
      saltweir status --config {{shell .Config}}
 {{- end}}
 

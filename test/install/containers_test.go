@@ -135,7 +135,8 @@ func TestComposeStack(t *testing.T) {
 			}
 		}
 	}
-	load(t, read(t, roots+"/saltweir/etc/saltweir/saltweir.yaml"))
+	page := load(t, read(t, roots+"/saltweir/etc/saltweir/saltweir.yaml")).Alerts.StatusURL
+	equal(t, "where links to the page lead", page, "http://127.0.0.1:4580")
 	contains(t, run(t, roots, "promtool", "check", "config", "prometheus/etc/prometheus/prometheus.yml"), "1 rule files found")
 	run(t, roots, "amtool", "check-config", "alertmanager/etc/alertmanager/alertmanager.yml")
 

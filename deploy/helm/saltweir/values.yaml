@@ -11,6 +11,8 @@ config:
   pools: []
   # - name: default
   #   masters: [salt1.example.org, salt2.example.org]
+  # Where people reach the status page. Without it, links to the page name the pod.
+  # alerts: {status_url: "https://saltweir.example.org"}
 
 # The name of a Secret whose item link.key holds the link key. Every pool then has a link. To make one:
 #   saltweir link-key | kubectl create secret generic saltweir-link --from-file=link.key=/dev/stdin

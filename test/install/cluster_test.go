@@ -49,7 +49,7 @@ func startCluster(t *testing.T) cluster {
 		"--tls-cert-file", ca.Dir+"/server.crt", "--tls-private-key-file", key, "--token-auth-file", write(t, l.Dir+"/tokens", "test,test,1,system:masters\n"),
 		"--service-account-key-file", ca.Dir+"/server.crt", "--service-account-signing-key-file", key, "--service-account-issuer", "test",
 		"--service-cluster-ip-range", serviceNetwork, "--watch-cache=false") // the cache needs a later etcd
-	l.Eventually("the API server", func() bool { code, _ := c.try(t, c.env+"kubectl get --raw /readyz"); return code == "ok" })
+	l.Eventually("the API server", func() bool { _, ok := c.try(t, c.env+"kubectl get --raw /readyz"); return ok })
 	start("kube-controller-manager", "--kubeconfig", config, "--secure-port", "0", "--leader-elect=false", "--feature-gates", "WatchListClient=false",
 		"--controllers", "deployment,replicaset,job,serviceaccount,garbagecollector")
 	c.shell(t, "kubectl create namespace salt; kubectl label namespace salt pod-security.kubernetes.io/enforce=restricted")

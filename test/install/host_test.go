@@ -3,6 +3,7 @@
 package install
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"io/fs"
@@ -145,7 +146,7 @@ func (h host) service(t *testing.T, property string) string {
 func (h host) get(url string) (code int, body string) {
 	client := http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{
 		DisableKeepAlives: true,
-		Dial: func(network, address string) (conn net.Conn, err error) {
+		DialContext: func(_ context.Context, network, address string) (conn net.Conn, err error) {
 			h.network.Do(func() { conn, err = net.DialTimeout(network, address, 10*time.Second) })
 			return conn, err
 		},

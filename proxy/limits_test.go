@@ -19,11 +19,12 @@ import (
 func TestBadPeerLosesItsOwnConnectionAndNothingElse(t *testing.T) {
 	nested := append(append([]byte("\x81\xa1x"), bytes.Repeat([]byte{0x91}, 100)...), 0)
 	claim := func(p peer, size string) {
-		if p.ws != 0 {
+		switch {
+		case p.ws != 0:
 			p.Send([]byte("\x82\xff\x00\x00\x00\x00" + size + "mask"))
-		} else if p.tcp {
+		case p.tcp:
 			p.Send([]byte("\x82\xa4head\x80\xa4body\xc6" + size))
-		} else {
+		default:
 			p.Send([]byte("\x01\x00\x02\x00\x00\x00\x00" + size))
 		}
 	}

@@ -82,11 +82,12 @@ func (w wire) read() (route, body []byte, err error) {
 }
 
 func (w wire) write(route, body []byte) {
-	if w.ws != 0 {
+	switch {
+	case w.ws != 0:
 		w.Send(wsframe.Header(w.ws, len(body)), body)
-	} else if w.tcp {
+	case w.tcp:
 		w.Send(tcpframe.Prefix(route), body)
-	} else {
+	default:
 		w.Send(route, zmtp.AppendHeader(nil, len(body), false), body)
 	}
 }

@@ -9,6 +9,26 @@ import (
 	"github.com/saltweir/saltweir/test/lab"
 )
 
+// leavesDeaf shows a fault of Salt's that saltweir is shaped around.
+func leavesDeaf(harm func(*lab.Lab, *lab.Master, *lab.Minion)) func(*testing.T, *lab.Lab) {
+	return func(t *testing.T, l *lab.Lab) {
+		s := newSite(l, 1, 1).via(directly)
+		master, web := s.masters[0], s.minions[0]
+		padPublishes(master)
+		s.start()
+		if master.Run(web, "pillar.items"); !wsCloseFault.MatchString(web.Log()) {
+			t.Error("the minion logs no traceback when a job closes a channel, so the scenarios need allow none")
+		}
+		harm(l, master, web)
+		for range 3 {
+			ping := master.Publish(web.ID, "test.ping")
+			if l.Lapse(5 * time.Second); len(master.Returns(ping)) > 0 {
+				t.Fatal("the minion still answers")
+			}
+		}
+	}
+}
+
 // TestControls shows that Salt alone does what the scenarios ask of saltweir.
 // That changes only with Salt's release, so it runs by `make test-controls` and not in CI.
 func TestControls(t *testing.T) {
@@ -35,6 +55,8 @@ func TestControls(t *testing.T) {
 			return leakedTask.MatchString(s.minions[0].Log())
 		})
 	}, tcp3008)
+	run("a restart leaves a ws minion deaf", leavesDeaf(func(l *lab.Lab, m *lab.Master, _ *lab.Minion) { m.Kill(); l.Start(m) }), ws3008, ws3007)
+	run("a large publish leaves a ws minion deaf", leavesDeaf(func(_ *lab.Lab, m *lab.Master, web *lab.Minion) { publishTooMuch(m, web) }), ws3008, ws3007)
 	run("slow pillars", directly.to(slowPillars), zeromq3008)
 	run("saltweir with pillars as slow", throughSaltweir.to(slowPillars), zeromq3008)
 }

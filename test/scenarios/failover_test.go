@@ -35,9 +35,7 @@ func loseActiveMaster(t *testing.T, l *lab.Lab, lose, restore func(*lab.Master))
 	// The key tells the masters apart, because 3008 masks a pillar's values.
 	b.Pillar("lab.sls", "from_b: 1\n")
 	l.Module("modules/pillars.py", pillarsModule)
-	if l.Salt.Transport == lab.WS { // which has no heartbeat
-		s.proxy.Settings["health"] = lab.Settings{"worker_silence": "8s", "busy_silence": "8s"}
-	}
+	s.noticeFreezesSoon()
 	s.start()
 
 	working, rendering := l.Gate(), l.Gate()

@@ -18,6 +18,16 @@ import (
 // complaints leaves out asyncio's, which a 3008 minion logs by itself.
 var complaints = regexp.MustCompile(`(?m)^.* (WARNING|ERROR|CRITICAL) salt\..*$`)
 
+// complaint returns the first of them in a piece of a minion's log, or "".
+func (s *site) complaint(log string) string {
+	for _, line := range complaints.FindAllString(log, -1) {
+		if !s.isWSNoise(line) {
+			return line
+		}
+	}
+	return ""
+}
+
 // lendKey gives a saltweir the identity of a minion that has pinned a master's key.
 func lendKey(t *testing.T, proxy *lab.Proxy, host *lab.Minion, master *lab.Master) lab.Settings {
 	dir := t.TempDir()
@@ -74,9 +84,11 @@ func TestIdentityCarriesTheFleetThroughEveryChangeOfKey(t *testing.T) {
 		s.start()
 		awaitIdentity(l, s.proxy, report.IdentityAccepted, a, b)
 
-		l.Step("the roster knows the minions by id", func(*testing.T) {
-			l.Eventually("all to be present", func() bool { return len(rosterOf(s.proxy, "state=present")) == len(s.minions) })
-		})
+		if l.Salt.Transport != lab.WS { // whose subscribers give no id
+			l.Step("the roster knows the minions by id", func(*testing.T) {
+				l.Eventually("all to be present", func() bool { return len(rosterOf(s.proxy, "state=present")) == len(s.minions) })
+			})
+		}
 		subscribed := func() float64 { return s.proxy.Metric("saltweir_connections_accepted_total", `port="publish"`) }
 		connections, logged := subscribed(), len(web.Log())
 
@@ -138,7 +150,7 @@ func TestIdentityCarriesTheFleetThroughEveryChangeOfKey(t *testing.T) {
 			if l.Salt == earlyTCP3007 {
 				return // it logs an error for each request connection that it closes itself
 			}
-			if complaint := complaints.FindString(web.Log()[logged:]); complaint != "" {
+			if complaint := s.complaint(web.Log()[logged:]); complaint != "" {
 				t.Errorf("%s logged: %s", web.ID, complaint)
 			}
 			s.checkUndisturbed(t)

@@ -53,6 +53,7 @@ func TestAStandbysFaultsAreKnownBeforeTheFailover(t *testing.T) {
 		a, b, proxy := s.masters[0], s.masters[1], s.proxy
 		web1, web2 := s.minions[0], s.minions[1]
 		proxy.Settings["readiness"] = lab.Settings{"interval": "1s"}
+		s.noticeFreezesSoon()
 		b.Forget(web2.ID)
 		start(l, s.masters)
 		l.Start(proxy)
@@ -117,6 +118,7 @@ func TestAStandbysFaultsAreKnownBeforeTheFailover(t *testing.T) {
 			l.Start(b)
 			awaitFinding(l, proxy, findings.StandbyWrongKey, false)
 			proxy.AwaitActive(b)
+			s.reviveMinions()
 			b.Reach(s.minions...)
 			a.Thaw()
 		})

@@ -89,7 +89,7 @@ func (s *sharingSite) checkUnnoticed(t *testing.T) {
 	}
 	for minion, length := range s.logged {
 		for line := range strings.Lines(leakedTask.ReplaceAllString(minion.Log()[length:], "")) {
-			if s.isFalseAlarm(minion, line) {
+			if s.isFalseAlarm(minion, line) || s.isWSNoise(line) {
 				continue
 			}
 			if slices.ContainsFunc([]string{" WARNING ", " ERROR ", " CRITICAL ", "Traceback", "Connection to master"}, func(trouble string) bool { return strings.Contains(line, trouble) }) {

@@ -47,7 +47,7 @@ func (s *site) checkNeverLeft(t testing.TB) {
 }
 
 func TestDrowningMasterStillServesItsOperator(t *testing.T) {
-	for _, salt := range []lab.Salt{zeromq3008, tcp3007} {
+	for _, salt := range andWS([]lab.Salt{zeromq3008, tcp3007}) {
 		t.Run(salt.String(), func(t *testing.T) {
 			s := newSmallSite(lab.New(t, salt), 1)
 			c := newCrowd(t, s.lab, "sim", stormSize, s.proxy.Addr, s.masters...)

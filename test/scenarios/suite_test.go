@@ -147,12 +147,19 @@ func (s *site) checkUndisturbed(t *testing.T) {
 		if starts := minion.Logged("Starting up the Salt Minion"); len(starts) != 1 {
 			t.Errorf("%s has started %d times, want once", minion.ID, len(starts))
 		}
-		for _, trouble := range []string{"Traceback", " CRITICAL "} {
-			if found := minion.Logged(trouble); len(found) > 0 {
-				t.Errorf("%s logged: %s", minion.ID, found[0])
-			}
+		for _, trouble := range s.troubles(minion) {
+			t.Errorf("%s logged: %s", minion.ID, trouble)
 		}
 	}
+}
+
+// troubles returns the critical lines and the tracebacks in a minion's log.
+func (s *site) troubles(minion *lab.Minion) []string {
+	tracebacks := minion.Logged("Traceback")
+	if s.lab.Salt.Transport == lab.WS {
+		tracebacks = tracebacks[min(len(wsCloseFault.FindAllString(minion.Log(), -1)), len(tracebacks)):]
+	}
+	return append(minion.Logged(" CRITICAL "), tracebacks...)
 }
 
 // errands is an execution module, for Lab.Module.

@@ -18,7 +18,8 @@ import (
 
 func TestMutualTLSOutlivesARenewalAndAFailover(t *testing.T) {
 	const day = 24 * time.Hour
-	onRows(t, andWS([]lab.Salt{tcp3008, tcp3006}, ws3008), func(t *testing.T, l *lab.Lab) {
+	// On ws, a 3007.17 master that has ssl set does not start.
+	onRows(t, []lab.Salt{tcp3008, tcp3006, ws3008}, func(t *testing.T, l *lab.Lab) {
 		s := newSite(l, 2, 2)
 		a, b := s.masters[0], s.masters[1]
 		ca := l.Authority()

@@ -175,8 +175,8 @@ func observe(s *site) (o observation) {
 	return o
 }
 
-// routine matches what a minion logs at the level INFO for any job, and what a ws one does for any request.
-var routine = regexp.MustCompile(` INFO .*(Executing command|Starting a new job|execution finished|Returning information for job|Fetching file|Running scheduled job)|Unclosed client session|^client_session:|ssl=None is deprecated|ws_connect\(`)
+// routine matches what a minion logs at the level INFO for any job.
+var routine = regexp.MustCompile(` INFO .*(Executing command|Starting a new job|execution finished|Returning information for job|Fetching file|Running scheduled job)`)
 
 // ownBus matches what a busy minion logs about its own event bus. That is a Unix socket, whose subscribers have no address.
 var ownBus = regexp.MustCompile(`.* ERROR asyncio: Task was destroyed but it is pending!\ntask: .*PubServer\._drain_loop.*\n?|` +
@@ -197,7 +197,7 @@ func (o observation) checkNothingNew(t *testing.T, s *site) {
 	}
 	for i, minion := range s.minions {
 		for line := range strings.Lines(ownBus.ReplaceAllString(strings.Join(minion.Logged()[o.logs[i]:], "\n"), "")) {
-			if !routine.MatchString(line) && (s.lab.Salt.Version != lab.V3007 || !strings.Contains(line, unheardReply)) {
+			if !routine.MatchString(line) && !s.isWSNoise(line) && (s.lab.Salt.Version != lab.V3007 || !strings.Contains(line, unheardReply)) {
 				t.Errorf("%s logged: %s", minion.ID, line)
 			}
 		}

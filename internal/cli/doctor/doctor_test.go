@@ -131,9 +131,11 @@ func causes(t *testing.T, checks []Check) string {
 }
 
 func TestMasters(t *testing.T) {
-	const zeromq, tcp = config.ZeroMQ, config.TCP
+	const zeromq, tcp, ws = config.ZeroMQ, config.TCP, config.WS
 	zeromqMaster, tcpMaster := startMaster(t, zeromq), startMaster(t, tcp)
 	tlsMaster, trust := behindTLS(t, tcpMaster)
+	wsMaster := startMaster(t, ws)
+	wssMaster, _ := behindTLS(t, wsMaster)
 	distrust := *trust
 	distrust.MasterName = "other.test"
 	with := func(m config.Master, change func(*config.Master)) config.Master { change(&m); return m }
@@ -149,23 +151,32 @@ func TestMasters(t *testing.T) {
 		timeout   time.Duration
 		want      string
 	}{
-		"zeromq, by name":    {zeromq, nil, with(zeromqMaster, func(m *config.Master) { m.Host = "salt.test" }), patience, ""},
-		"tcp":                {tcp, nil, tcpMaster, patience, ""},
-		"TLS":                {tcp, trust, tlsMaster, patience, ""},
-		"an unknown name":    {zeromq, nil, config.Master{Host: "gone.test"}, patience, "unresolved"},
-		"closed ports":       {zeromq, nil, closed, patience, "port_closed port_closed"},
-		"frozen":             {zeromq, nil, frozen, silence, "frozen"},
-		"frozen on tcp":      {tcp, nil, frozen, silence, "frozen"},
-		"frozen with TLS":    {tcp, trust, frozen, silence, "frozen"},
-		"tcp for zeromq":     {zeromq, nil, tcpMaster, patience, "wrong_transport"},
-		"zeromq for tcp":     {tcp, nil, zeromqMaster, patience, "wrong_transport"},
-		"TLS for zeromq":     {zeromq, nil, tlsMaster, patience, "wrong_transport"},
-		"TLS for plain":      {tcp, nil, tlsMaster, patience, "tls_mismatch"},
-		"plain for TLS":      {tcp, trust, tcpMaster, patience, "tls_mismatch"},
-		"a wrong name":       {tcp, &distrust, tlsMaster, patience, "tls_refused"},
-		"missing TLS files":  {tcp, &config.TLS{Cert: filepath.Join(t.TempDir(), "none")}, tlsMaster, patience, "tls_files"},
-		"a frozen publisher": {zeromq, nil, with(zeromqMaster, func(m *config.Master) { m.PublishPort = frozen.PublishPort }), silence, "no_publisher"},
-		"swapped ports":      {zeromq, nil, with(zeromqMaster, func(m *config.Master) { m.RetPort, m.PublishPort = m.PublishPort, m.RetPort }), patience, "wrong_port"},
+		"zeromq, by name":       {zeromq, nil, with(zeromqMaster, func(m *config.Master) { m.Host = "salt.test" }), patience, ""},
+		"tcp":                   {tcp, nil, tcpMaster, patience, ""},
+		"TLS":                   {tcp, trust, tlsMaster, patience, ""},
+		"ws":                    {ws, nil, wsMaster, patience, ""},
+		"ws with TLS":           {ws, trust, wssMaster, patience, ""},
+		"ws for zeromq":         {zeromq, nil, wsMaster, patience, "wrong_transport"},
+		"ws for tcp":            {tcp, nil, wsMaster, patience, "wrong_transport"},
+		"tcp for ws":            {ws, nil, tcpMaster, patience, "wrong_transport"},
+		"tcp for ws, with TLS":  {ws, trust, tlsMaster, patience, "wrong_transport"},
+		"TLS for plain ws":      {ws, nil, wssMaster, patience, "tls_mismatch"},
+		"frozen on ws":          {ws, nil, frozen, silence, "frozen"},
+		"a frozen ws publisher": {ws, nil, with(wsMaster, func(m *config.Master) { m.PublishPort = frozen.PublishPort }), silence, "no_publisher"},
+		"an unknown name":       {zeromq, nil, config.Master{Host: "gone.test"}, patience, "unresolved"},
+		"closed ports":          {zeromq, nil, closed, patience, "port_closed port_closed"},
+		"frozen":                {zeromq, nil, frozen, silence, "frozen"},
+		"frozen on tcp":         {tcp, nil, frozen, silence, "frozen"},
+		"frozen with TLS":       {tcp, trust, frozen, silence, "frozen"},
+		"tcp for zeromq":        {zeromq, nil, tcpMaster, patience, "wrong_transport"},
+		"zeromq for tcp":        {tcp, nil, zeromqMaster, patience, "wrong_transport"},
+		"TLS for zeromq":        {zeromq, nil, tlsMaster, patience, "wrong_transport"},
+		"TLS for plain":         {tcp, nil, tlsMaster, patience, "tls_mismatch"},
+		"plain for TLS":         {tcp, trust, tcpMaster, patience, "tls_mismatch"},
+		"a wrong name":          {tcp, &distrust, tlsMaster, patience, "tls_refused"},
+		"missing TLS files":     {tcp, &config.TLS{Cert: filepath.Join(t.TempDir(), "none")}, tlsMaster, patience, "tls_files"},
+		"a frozen publisher":    {zeromq, nil, with(zeromqMaster, func(m *config.Master) { m.PublishPort = frozen.PublishPort }), silence, "no_publisher"},
+		"swapped ports":         {zeromq, nil, with(zeromqMaster, func(m *config.Master) { m.RetPort, m.PublishPort = m.PublishPort, m.RetPort }), patience, "wrong_port"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -150,13 +150,14 @@ func (p *Pool) bind(inherit *handover.Reader) (err error) {
 	publishes := requests
 	publishes.Name, publishes.Address = report.PublishPort, netip.AddrPortFrom(p.settings.Listen, publishPort)
 	publishes.Limits.Parts, publishes.Limits.SharedWrites = 0, true
-	if p.transport.Traits().PerMinion {
+	switch traits := p.transport.Traits(); {
+	case traits.PerMinion:
 		if publishes.Descriptors = 2; p.settings.Link != nil { // it may be relayed from each standby too
 			publishes.Descriptors = 1 + max(len(p.settings.Masters), 2)
 		}
-	} else if p.transport.Traits().SubscribesOnce { // publish.Outlet bounds what waits for it
+	case traits.SubscribesOnce: // publish.Outlet bounds what waits for it
 		publishes.GiveUp, publishes.Limits.Queue, publishes.Limits.MessageTime = publish.LastingPatience, 0, 0
-	} else {
+	default:
 		publishes.GiveUp = shared.PingPatience
 	}
 	if p.requestPort, err = listen.Bind(requests, inherit); err != nil {

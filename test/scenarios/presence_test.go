@@ -225,6 +225,11 @@ func TestTheInventoryOnOlderReleases(t *testing.T) {
 	onRows(t, []lab.Salt{zeromq3006, zeromq3007}, func(t *testing.T, l *lab.Lab) { runPythonTests(t, l, "test_inventory.py") })
 }
 
+// Each release reads the event bus in a way of its own.
+func TestTheBusOnOlderReleases(t *testing.T) {
+	onRows(t, []lab.Salt{zeromq3006, zeromq3007}, func(t *testing.T, l *lab.Lab) { runPythonTests(t, l, "test_bus.py") })
+}
+
 func runPythonTests(t *testing.T, l *lab.Lab, pattern string) {
 	runHere(t, "env", "PYTHONPATH="+l.Packages("gitpython"), l.Python(), "-B", "-m", "unittest", "discover", extensionSource+"/tests", pattern)
 }

@@ -17,6 +17,7 @@ from .summaries import Summaries
 
 # Waking up costs more than reading. So after an event that had to be waited for, the next ones are let gather.
 _WAITED, _GATHER = 0.002, 0.05
+_ANNOUNCE_EVERY = 0.25
 
 
 @dataclasses.dataclass
@@ -39,13 +40,20 @@ class Bus:
             listening()
             while True:
                 began = time.monotonic()
-                if event := bus.get_event(wait=0.5, full=True):
+                # This waits for ever. Salt 3007 subscribes anew after each timeout, and loses what comes just then.
+                if event := bus.get_event(wait=0, full=True):
                     self.read(event["tag"], event["data"])
                     if time.monotonic() - began > _WAITED:
                         (self._relay.hurry.wait if self._relay else time.sleep)(_GATHER)
+
+    def announce(self) -> None:
+        """Say whenever this master becomes active or ceases to be, until the bus fails."""
+        with salt.utils.event.get_master_event(self._opts, self._opts["sock_dir"], listen=False) as bus:
+            while True:
                 active = self._role.active()
                 if active not in (None, self._said) and bus.fire_event({"active": active}, "saltweir/active"):
                     self._said = active
+                time.sleep(_ANNOUNCE_EVERY)
 
     def read(self, tag: str, data: Any) -> None:
         if not isinstance(data, dict) or self._relay and self._relay.is_copy(data):

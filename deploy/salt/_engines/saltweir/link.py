@@ -164,6 +164,7 @@ class _Link:
 
         keep = functools.partial(_keep_running, self._problems)
         keep("read the event bus", lambda: bus.follow(listening.set))
+        keep("say whether this master is active", bus.announce)
         keep("go through this master's state", sweep)
         keep("follow this master's changes", state.mirror.follow_hints)
         keep(

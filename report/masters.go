@@ -55,7 +55,7 @@ type Serving struct {
 	Master string
 }
 
-// Rekey says that a master's minions must sign in again: it has restarted, or
+// Rekey says that a master's minions must auth again: it has restarted, or
 // has rotated its AES key. Its next publish is paced.
 type Rekey struct {
 	Time   time.Time

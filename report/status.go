@@ -104,7 +104,7 @@ type Fault string
 const (
 	// FaultAuthWorkers says that sign-ins get no answer while other requests do. The master is down.
 	FaultAuthWorkers Fault = "auth_workers"
-	// FaultBadLoad says that it refuses the requests of minions that have just signed in, as it does when
+	// FaultBadLoad says that it refuses the requests of minions that have just authenticated, as it does when
 	// its clock is off and request_server_ttl is set. It is down or, if no other master can serve, degraded.
 	FaultBadLoad Fault = "bad_load"
 	// FaultSlowRequests says that no worker has answered for a long time, but that all of them may be

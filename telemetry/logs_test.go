@@ -31,7 +31,7 @@ func TestOneLineForEachChangeOfStateAndNoneForTraffic(t *testing.T) {
 	want := []string{
 		"INFO master is up", "WARN master is down", "WARN failover", "INFO planned change of master",
 		"INFO pool is serving", "ERROR pool has no live master; requests are held until one is back",
-		"INFO master's minions must sign in again",
+		"INFO master's minions must auth again",
 		"ERROR master advertises the wrong publish port", "INFO master advertises the pool's publish port again",
 		"INFO master's name has new addresses", "WARN master's name does not resolve; keeping its last addresses",
 		"INFO master's name resolves again", "WARN master's name does not resolve; it will be tried again",

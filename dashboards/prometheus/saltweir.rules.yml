@@ -190,7 +190,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: '{{ $value | humanizePercentage }} of sign-ins to pool {{ $labels.pool }} fail.'
+          summary: '{{ $value | humanizePercentage }} of auths to pool {{ $labels.pool }} fail.'
           description: Run `saltweir traces failed` for the reason.
           runbook_url: file:///usr/share/doc/saltweir/runbook.md#sign_ins_failing
           view_url: *view
@@ -302,7 +302,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Master {{ $labels.master }} refuses the requests of minions that have just signed in.
+          summary: Master {{ $labels.master }} refuses the requests of minions that have just authenticated.
           description: Compare its clock with those of the minions, and see its request_server_ttl.
           runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_bad_load
           view_url: *view
@@ -315,7 +315,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Master {{ $labels.master }} answers no sign-in.
+          summary: Master {{ $labels.master }} answers no auth.
           description: Look at the workers that take _auth, then restart it.
           runbook_url: file:///usr/share/doc/saltweir/runbook.md#auth_workers_stalled
           view_url: *view

@@ -559,7 +559,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: saltweir, pool: p}
             exp_annotations:
-              summary: 50% of sign-ins to pool p fail.
+              summary: 50% of auths to pool p fail.
               description: Run `saltweir traces failed` for the reason.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#sign_ins_failing
               view_url: http://one/#/
@@ -987,7 +987,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: saltweir, master: a}
             exp_annotations:
-              summary: Master a refuses the requests of minions that have just signed in.
+              summary: Master a refuses the requests of minions that have just authenticated.
               description: Compare its clock with those of the minions, and see its request_server_ttl.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#master_bad_load
               view_url: http://one/#/masters?master=a&pool=
@@ -1011,7 +1011,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: saltweir, master: a}
             exp_annotations:
-              summary: Master a answers no sign-in.
+              summary: Master a answers no auth.
               description: Look at the workers that take _auth, then restart it.
               runbook_url: file:///usr/share/doc/saltweir/runbook.md#auth_workers_stalled
               view_url: http://one/#/masters?master=a&pool=

@@ -9,7 +9,7 @@ maintainer: The saltweir project
 description: |-
   Proxy between Salt minions and several Salt masters
   saltweir sends traffic only to live masters, shields them from overload, and
-  traces every request and sign-in.
+  traces every request and auth.
 
 contents:
   - {src: "${STAGE}/out/saltweir_${VERSION}_linux_${ARCH}", dst: /usr/bin/saltweir, expand: true, file_info: {mode: 0755}}

@@ -58,7 +58,7 @@ state_dir: /var/lib/saltweir
 #health:
 #  silence: 5s
 
-# With no link, saltweir checks standbys by sending them minions' sign-ins, so unknown keys appear there as pending.
+# With no link, saltweir checks standbys by sending them minions' auths, so unknown keys appear there as pending.
 #readiness:
 #  enabled: false
 

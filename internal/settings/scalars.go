@@ -193,7 +193,7 @@ func parseSize(s string) (int64, error) {
 	case err != nil || strings.Contains(s, ","): // humanize would read 1,5GB as 15GB
 		return 0, fmt.Errorf("%q is not a size; write one like 256MiB, 100MB or 1.5GiB", s)
 	case n < 1<<10:
-		return 0, fmt.Errorf("%q is less than 1KiB, too small for a sign-in; give a size with its unit, like 256MiB", s)
+		return 0, fmt.Errorf("%q is less than 1KiB, too small for an auth; give a size with its unit, like 256MiB", s)
 	case n > maxSize:
 		return 0, fmt.Errorf("%q is too large; give at most %s", s, formatSize(maxSize))
 	}

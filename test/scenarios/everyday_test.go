@@ -96,7 +96,7 @@ func TestEverydayWorkPassesThroughAndIsTraced(t *testing.T) {
 		// From here on the master gets no request, and the collector no span.
 		s.proxy.Stop()
 
-		l.Step("one span for each request and sign-in that the master saw", func(t *testing.T) {
+		l.Step("one span for each request and auth that the master saw", func(t *testing.T) {
 			got, want := spansByKind(collector.Spans()), requestsByKind(master.Requests())
 			if len(want) != 3 || !reflect.DeepEqual(got, want) {
 				t.Errorf("spans: %v\nthe master's log: %v", got, want)

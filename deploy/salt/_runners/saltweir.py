@@ -103,7 +103,7 @@ def _warn_of_strangers(counts: dict[str, int]) -> None:
     if strangers := counts["unverified"] + counts["unnamed"]:
         log.warning(
             "saltweir cannot name %d connected subscriber(s), so this list may be wrong for them: "
-            "they use tcp, or have not yet signed in through it",
+            "they use tcp, or have not yet authenticated through it",
             strangers,
         )
 

@@ -42,11 +42,11 @@ type Report struct {
 // Advice is for one master.
 type Advice struct {
 	Master   string    `json:"master"`
-	Requests int       `json:"requests"` // answered, of those that are remembered; sign-ins apart
+	Requests int       `json:"requests"` // answered, of those that are remembered; auths apart
 	Since    time.Time `json:"since,omitzero"`
 	Lacking  string    `json:"lacking,omitempty"` // why Need is nil
 	Need     *Need     `json:"need"`
-	SignIn   *SignIn   `json:"sign_in"` // nil with too few sign-ins
+	SignIn   *SignIn   `json:"sign_in"` // nil with too few auths
 }
 
 // Need is the load of the busiest window, and the workers that it takes.
@@ -103,7 +103,7 @@ func countAnswered(works []work) (n int) {
 func (m *Meter) size(works []work, workers int, window time.Duration) Advice {
 	advice := Advice{Requests: countAnswered(works)}
 	if advice.Requests < enoughRequests {
-		advice.Lacking = fmt.Sprintf("it has answered %d of the %d requests that are needed, sign-ins apart", advice.Requests, enoughRequests)
+		advice.Lacking = fmt.Sprintf("it has answered %d of the %d requests that are needed, auths apart", advice.Requests, enoughRequests)
 		return advice
 	}
 	advice.Since = m.start.Add(works[0].received).UTC()

@@ -13,7 +13,7 @@ func ofFault(m report.MasterStatus) Finding {
 	case report.FaultAuthWorkers:
 		return Finding{
 			Code: AuthWorkersStalled, Master: m.Address,
-			Message: fmt.Sprintf("master %s answers no sign-in, though it answers other requests", m.Address),
+			Message: fmt.Sprintf("master %s answers no auth, though it answers other requests", m.Address),
 			Remedy:  "Look on it for stopped or stuck workers of the worker_pools entry that takes _auth, then restart salt-master.",
 		}
 	case report.FaultBadLoad:
@@ -44,7 +44,7 @@ func ofFault(m report.MasterStatus) Finding {
 }
 
 func badLoad(m report.MasterStatus) string {
-	return fmt.Sprintf("master %s refuses the requests of minions that have just signed in, as it does when its clock is off", m.Address)
+	return fmt.Sprintf("master %s refuses the requests of minions that have just authenticated, as it does when its clock is off", m.Address)
 }
 
 func degraded(m report.MasterStatus) string {

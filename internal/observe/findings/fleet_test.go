@@ -235,7 +235,7 @@ func TestVerdicts(t *testing.T) {
 		"safe good: a serves 10":                                 refusal(report.CauseNetwork, "198.51.100.1:1"),
 		"down critical: master a refuses the requests ... clock": func(s story) { s.a.State, s.a.Fault = report.Degraded, report.FaultBadLoad },
 		"at_risk warning: master b refuses the requests":         func(s story) { s.b.State, s.b.Fault = report.Down, report.FaultBadLoad },
-		"at_risk warning: master c answers no sign-in": func(s story) {
+		"at_risk warning: master c answers no auth": func(s story) {
 			s.pool.Masters = append(s.pool.Masters, report.MasterStatus{Address: "c", State: report.Down, Fault: report.FaultAuthWorkers})
 		},
 		`at_risk warning: slow requests ... m1, m\x1b`: func(s story) { s.a.Fault, s.a.SlowMinions = report.FaultSlowRequests, &[]string{"m1", "m\x1b"} },

@@ -250,7 +250,7 @@ func ofKeys(refusals []refusal) []Finding {
 			Remedy: "Compare `salt-key -f ID` with the fingerprint in the journal's auth.pending event, then run `salt-key -a ID`; without the link, on every master."},
 		{Code: KeysRejected, Message: "rejected by a master, which makes a minion exit: ",
 			Remedy: "If the host is yours, delete the key that the masters hold with `salt-key -d ID`, and start the minion again."},
-		{Code: IDWithTwoKeys, Message: "signed in with a second key under one id: ",
+		{Code: IDWithTwoKeys, Message: "authenticated with a second key under one id: ",
 			Remedy: "If the host was rebuilt, delete its old key with `salt-key -d ID`. If it is a clone or a stranger, the journal's auth.rejected event has its fingerprint."},
 	} {
 		if len(ids[f.Code]) > 0 {

@@ -240,7 +240,7 @@ func ofStandby(s readiness.Standby) []Finding {
 		found = append(found, Finding{
 			Code: StandbyUnchecked, Count: s.Unchecked,
 			Message: fmt.Sprintf("standby %s has not been asked about %s", s.Address, plural(s.Unchecked, "minion")),
-			Remedy:  "They are checked as they sign in and make requests. To hurry that, run `salt -b 50 '*' cmd.run 'salt-call test.ping'`.",
+			Remedy:  "They are checked as they auth and make requests. To hurry that, run `salt -b 50 '*' cmd.run 'salt-call test.ping'`.",
 		})
 	}
 	for i := range found {

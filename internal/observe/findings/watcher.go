@@ -269,7 +269,7 @@ func (w *Watcher) ofProcess(facts Facts, now time.Time) []Finding {
 	if len(facts.State.SetAside) > 0 {
 		found = append(found, Finding{
 			Code: StateSetAside, Message: "a damaged state file was set aside, and a new one begun: " + some(facts.State.SetAside),
-			Remedy: "Check the disk, then delete that file. Minions enter the roster again as they sign in or make a request.",
+			Remedy: "Check the disk, then delete that file. Minions enter the roster again as they auth or make a request.",
 		})
 	}
 	if at := facts.State.Rewritten; now.Sub(at) < lossFor {

@@ -19,7 +19,7 @@ type Entry struct {
 	Address        string `json:"address,omitempty"`
 	Fingerprint    string `json:"fingerprint,omitempty"`
 	FingerprintPEM string `json:"fingerprint_pem,omitempty"`
-	Omitted        int    `json:"omitted,omitempty"` // refused sign-ins before this one that came too fast to record, or summaries that were missed
+	Omitted        int    `json:"omitted,omitempty"` // refused auths before this one that came too fast to record, or summaries that were missed
 
 	From     string `json:"from,omitempty"`
 	To       string `json:"to,omitempty"`

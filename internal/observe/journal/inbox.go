@@ -92,7 +92,7 @@ func (j *Journal) Report(event report.Event) {
 	case *report.Rekey:
 		j.Add(Entry{
 			Time: e.Time, Type: MasterRekeyed, Pool: e.Pool, Master: e.Master, Reason: e.Reason,
-			Message: fmt.Sprintf("the minions of master %s must sign in again: %s", e.Master, e.Reason),
+			Message: fmt.Sprintf("the minions of master %s must auth again: %s", e.Master, e.Reason),
 		})
 	case *report.Lookup:
 		j.inbox.lookedUp(e)
@@ -127,7 +127,7 @@ func (in *inbox) refused(e *report.Request) {
 	in.push(Entry{
 		Time: now, Type: Type("auth." + e.Outcome), Pool: e.Pool, Master: e.Master, ID: id, Address: e.Peer.Addr().String(),
 		Fingerprint: e.Fingerprint.Body, FingerprintPEM: e.Fingerprint.PEM, Omitted: in.omitted,
-		Message: fmt.Sprintf("master %s answered the sign-in of %s from %s with %q", e.Master, id, e.Peer.Addr(), e.Outcome),
+		Message: fmt.Sprintf("master %s answered the auth of %s from %s with %q", e.Master, id, e.Peer.Addr(), e.Outcome),
 	})
 	in.omitted = 0
 }

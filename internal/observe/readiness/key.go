@@ -55,11 +55,11 @@ func compare(pinned, other key) (match, string) {
 	case pinned.Seal.Signature == "" || other.Seal.Signature == "" || pinned.Seal.Reply != other.Seal.Reply:
 		return unknown, "its key has not been compared yet"
 	case pinned.Signed:
-		return unknown, "minions expect a signed key, which only a sign-in that it accepts can show"
+		return unknown, "minions expect a signed key, which only an auth that it accepts can show"
 	case pinned.Seal == other.Seal:
 		return matches, same
 	case pinned.Fingerprint == "":
-		return unknown, "it has another key pair than the active master; the next sign-in will show whether master_sign_pubkey allows that"
+		return unknown, "it has another key pair than the active master; the next auth will show whether master_sign_pubkey allows that"
 	default:
 		return differs, another
 	}

@@ -42,7 +42,7 @@ type Standby struct {
 	// OldestCheck is when it gave the oldest of those acceptances. A key deleted since may have gone unseen.
 	OldestCheck time.Time `json:"oldest_check,omitzero"`
 
-	// Exact says that the row comes from the master's engine, and not from sign-ins.
+	// Exact says that the row comes from the master's engine, and not from auths.
 	Exact bool `json:"exact"`
 	// CaughtUp, Warm and BehindSeconds are as in mirror.Master. They are nil in a pool that has no link.
 	CaughtUp      *bool    `json:"caught_up"`
@@ -160,7 +160,7 @@ func (p *pool) grade(row *Standby, of *master, wrongPort bool, now time.Time) re
 	var verdict match
 	verdict, row.KeyReason = p.judgeKey(of)
 	if of.refused {
-		verdict, row.KeyReason = differs, "most of them sign in to it again and again, and make no request"
+		verdict, row.KeyReason = differs, "most of them auth to it again and again, and make no request"
 	}
 	if verdict != unknown {
 		row.KeyMatches = new(verdict == matches)

@@ -86,7 +86,7 @@ func (i *Identity) readReply(reply pack.Value, nonce string, a algorithm) (*Sess
 	case master.Verify(signed, reply.Get("sig").Content(), a.signing) != nil:
 		return nil, distrusted("its reply is not signed with the key that it shows")
 	case !load.Get("nonce").Is(nonce):
-		return nil, distrusted("its reply is to another sign-in")
+		return nil, distrusted("its reply is to another auth")
 	}
 	if err := i.trust.believe(master, pem, load.Get("pub_sig").Content()); err != nil {
 		return nil, distrusted(err.Error())
@@ -123,6 +123,6 @@ func refusal(load pack.Value) error {
 	case ret.Is("bad enc algo"), ret.Is("bad sig algo"):
 		return errAlgorithm
 	default:
-		return refused("it answers the sign-in with an error; its log says why")
+		return refused("it answers the auth with an error; its log says why")
 	}
 }

@@ -33,7 +33,7 @@ func (r *Recorder) Metrics() prometheus.Collector {
 			for result, n := range map[string]int{
 				"accepted": s.Accepted, "unchecked": s.Unchecked, "rejected": len(s.Rejected), "not_accepted": len(s.NotAccepted) - len(s.Rejected),
 			} {
-				gauge("saltweir_standby_minions", "Minions, by the standby's answer to their sign-in.", n,
+				gauge("saltweir_standby_minions", "Minions, by the standby's answer to their auth.", n,
 					prometheus.Labels{"pool": s.Pool, "master": s.Address, "result": result})
 			}
 		}

@@ -127,7 +127,7 @@ type Verdict struct {
 	PublishPort   *int      `msgpack:"publish_port,omitempty"`
 }
 
-// AuthWorkers is what echoes have shown of a master's workers for sign-ins.
+// AuthWorkers is what echoes have shown of a master's workers for auths.
 type AuthWorkers struct {
 	Unanswered int       `msgpack:"unanswered,omitempty"`
 	LastSent   time.Time `msgpack:"last_sent,omitempty"`

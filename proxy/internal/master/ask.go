@@ -49,7 +49,7 @@ func await(ctx context.Context, c *Call) (Result, error) {
 func (m *Master) Ask(ctx context.Context, signIn []byte) (report.Answer, error) {
 	c, err := ownCall(signIn)
 	if err != nil || c.Kind != report.KindSignIn {
-		return report.Answer{}, errors.Join(errors.New("not a sign-in"), err)
+		return report.Answer{}, errors.Join(errors.New("not an auth"), err)
 	}
 	c.ticket.Class = admission.Check
 	for {

@@ -57,7 +57,7 @@ type User struct {
 type Audience interface {
 	// Deliver takes a message from saltweir's own subscription.
 	Deliver(*Master, Publish)
-	// Rekeyed says that the master's minions must sign in again.
+	// Rekeyed says that the master's minions must auth again.
 	Rekeyed(*Master)
 	// KeyChecked says that a sign-in of saltweir's identity has ended, and whether it has learnt a key.
 	KeyChecked(m *Master, learnt bool)

@@ -62,7 +62,7 @@ func (w *signInWorkers) judge(silence time.Duration) (fault report.Fault, reason
 		return "", ""
 	}
 	return report.FaultAuthWorkers, fmt.Sprintf(
-		"its workers for sign-ins have answered nothing for %s, while its others do; see the pool of _auth in its worker_pools", silence)
+		"its workers for auths have answered nothing for %s, while its others do; see the pool of _auth in its worker_pools", silence)
 }
 
 const (
@@ -128,6 +128,6 @@ func (r *refusals) judge(stuck, minions int, now time.Time) (fault report.Fault,
 	if r.found.IsZero() {
 		return "", "", false
 	}
-	return report.FaultBadLoad, `it answers "bad load" even to minions that have just signed in; ` +
+	return report.FaultBadLoad, `it answers "bad load" even to minions that have just authenticated; ` +
 		"if request_server_ttl is set, compare its clock with theirs", now.Sub(r.found) < downTime
 }

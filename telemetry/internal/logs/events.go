@@ -59,7 +59,7 @@ func (e *Events) Record(event report.Event) {
 	case *report.Serving:
 		e.serving(event)
 	case *report.Rekey:
-		e.log.Info("master's minions must sign in again", "pool", event.Pool, "master", event.Master, "reason", sentence(event.Reason))
+		e.log.Info("master's minions must auth again", "pool", event.Pool, "master", event.Master, "reason", sentence(event.Reason))
 	case *report.WrongPublishPort:
 		e.wrongPublishPort(event)
 	case *report.Lookup:

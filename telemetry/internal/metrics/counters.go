@@ -44,14 +44,14 @@ func newCounters(factory promauto.Factory) *counters {
 		return factory.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, labels)
 	}
 	return &counters{
-		requests:     counter("saltweir_requests_total", "Requests that have ended, sign-ins included.", "pool", "kind", "outcome"),
-		signIns:      counter("saltweir_auth_total", "Sign-ins that have ended.", "pool", "result"),
+		requests:     counter("saltweir_requests_total", "Requests that have ended, auths included.", "pool", "kind", "outcome"),
+		signIns:      counter("saltweir_auth_total", "Auths that have ended.", "pool", "result"),
 		requestBytes: counter("saltweir_request_bytes_total", "Bytes of minions' requests.", "pool"),
 		replyBytes:   counter("saltweir_reply_bytes_total", "Bytes of replies to minions.", "pool"),
 		publishBytes: counter("saltweir_publish_bytes_total", "Bytes of publishes, each counted once.", "pool"),
 		deliveries:   counter("saltweir_publish_deliveries_total", "Copies of publishes handed to subscribers.", "pool"),
 		failovers:    counter("saltweir_failovers_total", "Changes of master.", "pool", "planned"),
-		rekeys:       counter("saltweir_rekeys_total", "Restarts and key rotations of masters, after which minions sign in again.", "pool"),
+		rekeys:       counter("saltweir_rekeys_total", "Restarts and key rotations of masters, after which minions auth again.", "pool"),
 		lookups:      counter("saltweir_dns_lookups_total", "Lookups of masters' names.", "pool", "result"),
 		refusals:     counter("saltweir_refusals_total", "Peers and messages that were turned away.", "pool", "cause"),
 		accepted:     counter("saltweir_connections_accepted_total", "Connections accepted from peers.", "pool", "port"),

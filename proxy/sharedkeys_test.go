@@ -68,13 +68,13 @@ func (s *sharing) Vouch(ctx context.Context, _ string, ids [][]byte) (names []st
 	return names, current, lasting, nil
 }
 
-// awaitID waits until a tcp master has been given a minion's id under a key.
-func (r *rig) awaitID(m *scriptedMaster, id, key string) {
+// awaitID waits until a tcp master has been given the id web under a key.
+func (r *rig) awaitID(m *scriptedMaster, key string) {
 	r.Helper()
-	r.until(fmt.Sprintf("%s to be given %s under %s", m.name(), id, key), func() bool {
+	r.until(fmt.Sprintf("%s to be given web under %s", m.name(), key), func() bool {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		return r.transport != config.TCP || slices.ContainsFunc(m.ids, func(got []byte) bool { return bytes.Equal(got, encrypted(id, key)) })
+		return r.transport != config.TCP || slices.ContainsFunc(m.ids, func(got []byte) bool { return bytes.Equal(got, encrypted("web", key)) })
 	})
 }
 
@@ -93,8 +93,8 @@ func TestWithSharedKeysAFailoverIsNotNoticed(t *testing.T) {
 		r.start()
 		r.signInAt(a, "web")
 		web := r.subscriber("web", origin{})
-		r.awaitID(a, "web", "token")
-		r.awaitID(b, "web", "token")
+		r.awaitID(a, "token")
+		r.awaitID(b, "token")
 		b.publish("on a standby")
 		awaitReport(r, func(e *report.Publish) bool { return e.Outcome == report.NoMinions })
 		a.publish("before")
@@ -204,9 +204,9 @@ func TestTCPMastersArePatchedInTurnAfterARotation(t *testing.T) {
 	link := r.shareKeys()
 	r.start()
 	web := r.subscriber("web", origin{})
-	r.awaitID(b, "web", "token")
+	r.awaitID(b, "token")
 	link.change(func() { link.key = "rotated" })
-	r.awaitID(b, "web", "rotated") // since the master may have read it only afterwards
+	r.awaitID(b, "rotated") // since the master may have read it only afterwards
 	r.until("the status to count it", func() bool { return r.statusOf(b).StandbySubscribers == 1 })
 
 	a.kill()
@@ -222,7 +222,7 @@ func TestTCPMastersArePatchedInTurnAfterARotation(t *testing.T) {
 	b.kill()
 	a.publish("job")
 	web.expectJobs("job")
-	r.awaitID(a, "web", "rotated")
+	r.awaitID(a, "rotated")
 }
 
 func TestAnEngineNamesATCPMinionWhoseIDThenOutlastsARotationWithNoStandby(t *testing.T) {
@@ -234,7 +234,7 @@ func TestAnEngineNamesATCPMinionWhoseIDThenOutlastsARotationWithNoStandby(t *tes
 	web := r.subscriber("web", origin{})
 	awaitReport(r, func(e *report.Subscription) bool { return e.Open && e.MinionID == "web" })
 	link.change(func() { link.key, link.apart = "rotated", nil })
-	r.awaitID(b, "web", "rotated")
+	r.awaitID(b, "rotated")
 	a.kill()
 	b.publish("job")
 	web.expectJobs("job")
@@ -252,7 +252,7 @@ func TestTCPMinionWithNoRelayToTheStandbyIsGivenOneOrSentBack(t *testing.T) {
 	r.awaitActive(b)
 	close(link.vouching)
 	unaccepted.expectClose()
-	r.awaitID(b, "web", "token")
+	r.awaitID(b, "token")
 	b.publish("job")
 	web.expectJobs("job")
 	web.Close()

@@ -67,9 +67,10 @@ func (found results) table(rows []row) string {
 		} else if goal != "" {
 			verdict = "**missed**"
 		}
-		if r.baseline == saltweir {
+		switch r.baseline {
+		case saltweir:
 			beside = "beside keyless saltweir: " + beside
-		} else if r.baseline == sharingFew {
+		case sharingFew:
 			beside = "beside 50 minions: " + beside
 		}
 		for _, part := range []string{"exported", "decrypted"} {

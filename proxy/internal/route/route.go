@@ -91,7 +91,7 @@ func (t *Table) Publishes(m *master.Master) bool { return !t.Lane || t.Member(m)
 // InGrace reports whether a connection may stay with mb, although its minion is now placed on next. A master that
 // shares the keys would take the returns of the next one's jobs too, with no bad load, so the first of those ends it.
 func (t *Table) InGrace(mb Member, next *master.Master) bool {
-	return time.Now().Before(mb.Grace) && !(next.PublishedAfter(t.Since) && t.Keys.Shared(mb.Name, next.Name))
+	return time.Now().Before(mb.Grace) && (!next.PublishedAfter(t.Since) || !t.Keys.Shared(mb.Name, next.Name))
 }
 
 // HasHeir reports whether some live master shares the keys of this one.

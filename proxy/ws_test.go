@@ -29,8 +29,8 @@ func beginTransfers(t *testing.T) (r *rig, a, b *scriptedMaster) {
 	r.start()
 	r.signInAt(a, "web")
 	r.exchange(a, nextChunk, chunk)
-	r.exchange(a, jobReturn, ciphertext(""))
 	r.exchange(a, piece, ciphertext(""))
+	r.exchange(a, jobReturn, ciphertext("")) // which passes for the end of the push
 	r.handOver()
 	return r, a, b
 }
@@ -55,6 +55,20 @@ func TestWSTransfersFailAtAFailoverAndOtherRequestsGoOn(t *testing.T) {
 	r.expectCut(nextChunk)
 	cuts := reported[*report.TransferCut](r, nil)
 	want(r, "uploads", fmt.Sprint(len(cuts), cuts[0].Upload, cuts[1].Upload), "2 true false")
+}
+
+func TestWSTransfersAreStillGuardedAfterAReturnPassedForTheirEnd(t *testing.T) {
+	r := newRig(t, config.WS)
+	a, b := r.master(), r.master()
+	r.pool(a, b)
+	r.start()
+	r.signInAt(a, "web")
+	r.exchange(a, piece, ciphertext(""))
+	a.kill()
+	r.awaitActive(b)
+	r.ask(jobReturn)
+	r.until("it to be cut, or on a slow machine passed on", func() bool { return len(reported[*report.TransferCut](r, nil))+len(b.requests) > 0 })
+	r.expectCut(piece)
 }
 
 func TestWSTransfersStayWithTheirMasterAtAPlannedMove(t *testing.T) {

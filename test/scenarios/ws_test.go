@@ -48,16 +48,29 @@ func TestDoctorAndInitFindAWSMaster(t *testing.T) {
 		l.Start(master)
 		expect := func(want string, args ...string) {
 			cmd := exec.CommandContext(t.Context(), l.Binary(), append(args,
-				"--timeout", "30s", "--listen", own, "--admin", own+":4580", "--state-dir", dir, "--dns-server", l.DNS().Address, master.Addr)...)
+				"--timeout", "30s", "--listen", own, "--admin", own+":4580", "--state-dir", dir, "--dns-server", l.DNS().Address)...)
 			cmd.Env = []string{}
 			if said, err := cmd.CombinedOutput(); !strings.Contains(string(said), want) || (err != nil) != strings.Contains(want, "wrong") {
 				t.Errorf("%s does not say %q (%v):\n%s", args, want, err, said)
 			}
 		}
-		expect("speaks ws", "doctor", "--transport", "ws")
-		expect("wrong transport: the master speaks ws", "doctor", "--transport", "tcp")
-		expect("wrong transport: the master speaks ws", "doctor")
-		expect("speaks ws", "init", "--no-link", "--config", filepath.Join(dir, "saltweir.yaml"))
+		expect("speaks ws", "doctor", "--master", master.Addr, "--transport", "ws")
+		expect("wrong transport: the master speaks ws", "doctor", "--master", master.Addr, "--transport", "tcp")
+		expect("wrong transport: the master speaks ws", "doctor", "--master", master.Addr)
+		expect("speaks ws", "init", "--no-link", "--config", filepath.Join(dir, "saltweir.yaml"), master.Addr)
+	})
+}
+
+func TestWSMinionThatChecksItsMasterIsBackAfterSaltweirRestarts(t *testing.T) {
+	onRows(t, wsRows(), func(_ *testing.T, l *lab.Lab) {
+		s := newSite(l, 1, 1)
+		master, web := s.masters[0], s.minions[0]
+		web.Settings["master_alive_interval"] = 3
+		s.start()
+		s.proxy.Stop()
+		l.Start(s.proxy)
+		web.AwaitLog("Connection to master", "lost")
+		master.Reach(web)
 	})
 }
 
@@ -71,7 +84,6 @@ func TestWSMinionOutlivesWhatWouldLeaveItDeaf(t *testing.T) {
 		// With its pools, a 3008 master logs an error for each request, and so for each probe.
 		master.Settings["worker_pools_enabled"] = false
 		padPublishes(master)
-		l.Module("modules/bulk.py", "def text():\n    return 'x' * (4 << 20)\n")
 		l.Start(master, s.proxy)
 		s.proxy.AwaitActive(master)
 
@@ -121,7 +133,7 @@ func TestWSMinionOutlivesWhatWouldLeaveItDeaf(t *testing.T) {
 		l.Step("a return that is too large costs only itself", func(*testing.T) {
 			refused := func() float64 { return s.proxy.Metric("saltweir_refusals_total", `cause="message_size"`) }
 			before := refused()
-			master.Publish(web.ID, "bulk.text")
+			master.Publish(web.ID, "test.echo", strings.Repeat("x", 4<<20-4000)) // whose return has the text twice
 			l.Eventually("it to be refused", func() bool { return refused() > before })
 			master.Ping(web)
 		})

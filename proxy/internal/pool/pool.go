@@ -264,6 +264,7 @@ func (p *Pool) Finish(deadline time.Time) {
 	await(time.Now())
 	p.requests.Hold()
 	await(deadline)
+	p.subscribers.SayFarewell()
 	p.Stop()
 }
 

@@ -21,6 +21,18 @@ func (ss *Subscribers) Outlet(peer *listen.Peer) fanout.Conn {
 	return peer.Conn
 }
 
+// SayFarewell is for when saltweir stops. It takes the lock itself.
+func (ss *Subscribers) SayFarewell() {
+	ss.Lock()
+	peers := ss.Peers()
+	ss.Unlock()
+	if farewell := ss.Transport.Traits().Farewell; farewell != nil {
+		for _, peer := range peers {
+			peer.Conn.Send(farewell)
+		}
+	}
+}
+
 // lasting is the connection of a minion that would never subscribe again. While that is too far
 // behind it misses whole publishes, where another loses its connection. The lock of subs guards it.
 type lasting struct {

@@ -67,7 +67,21 @@ func (c *channel) route(size int) *channel {
 		}
 		return other.transfer.over()
 	})
+	if likeliest == possible {
+		best = best.branch(size)
+		c.transfers = append(c.transfers, best)
+	}
 	return best
+}
+
+// branch returns a channel for a request that may be the end of c's push, or may be any other.
+// Whatever becomes of that one, c goes on guarding the push's chunks.
+func (c *channel) branch(size int) *channel {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.transfer.ended = time.Now()
+	end := transfer{master: c.transfer.master, at: c.transfer.at, mixed: true, request: size}
+	return &channel{kind: ofTransfer, pinned: c.pinned, pinnedFalls: c.pinnedFalls, reader: c.reader, transfer: end}
 }
 
 // share gives c the channel of the minion that r, its first request, is from.

@@ -84,8 +84,10 @@ func (t *transfer) answeredAmongOthers(m *master.Master, request, reply int) {
 	}
 }
 
+// over waits out the whole pause for a push, since any request of its minion can pass for its end.
 func (t *transfer) over() bool {
-	return t.master == nil && t.failing == 0 || time.Since(t.at) >= transferPause || t.failing == 0 && !t.ended.IsZero() && time.Since(t.ended) >= followTime
+	return t.master == nil && t.failing == 0 || time.Since(t.at) >= transferPause ||
+		t.mixed && t.failing == 0 && !t.ended.IsZero() && time.Since(t.ended) >= followTime
 }
 
 // cutTransfer fails r, and reports that it has, if r would take a transfer on to another master than it began with.

@@ -27,6 +27,8 @@ type Traits struct {
 	LogsEachClose bool
 	// Knock is a message at which a worker hangs up without a word in its log; nil if there is none.
 	Knock []byte
+	// Farewell is for each subscriber when saltweir stops; nil if there is none.
+	Farewell []byte
 	// RefuseTime is how long the publish port must refuse connections after closing a subscriber's.
 	RefuseTime time.Duration
 	// ReconnectTime is how long a request whose master was lost is left

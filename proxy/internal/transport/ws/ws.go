@@ -33,6 +33,9 @@ func New(limits config.Limits) transport.Transport {
 func (w *ws) Traits() transport.Traits {
 	return transport.Traits{
 		Traits: transports.WS, DialsEachRequest: true, NeverGivesUp: true, Rival: w.rival, FirstByte: 'H',
+		// A minion whose subscription closes spins, and runs nothing else. One that meets a message that is
+		// not msgpack stops reading instead, and so its schedule goes on, and its master_alive_interval.
+		Farewell:      append(wsframe.Header(wsframe.Server, 1), 0xc1),
 		LogsEachClose: true, // Salt 3007 does, with a traceback
 	}
 }

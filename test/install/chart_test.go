@@ -89,7 +89,7 @@ func TestChartInACluster(t *testing.T) {
 		var seen string
 		defer func() { t.Log(seen) }()
 		l.Eventually("status and doctor to be content", func() (ok bool) {
-			seen, ok = c.try(t, "for verb in status doctor; do podman exec "+third.Metadata.Name+" saltweir $verb; done")
+			seen, ok = c.try(t, "for verb in 'status --strict' doctor; do podman exec "+third.Metadata.Name+" saltweir $verb; done")
 			return ok
 		})
 	})

@@ -91,6 +91,11 @@ func TestComposeUp(t *testing.T) {
 	shows("Prometheus to scrape saltweir", "http://127.0.0.1:9090/api/v1/query?query=saltweir_build_info", `"version":"1.2.3"`)
 	shows("Alertmanager to hear that no master is up", "http://127.0.0.1:9093/api/v2/alerts", `"alertname":"Saltweir`)
 
+	// This release of Compose leaves exec to Docker's own client.
+	h.run(t, "sed -i 's/, "+masterB+"//' "+dir+"/saltweir/saltweir.yaml; podman exec compose_saltweir_1 saltweir reload")
+	_, status := h.get("http://127.0.0.1:4580/api/v1/status")
+	equal(t, "which masters are listed", [2]bool{strings.Contains(status, masterA), strings.Contains(status, masterB)}, [2]bool{true, false})
+
 	l, a, _, web := h.salt(t, hostAddress)
 	l.Start(a, web)
 	a.Reach(web)
@@ -99,10 +104,6 @@ func TestComposeUp(t *testing.T) {
 		t.Error("the admin port is open to other hosts")
 	}
 
-	h.run(t, "sed -i 's/, "+masterB+"//' "+dir+"/saltweir/saltweir.yaml; "+compose+"exec -T saltweir saltweir reload")
-	_, status := h.get("http://127.0.0.1:4580/api/v1/status")
-	equal(t, "which masters are listed", [2]bool{strings.Contains(status, masterA), strings.Contains(status, masterB)}, [2]bool{true, false})
-	a.Ping(web)
 	h.run(t, compose+"down")
 }
 

@@ -90,7 +90,7 @@ func TestFromAPackageToAWarmStandby(t *testing.T) {
 	}
 	l.Start(web)
 	await(t, "a warm standby", func() (ok bool) {
-		seen, ok = weir.try(t, "saltweir status")
+		seen, ok = weir.try(t, "saltweir status --strict")
 		_, known := masters[1].try(t, "test -e /etc/salt/pki/master/minions/web")
 		return ok && known && strings.Contains(seen, "up, caught up") && strings.Contains(seen, masterA+":4506 serves 1 minion")
 	})

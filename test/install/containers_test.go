@@ -93,8 +93,10 @@ func TestComposeUp(t *testing.T) {
 
 	// This release of Compose leaves exec to Docker's own client.
 	h.run(t, "sed -i 's/, "+masterB+"//' "+dir+"/saltweir/saltweir.yaml; podman exec compose_saltweir_1 saltweir reload")
-	_, status := h.get("http://127.0.0.1:4580/api/v1/status")
-	equal(t, "which masters are listed", [2]bool{strings.Contains(status, masterA), strings.Contains(status, masterB)}, [2]bool{true, false})
+	await(t, "the second master to leave the status", func() bool {
+		_, status := h.get("http://127.0.0.1:4580/api/v1/status")
+		return strings.Contains(status, masterA) && !strings.Contains(status, masterB)
+	})
 
 	l, a, _, web := h.salt(t, hostAddress)
 	l.Start(a, web)

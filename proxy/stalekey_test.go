@@ -160,18 +160,27 @@ func TestTCPMinionWhoseNameComesAfterItsNextSignInIsSentBack(t *testing.T) {
 	r.subscriber("web", origin{}).expectClose()
 }
 
-func TestTCPMinionThatSignedInThroughTheLastSaltweirIsSentBackFromAnotherMaster(t *testing.T) {
-	r := newRig(t, config.TCP)
-	m := r.master()
-	r.memory.Serving = map[string]string{r.pool(m).Name: r.deadMaster().name()}
-	r.start()
-	r.subscriber("web", origin{}).expectClose()
+func TestTCPMinionThatSignedInThroughTheLastSaltweirIsSentBack(t *testing.T) {
+	t.Parallel()
+	for name, same := range map[string]bool{"from another master": false, "from the same master": true} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, config.TCP)
+			m := r.master()
+			last := m // which may have had the pool for a moment only, or have restarted since
+			if !same {
+				last = r.deadMaster()
+			}
+			r.memory.Serving = map[string]string{r.pool(m).Name: last.name()}
+			r.start()
+			r.subscriber("web", origin{}).expectClose()
 
-	r.exchange(m, signIn("web"), accepted("key", publishPort))
-	web := r.subscriber("web", origin{})
-	r.until("the relay", func() bool { return m.named() == 1 })
-	r.until("the first subscriber to be gone", func() bool { return r.status().Subscribers == 1 })
-	r.expectAllToStay(1)
-	m.publish("job")
-	web.expectJobs("job")
+			r.exchange(m, signIn("web"), accepted("key", publishPort))
+			web := r.subscriber("web", origin{})
+			r.until("the relay", func() bool { return m.named() == 1 })
+			r.until("the first subscriber to be gone", func() bool { return r.status().Subscribers == 1 })
+			r.expectAllToStay(1)
+			m.publish("job")
+			web.expectJobs("job")
+		})
+	}
 }

@@ -227,7 +227,7 @@ type Upstream struct {
 // Sessions is what a pool's relays have in common.
 type Sessions struct {
 	CloseAt   time.Time  `msgpack:"close_at,omitempty"`
-	Elsewhere time.Time  `msgpack:"elsewhere,omitempty"` // when saltweir started on another master than it last used
+	Elsewhere time.Time  `msgpack:"elsewhere,omitempty"` // when saltweir started, if an earlier one may have had minions accepted under another key
 	Arrivals  []Arrivals `msgpack:"arrivals,omitempty"`
 }
 

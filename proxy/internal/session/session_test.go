@@ -65,7 +65,7 @@ func (w *world) play(step string) {
 	case "signin":
 		w.SignedIn(address(name), name, arg, last == "paused")
 	case "elsewhere":
-		w.StartedElsewhere()
+		w.Restarted()
 	case "wait":
 		d, _ := time.ParseDuration(name)
 		for end := w.time.Add(d); w.time.Before(end); w.Tick() {

@@ -16,8 +16,9 @@ func (m *Machine) SignedIn(address netip.Addr, id, master string, portPaused boo
 	m.confirm(id, func(s *Session) bool { return s.Master == master && m.announce(s) })
 }
 
-// StartedElsewhere says that saltweir has started on another master than it last used.
-func (m *Machine) StartedElsewhere() { m.signIns.inherited = m.now() }
+// Restarted says that an earlier saltweir may have just had minions accepted under another key. Starting
+// on the same master does not rule that out: the pool may have only just moved to it, or it may have restarted.
+func (m *Machine) Restarted() { m.signIns.inherited = m.now() }
 
 func (m *Machine) run(master string) run { return run{master, m.Masters[master].Restarts} }
 

@@ -155,9 +155,10 @@ func (p *Publisher) Route(table *route.Table) {
 	p.subs.Lock()
 	defer p.unlock()
 	now := time.Now()
+	again := len(table.Serving) > 0 && !p.subs.Routes.Started && p.subs.LastMaster == table.Serving[0].Name
 	moves, elsewhere := p.subs.Route(table, now)
-	if p.showMasters(); elsewhere {
-		p.sessions.StartedElsewhere()
+	if p.showMasters(); elsewhere || again {
+		p.sessions.Restarted()
 	}
 	for _, move := range moves {
 		if move.SharedKeys {

@@ -83,6 +83,7 @@ func TestWSMinionOutlivesWhatWouldLeaveItDeaf(t *testing.T) {
 		s.proxy.Settings["admission"] = lab.Settings{"hold": "1s"}
 		// With its pools, a 3008 master logs an error for each request, and so for each probe.
 		master.Settings["worker_pools_enabled"] = false
+		web.Settings["max_event_size"] = 16 << 20 // a return crosses the minion's own bus, which would trim it to 1 MiB
 		padPublishes(master)
 		l.Start(master, s.proxy)
 		s.proxy.AwaitActive(master)

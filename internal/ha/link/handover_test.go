@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/saltweir/saltweir/config"
 	"github.com/saltweir/saltweir/internal/salt/engine"
 	"github.com/saltweir/saltweir/internal/salt/engine/enginetest"
 	"github.com/saltweir/saltweir/report"
@@ -98,6 +99,7 @@ func TestAnHeirKnowsWhoseKeysTheMinionsHold(t *testing.T) {
 
 func TestAnHeirKnowsThatMinionsAreLanding(t *testing.T) {
 	r := newRig(t)
+	r.transport = config.TCP
 	r.engine(a, enginetest.Script{})
 	second := r.engine(b, enginetest.Script{})
 	r.start(a, b)
@@ -105,6 +107,7 @@ func TestAnHeirKnowsThatMinionsAreLanding(t *testing.T) {
 	r.list(b, a)
 	r.awaitPoll(second, "a landing", func(q engine.Question) bool { return q.Role.Landing })
 	next := r.heir()
+	next.transport = config.TCP
 	next.list(b, a)
 	if l := next.landings["p"]; l == nil || !l.follow(next.status.Pools[0], l.began) {
 		t.Errorf("the landing is %+v", l)

@@ -28,6 +28,7 @@ const a, b = "127.0.0.1:4506", "127.0.0.2:4506"
 
 // rig runs the Links of one pool, and is their Observer and their log.
 type rig struct {
+	transport string
 	*testing.T
 	*Links
 	link config.Link
@@ -53,7 +54,7 @@ func (r *rig) configure() { r.Configure([]config.Pool{{Name: "p", Link: &r.link}
 
 // list makes these the pool's masters, and the first active.
 func (r *rig) list(masters ...string) {
-	pool := report.PoolStatus{Name: "p", Subscribers: 7}
+	pool := report.PoolStatus{Name: "p", Transport: r.transport, Subscribers: 7}
 	for i, name := range masters {
 		pool.Masters = append(pool.Masters, report.MasterStatus{Address: name, Active: i == 0})
 	}

@@ -337,11 +337,27 @@ func TestABusyMinionsNextRequestIsProofAfterAChange(t *testing.T) {
 	}
 }
 
+// inheritedGrades is a proxy with one graded master, which panics if it is asked anything.
+type inheritedGrades struct {
+	Proxy
+	grade report.Fitness
+}
+
+func (*inheritedGrades) Status() report.Status {
+	return report.Status{Pools: []report.PoolStatus{{Name: "p", Masters: []report.MasterStatus{{Address: "a"}}}}}
+}
+
+func (g *inheritedGrades) SetFitness(_, _ string, grade report.Fitness) { g.grade = grade }
+
 func TestTurnedOffItAsksAndHoldsNothing(t *testing.T) {
 	c := New(Options{Pools: []config.Pool{{Name: "p"}}}, nil)
 	c.Report(&report.Admitted{Pool: "p", SignIn: []byte("web")})
 	c.Restore(nil)
-	if err := c.Run(context.Background(), nil, nil); err != nil || len(c.pools) != 0 || c.Survey().Enabled {
+	proxy := &inheritedGrades{grade: report.WrongKey}
+	if err := c.Run(context.Background(), proxy, nil); err != nil || len(c.pools) != 0 || c.Survey().Enabled {
 		t.Errorf("got %v, %+v", err, c.Survey())
+	}
+	if proxy.grade != report.Unchecked {
+		t.Errorf("the master is still graded %v", proxy.grade)
 	}
 }

@@ -146,7 +146,7 @@ func TestOnlyAMasterThatAMinionWouldBelieveGivesAKey(t *testing.T) {
 		{report.IdentityRefused, "with an error", only("anything")},
 		{report.IdentityDistrusted, "not the one in " + settings.MasterKey, func(m *master) { m.key, m.signer = otherKey(), otherKey() }},
 		{report.IdentityDistrusted, "not signed with the key that it shows", func(m *master) { m.signer = otherKey() }},
-		{report.IdentityDistrusted, "another sign-in", set("nonce", saltcrypt.NewNonce())},
+		{report.IdentityDistrusted, "another auth", set("nonce", saltcrypt.NewNonce())},
 		{report.IdentityDistrusted, "AES key", set("sig", masterKey().SignKeyString("another"))},
 		{report.IdentityDistrusted, "AES key", set("session", "rubbish")},
 		{report.IdentityDistrusted, "no usable public key", set("pub_key", "rubbish")},

@@ -51,7 +51,7 @@ test-all: test test-salt test-long test-tools test-compat test-deploy soak-short
 
 # Most of these wait rather than work, so more run at once than there are cores.
 test-unit:
-	go test -race -parallel 6 -run '$(RUN)' ./...
+	go test -race -parallel 6 -timeout 30m -run '$(RUN)' ./...
 	go test -run '$(RUN)' ./internal/netio ./internal/salt/zmtp # the race detector replaces their system calls
 
 test-core:

@@ -80,10 +80,13 @@ class _Link:
         unannounced = ("mine",) if opts.get("minion_data_cache_events") else datastore.KINDS
         run = secrets.token_hex(8)
         relays = own.relay and tap.is_installed()
-        self._relay = Relay(opts, own, run, role, self._job_store, self._summaries, problems) if relays else None
+        mirror = Mirror(kinds, self._changes, problems)
+        self._relay = (
+            Relay(opts, own, run, role, self._job_store, mirror, self._summaries, problems) if relays else None
+        )
         self._state = State(
             run=run,
-            mirror=Mirror(kinds, self._changes, problems),
+            mirror=mirror,
             summaries=self._summaries,
             sources=sources,
             drift=Drift(),

@@ -18,6 +18,7 @@ import salt.utils.jid
 from . import answers, dispatch, shape, tap
 from .dispatch import Announce, Expired, Load, Publish, StillWaiting
 from .jobstore import Returner
+from .mirror import Mirror
 from .peers import EVERYONE, Note, Peers, Word
 from .problems import Problems
 from .publisher import Publisher
@@ -46,10 +47,11 @@ class Relay:
         run: str,
         role: Role,
         store: Returner,
+        mirror: Mirror,
         summaries: Summaries,
         problems: Problems,
     ) -> None:
-        self._opts, self._run, self._role, self._store = opts, run, role, store
+        self._opts, self._run, self._role, self._store, self._mirror = opts, run, role, store, mirror
         self._summaries, self._problems, self._max_age = summaries, problems, own.relay_max_age
         self._has_own_cache = opts["master_job_cache"] == "local_cache" or "jobs" in own.mirror
         sees_restarts = opts["minion_data_cache"] and opts["minion_data_cache_events"]
@@ -194,6 +196,8 @@ class Relay:
     def _publish(self, job: Publish) -> bool:
         with self._problems.watch("store another master's job"):
             self._publisher.save(job.record)
+            # No event tells of a probe, so the mirror would pass for caught up without it.
+            self._mirror.hint("jobs", [f"{job.record['jid']}/"])
         load = self._publisher.confined(job.load, job.record["Minions"]) if job.limited else job.load
         if (now := time.monotonic()) >= job.until or not load:
             return False

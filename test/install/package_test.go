@@ -198,7 +198,14 @@ func TestRPM(t *testing.T) {
 	}
 	equal(t, "the service", h.service(t, "UnitFileState"), "enabled")
 
+	h.run(t, `mv /usr/bin/saltweir /tmp; printf '#!/bin/sh\necho no good >&2; exit 1' | install /dev/stdin /usr/bin/saltweir`)
+	contains(t, h.fail(t, "/tmp/saltweir upgrade --config "+configFile), "/usr/bin/saltweir ended before it answered", "it said: no good")
+	h.run(t, "mv /tmp/saltweir /usr/bin")
+
+	// systemd would wait for the old process, and so give the new one time by chance.
+	await(t, "the old process to exit", func() bool { _, there := h.try(t, "test -e /proc/"+before); return !there })
 	h.run(t, rpm+"--erase saltweir")
+	contains(t, read(t, h.path("/run/services.log")), "saltweir has stopped")
 	equal(t, "the service", h.service(t, "ActiveState"), "inactive")
 	equal(t, "the config", read(t, h.path(configFile)), config)
 }

@@ -20,10 +20,26 @@ var supervisors = []string{"tini", "tini-static", "docker-init", "podman-init", 
 
 // MustStay reports whether this process's exit would end a container, or have a supervisor start a second saltweir.
 func MustStay() bool {
-	comm, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", os.Getppid()))
-	parent := strings.TrimSpace(string(comm))
+	parent := parentName()
 	// Only a unit of Type=notify can be told of another main process.
 	return os.Getpid() == 1 || slices.Contains(supervisors, parent) || parent == "systemd" && os.Getenv("NOTIFY_SOCKET") == ""
+}
+
+func parentName() string {
+	comm, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", os.Getppid()))
+	return strings.TrimSpace(string(comm))
+}
+
+// leaveToSystemd has a process start as the child of systemd, if it is to become the unit's main process, and reports whether so.
+// At a stop, systemd does not wait for a main process that it was given as another's child: SIGKILL follows SIGTERM at once.
+func leaveToSystemd(attr *syscall.SysProcAttr) bool {
+	// ProtectProc hides the name of process 1.
+	inUnit := os.Getenv("INVOCATION_ID") != "" && (os.Getppid() == 1 || parentName() == "systemd")
+	if !inUnit || os.Getenv("NOTIFY_SOCKET") == "" || MustStay() {
+		return false
+	}
+	attr.Cloneflags |= syscall.CLONE_PARENT
+	return true
 }
 
 // Adopt makes this process the parent of every later saltweir, as each one's own parent exits.

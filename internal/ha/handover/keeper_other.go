@@ -2,10 +2,15 @@
 
 package handover
 
-import "os"
+import (
+	"os"
+	"syscall"
+)
 
 // MustStay reports whether this process's exit would end a container, which only Linux has.
 func MustStay() bool { return false }
+
+func leaveToSystemd(*syscall.SysProcAttr) bool { return false }
 
 // Adopt is only for a process that MustStay.
 func Adopt() {}

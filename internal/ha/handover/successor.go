@@ -25,8 +25,9 @@ const (
 	commitPerFile  = 100 * time.Microsecond
 	recordedWithin = 5 * time.Second
 	// lastWords is how long a process that has closed its end may take to exit by itself.
-	lastWords = 200 * time.Millisecond
-	maxSaid   = 500
+	lastWords   = 200 * time.Millisecond
+	maxSaid     = 500
+	siblingPoll = 50 * time.Millisecond
 )
 
 // ErrNoVersion says that the two have no version of the handover in common.
@@ -105,11 +106,15 @@ func launch(path string, args []string) (*Successor, error) {
 	s.cmd.Stdout, s.cmd.Stderr, s.cmd.ExtraFiles, s.cmd.WaitDelay = os.Stdout, &s.said, []*os.File{theirs, os.Stderr}, lastWords
 	// It has a group of its own until the commit, so that whatever a broken one starts ends with it.
 	s.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	sibling := leaveToSystemd(s.cmd.SysProcAttr)
 	if err := s.cmd.Start(); err != nil {
 		return nil, errors.Join(err, s.wire.Close())
 	}
 	go func() {
-		_ = s.cmd.Wait() // the outcome is in cmd.ProcessState
+		for sibling && s.cmd.Process.Signal(syscall.Signal(0)) == nil {
+			time.Sleep(siblingPoll)
+		}
+		_ = s.cmd.Wait() // the outcome is in cmd.ProcessState, except a sibling's, which only its parent learns
 		close(s.exited)
 	}()
 	return s, nil
@@ -203,6 +208,8 @@ func (s *Successor) fail(ctx context.Context, err error, when string) error {
 		return errors.New("saltweir is stopping")
 	case hung:
 		return fmt.Errorf("%s hung %s%s", s.cmd.Path, when, said)
+	case ended && s.cmd.ProcessState == nil:
+		return fmt.Errorf("%s ended %s%s", s.cmd.Path, when, said)
 	case ended:
 		return fmt.Errorf("%s ended (%s) %s%s", s.cmd.Path, s.cmd.ProcessState, when, said)
 	default:

@@ -11,7 +11,10 @@ import functools
 import importlib
 import json
 import os
+import socket
 import sys
+import time
+from pathlib import Path
 from typing import Any, TextIO
 
 import salt.channel.client
@@ -43,7 +46,15 @@ def watch(opts: Opts, out: TextIO) -> None:
             send(out, event)
 
 
+def accepts(path: Path) -> bool:
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(str(path)) == 0
+
+
 def await_worker(opts: Opts) -> None:
+    # On tcp, 3008's router can hang for good if it is sent a request before the worker listens.
+    while opts["transport"] == "tcp" and not all(map(accepts, Path(opts["sock_dir"]).glob("workers-*.ipc"))):
+        time.sleep(0.05)
     host = salt.utils.network.ip_bracket(opts["interface"])
     uri = f"tcp://{host}:{opts['ret_port']}"
     with salt.channel.client.ReqChannel.factory(opts, crypt="clear", master_uri=uri) as channel:

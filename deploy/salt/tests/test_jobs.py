@@ -83,6 +83,18 @@ class LocalCacheTest(JobsTest):
         support.pull(self.b, self.a)
         self.assertEqual(list(self.b.salt("get_jid", JID)), ["web"])
 
+    def test_a_load_that_a_kill_left_without_its_minions_is_made_readable(self):
+        self.a.salt("prep_jid", False, passed_jid=JID)
+        self.a.salt("save_load", JID, LOAD, ["web"])
+        folder = salt.utils.jid.jid_dir(JID, os.path.join(self.a.folder, "jobs"), "sha256")
+        os.remove(f"{folder}/.minions.p")
+        list(self.a.sweep())
+        self.assertFalse(os.path.exists(f"{folder}/.minions.p"), "Salt may be about to write it")
+        os.utime(f"{folder}/.load.p", (time.time() - 60,) * 2)
+        list(self.a.sweep())
+        support.pull(self.b, self.a)
+        self.assertEqual([master.salt("get_load", JID) for master in (self.a, self.b)], [LOAD, LOAD])
+
     def test_both_end_with_the_real_load_and_the_returns_from_either_side(self):
         self.publish(self.a)
         self.returns(self.a, "web")

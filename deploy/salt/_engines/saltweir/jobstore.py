@@ -3,6 +3,7 @@
 import glob
 import os
 import shutil
+import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -12,6 +13,9 @@ import salt.payload
 import salt.utils.jid
 
 from . import shape, umask
+
+# Salt writes a job's load, and within this many seconds its list of minions.
+_LIST_WITHIN = 5.0
 
 
 class Returner:
@@ -83,9 +87,11 @@ class LocalCache(Returner):
         try:
             return super().load(jid)
         except salt.exceptions.CommandExecutionError:  # The job has no list of minions.
-            if _unpack(os.path.join(self._folder(jid), ".load.p")).get("tgt"):
+            path = os.path.join(self._folder(jid), ".load.p")
+            if _unpack(path).get("tgt") and time.time() - os.path.getmtime(path) < _LIST_WITHIN:
                 return {}  # Salt is about to write it.
-        # This load is a return of a job that the master did not know. Without a list, Salt fails on each later one.
+        # This load is a return of a job that the master did not know, or the master was stopped as it stored it.
+        # Without a list, Salt fails on each later return or lookup.
         self._write("save_minions", jid, [])
         return super().load(jid)
 

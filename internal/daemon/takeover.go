@@ -83,6 +83,7 @@ func (s *service) takeOver(cfg config.Config, opts proxy.Options) (err error) {
 		return err
 	}
 
+	s.collectAgain = makeRoom(from.Connections * roomToTake)
 	var given estate
 	s.state, err = recorder.Inherit(stateOptions(cfg, s.mirror, s.log), lock, from.History, func() (recorder.Handover, error) {
 		sockets, err := from.Ready(from.Connections, &given)
@@ -146,6 +147,7 @@ func (s *service) succeed(ctx context.Context, from *legacy) {
 	defer from.Close()
 	first := s.status().Ticks
 	s.await(ctx, time.Minute, func() bool { return s.status().Ticks != first })
+	s.collectAgain()
 	from.Serving(ctx)
 	s.record(ctx)
 	s.state.Upgraded(ctx, from.User, from.Release, s.version)

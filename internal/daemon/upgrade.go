@@ -36,6 +36,7 @@ type upgrader struct {
 	lastStatus *atomic.Pointer[report.Status] // as of that
 
 	stopJudging, stopRecording func()
+	collectAgain               func() // after a takeover
 }
 
 const (
@@ -168,6 +169,7 @@ func (s *service) handOver(ctx context.Context, user string) (next *handover.Suc
 	// These may wait for a disk or a webhook, so they stop while minions are still served.
 	s.stopJudging()
 	s.stopRecording()
+	defer makeRoom(ahead.Connections * roomToGive)()
 	s.control.Hold()
 	began := time.Now()
 	if err = s.give(ctx, next, ahead); err != nil {

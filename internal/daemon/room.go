@@ -1,0 +1,22 @@
+package daemon
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+)
+
+// What each side of a handover allocates for a connection, in bytes.
+const roomToGive, roomToTake = 2 << 10, 4 << 10
+
+// makeRoom readies size bytes of heap, and holds off the garbage collector until done is called.
+// Page faults and collections would otherwise take much of the time for which minions wait.
+func makeRoom(size int) (done func()) {
+	percent := debug.SetGCPercent(-1)
+	room := make([]byte, size)
+	for i := 0; i < size; i += os.Getpagesize() {
+		room[i] = 1
+	}
+	runtime.GC()
+	return func() { debug.SetGCPercent(percent) }
+}

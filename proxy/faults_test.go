@@ -2,6 +2,8 @@ package proxy
 
 import (
 	"fmt"
+	"net"
+	"strings"
 	"testing"
 	"time"
 
@@ -81,4 +83,27 @@ func TestDownSinceOutlastsARestart(t *testing.T) {
 	r.launch()
 	r.awaitDown(m)
 	want(r, "since", r.statusOf(m).Since, since)
+}
+
+// Salt 3008 hangs for good at a request that comes before its workers listen.
+func TestATCPMasterIsSentNothingAsItStarts(t *testing.T) {
+	r := newRig(t, config.TCP)
+	m := r.deadMaster()
+	r.pool(m)
+	r.launch()
+	r.until("a refusal", func() bool { return strings.Contains(r.statusOf(m).Reason, "request port refuses") })
+	opened := time.Now()
+	listener, err := net.Listen("tcp", m.name())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	conn, err := listener.Accept()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	if _, err := conn.Read(make([]byte, 1)); err != nil || time.Since(opened) < time.Second {
+		t.Errorf("the first byte came %v after the port had opened, with error %v; want a second at least", time.Since(opened), err)
+	}
 }

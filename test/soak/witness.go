@@ -13,6 +13,9 @@ import (
 	"github.com/saltweir/saltweir/internal/salt/tcpframe"
 )
 
+// On tcp, Salt 3008 hangs for good at a request that comes between the opening of its port and the start of its workers.
+const workersStart = 2 * time.Second
+
 // witness pings a master past saltweir and the relay, and writes down when a busy
 // machine kept it from answering. Relays run in this process, so a stall of theirs shows too.
 func (r *rig) witness(ctx context.Context, s *site) error {
@@ -27,22 +30,26 @@ func (r *rig) witness(ctx context.Context, s *site) error {
 			r.ledger.lasted(masterStarved, span{answered, time.Now()}, s.name)
 		}
 	}
-	for pause(ctx, limit/5) {
-		r.ping(ctx, netip.AddrPortFrom(s.relay.target, retPort), limit, func() {
+	for refused := false; pause(ctx, limit/5); note() {
+		conn, err := (&net.Dialer{Timeout: limit}).DialContext(ctx, "tcp", netip.AddrPortFrom(s.relay.target, retPort).String())
+		if err != nil {
+			refused = true
+			continue
+		}
+		if refused && r.salt != "" && r.tcp() {
+			pause(ctx, workersStart)
+		}
+		refused = false
+		r.ping(ctx, conn, limit, func() {
 			note()
 			answered = time.Now()
 		})
-		note()
 	}
 	return nil
 }
 
 // ping calls answered for each reply, until one takes longer than limit or the connection fails.
-func (r *rig) ping(ctx context.Context, master netip.AddrPort, limit time.Duration, answered func()) {
-	conn, err := (&net.Dialer{Timeout: limit}).DialContext(ctx, "tcp", master.String())
-	if err != nil {
-		return
-	}
+func (r *rig) ping(ctx context.Context, conn net.Conn, limit time.Duration, answered func()) {
 	defer conn.Close()
 	watchdog := time.AfterFunc(limit, func() { conn.Close() })
 	defer watchdog.Stop()

@@ -82,6 +82,8 @@ type Master struct {
 
 	requestProbe, publishProbe atomic.Pointer[probe] // the latest
 	inherited                  bool
+	refused                    atomic.Bool               // the last dial of its request port was
+	starting                   atomic.Pointer[time.Time] // until when it may be, since its port has only just opened
 	inheritedLinks             []*link
 
 	workerSilence    time.Duration

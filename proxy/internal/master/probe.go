@@ -117,6 +117,9 @@ func (p *probe) dialRequestPort(ctx context.Context) (*transport.Link, error) {
 	m.service.change(m.service.signIns.answered) // what was unanswered went with the last connection
 	link, err := p.dialer().Dial(ctx, m.target)
 	traits, other := m.target.Transport.Traits(), m.target
+	if m.refused.Swap(errors.Is(err, syscall.ECONNREFUSED)) {
+		m.starting.Store(new(time.Now().Add(traits.StartTime)))
+	}
 	if other.Transport = traits.Rival; traits.Rival != nil && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)) && echoOnce(ctx, other, 1) {
 		err = netio.Foreign(traits.Rival.Traits().FirstByte, traits.Name)
 	}
@@ -143,6 +146,9 @@ func (p *probe) Ping(n uint64) {
 }
 
 func (p *probe) Echo(n uint64) bool {
+	if until := p.master.starting.Load(); until != nil && time.Now().Before(*until) {
+		return false
+	}
 	// A master that expects TLS closes the connection at the first, which shows at once.
 	if !p.echoed || p.target.Transport.Traits().Multiplexed {
 		if !p.canAsk() {

@@ -34,6 +34,8 @@ type Traits struct {
 	// ReconnectTime is how long a request whose master was lost is left
 	// unanswered, for its minion to find the next one first.
 	ReconnectTime time.Duration
+	// StartTime is how long a master must be sent nothing once its request port has stopped refusing connections.
+	StartTime time.Duration
 	// Rival is a transport whose masters hang up on this one's greeting without a word; nil if there is none.
 	Rival Transport
 	// FirstByte starts all that a peer of this transport says.

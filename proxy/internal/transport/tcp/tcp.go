@@ -45,6 +45,8 @@ func (*tcp) Traits() transport.Traits {
 		RefuseTime: 700 * time.Millisecond,
 		// A minion drops the returns of jobs that end while it reconnects.
 		ReconnectTime: 3500 * time.Millisecond,
+		// Salt 3008 opens its port just before its workers listen, and hangs for good at a request in between.
+		StartTime: time.Second,
 	}
 }
 

@@ -4,10 +4,15 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"sync"
+	"time"
 )
 
 // What each side of a handover allocates for a connection, in bytes.
 const roomToGive, roomToTake = 2 << 10, 4 << 10
+
+// backlogTime is how long a new process needs for what has come in during the handover.
+const backlogTime = 500 * time.Millisecond
 
 // makeRoom readies size bytes of heap, and holds off the garbage collector until done is called.
 // Page faults and collections would otherwise take much of the time for which minions wait.
@@ -18,5 +23,5 @@ func makeRoom(size int) (done func()) {
 		room[i] = 1
 	}
 	runtime.GC()
-	return func() { debug.SetGCPercent(percent) }
+	return sync.OnceFunc(func() { debug.SetGCPercent(percent) })
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"syscall"
+	"time"
 
 	"github.com/saltweir/saltweir/internal/api/admin"
 	"github.com/saltweir/saltweir/internal/api/control"
@@ -27,6 +28,9 @@ func (s *service) run(ctx context.Context, caught signals) error {
 	defer background(log, s.keys.Run)()
 	served := make(chan error, 1)
 	go func() { served <- s.proxy.Run(ctx) }()
+	if s.predecessor != nil {
+		time.AfterFunc(backlogTime, s.collectAgain)
+	}
 
 	// Whatever is given ctx stops at the signal, since what a stopping proxy does to its minions and masters is no news about them.
 	defer together(ctx, log, s.runLinks, func(ctx context.Context) error { return s.traces.Run(ctx, s.status) })()

@@ -147,7 +147,6 @@ func (s *service) succeed(ctx context.Context, from *legacy) {
 	defer from.Close()
 	first := s.status().Ticks
 	s.await(ctx, time.Minute, func() bool { return s.status().Ticks != first })
-	s.collectAgain()
 	from.Serving(ctx)
 	s.record(ctx)
 	s.state.Upgraded(ctx, from.User, from.Release, s.version)

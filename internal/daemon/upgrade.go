@@ -52,6 +52,7 @@ func newUpgrader(from *legacy) upgrader {
 	u := upgrader{
 		binary: handover.Path(), predecessor: from, upgrades: make(chan upgradeOrder),
 		turns: semaphore.NewWeighted(allTurns), gone: new(atomic.Bool), lastStatus: new(atomic.Pointer[report.Status]),
+		collectAgain: func() {},
 	}
 	if from != nil {
 		u.binary = from.Path
@@ -169,6 +170,7 @@ func (s *service) handOver(ctx context.Context, user string) (next *handover.Suc
 	// These may wait for a disk or a webhook, so they stop while minions are still served.
 	s.stopJudging()
 	s.stopRecording()
+	s.collectAgain()
 	defer makeRoom(ahead.Connections * roomToGive)()
 	s.control.Hold()
 	began := time.Now()

@@ -95,6 +95,14 @@ class LocalCacheTest(JobsTest):
         support.pull(self.b, self.a)
         self.assertEqual([master.salt("get_load", JID) for master in (self.a, self.b)], [LOAD, LOAD])
 
+    def test_so_is_one_whose_list_is_an_empty_file(self):
+        self.publish(self.a)
+        folder = salt.utils.jid.jid_dir(JID, os.path.join(self.a.folder, "jobs"), "sha256")
+        os.truncate(f"{folder}/.minions.p", 0)
+        os.utime(f"{folder}/.load.p", (time.time() - 60,) * 2)
+        list(self.a.sweep())
+        self.assertEqual(self.a.salt("get_load", JID), LOAD)
+
     def test_both_end_with_the_real_load_and_the_returns_from_either_side(self):
         self.publish(self.a)
         self.returns(self.a, "web")

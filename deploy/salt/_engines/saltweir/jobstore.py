@@ -86,7 +86,7 @@ class LocalCache(Returner):
     def load(self, jid: str) -> dict[str, Any]:
         try:
             return super().load(jid)
-        except salt.exceptions.CommandExecutionError:  # The job has no list of minions.
+        except (salt.exceptions.CommandExecutionError, TypeError):  # Its list of minions is missing, or empty.
             path = os.path.join(self._folder(jid), ".load.p")
             if _unpack(path).get("tgt") and time.time() - os.path.getmtime(path) < _LIST_WITHIN:
                 return {}  # Salt is about to write it.

@@ -42,6 +42,11 @@ func (c *Checker) CheckNow(ctx context.Context, name string) error {
 	}
 }
 
+// allConnected is for where subscribers give no id, and only their number can show that no member has left.
+func allConnected(status report.PoolStatus, members []roster.Member) bool {
+	return status.Subscribers >= len(members) && !slices.ContainsFunc(members, func(m roster.Member) bool { return m.Present })
+}
+
 // checkNow makes every acceptance lapse, and gets the proof that a new check needs
 // by repeating each connected minion's sign-in to its own master. That does no
 // more than the minion itself would at its next job, if its key has been deleted.
@@ -57,11 +62,10 @@ func (p *pool) checkNow(status report.PoolStatus, members []roster.Member, now t
 		}
 		m.rouse()
 	}
-	// Where subscribers give no id, only their number can show that no member has left.
-	allConnected := status.Subscribers >= len(members) && !slices.ContainsFunc(members, func(m roster.Member) bool { return m.Present })
+	noneLeft := allConnected(status, members)
 	for _, member := range members {
 		m, known := p.minions.Peek(member.ID)
-		if !known || !member.Present && !allConnected {
+		if !known || !member.Present && !noneLeft {
 			continue
 		}
 		own := active

@@ -227,11 +227,12 @@ func (c *Checker) gradePool(whole report.Status, status report.PoolStatus, membe
 				row.Refusing = nil
 			}
 		}
+		noneLeft := allConnected(status, all)
 		for part := range slices.Chunk(all, chunk) {
 			c.in(status.Name, func(p *pool) {
 				for _, member := range part {
 					for i := range grades {
-						p.count(&grades[i].row, grades[i].master, member, now)
+						p.count(&grades[i].row, grades[i].master, member, member.Present || noneLeft, now)
 					}
 				}
 			})

@@ -361,3 +361,17 @@ func TestTurnedOffItAsksAndHoldsNothing(t *testing.T) {
 		t.Errorf("the master is still graded %v", proxy.grade)
 	}
 }
+
+func TestAcceptingAKeyIsNoticedWhereSubscribersGiveNoID(t *testing.T) {
+	for subscribers, want := range []string{"not=[web]", "accepted=1"} {
+		scenario(t, want, func(f *fleet) {
+			f.start(nil)
+			f.join("web")
+			f.change(func() { f.members["web"], f.subscribers = false, subscribers })
+			f.wait(2 * time.Second)
+			f.change(func() { f.b.keys["web"] = report.Accepted })
+			f.wait(3 * retryPending)
+			f.expect("b", []report.Fitness{report.Unfit, report.Fit}[subscribers], want)
+		})
+	}
+}

@@ -108,7 +108,7 @@ func (p *pool) sync(status report.PoolStatus, now time.Time) {
 }
 
 // count adds one minion to a master's row.
-func (p *pool) count(row *Standby, of *master, member roster.Member, now time.Time) {
+func (p *pool) count(row *Standby, of *master, member roster.Member, connected bool, now time.Time) {
 	var outcome report.Outcome
 	var at time.Time
 	m, known := p.minions.Peek(member.ID)
@@ -148,7 +148,7 @@ func (p *pool) count(row *Standby, of *master, member roster.Member, now time.Ti
 		row.NotAccepted = append(row.NotAccepted, member.ID)
 	default:
 		row.NotAccepted = append(row.NotAccepted, member.ID)
-		if known && member.Present && len(of.pending) < maxPending && m.dueAsPending(of, now) {
+		if known && connected && len(of.pending) < maxPending && m.dueAsPending(of, now) {
 			of.pending = append(of.pending, member.ID)
 			of.rouse()
 		}

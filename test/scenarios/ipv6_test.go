@@ -19,7 +19,11 @@ func ownPort() string { return fmt.Sprint(14500 + portsTaken.Add(1)) }
 
 func TestIPv6OnEitherSideWithOtherPorts(t *testing.T) {
 	onRows(t, andWS([]lab.Salt{zeromq3008, tcp3006}), func(_ *testing.T, l *lab.Lab) {
-		for _, side := range []string{"minions", "masters"} {
+		sides := []string{"minions", "masters"}
+		if l.Salt.Transport == lab.WS {
+			sides = sides[:1] // Salt's master fails to start on an IPv6 address
+		}
+		for _, side := range sides {
 			l.Step("IPv6 "+side, func(t *testing.T) {
 				master, proxy := l.Master("for-"+side), l.Proxy()
 				web := l.Minion("web-for-"+side, proxy.Addr)

@@ -44,9 +44,11 @@ func TestTheLinkShowsJobsWithNoKey(t *testing.T) {
 				traceID = s.awaitJob(highstate, 1).TraceID
 				return len(spansOf(collector, traceID, "saltweir.return")) > 0
 			})
-			l.Eventually("Salt's span in that trace", func() bool {
-				return slices.ContainsFunc(saltsOwn.Spans(), func(span otlp.Span) bool { return span.TraceID == traceID })
-			})
+			if l.Salt.Version == lab.V3008 { // earlier releases have no tracing
+				l.Eventually("Salt's span in that trace", func() bool {
+					return slices.ContainsFunc(saltsOwn.Spans(), func(span otlp.Span) bool { return span.TraceID == traceID })
+				})
+			}
 			ret := spansOf(collector, traceID, "saltweir.return")[0]
 			l.Eventually("the pillar and file requests, under the job's root", func() bool {
 				kinds := map[any]int{}

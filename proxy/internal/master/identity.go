@@ -92,22 +92,27 @@ func (i *Identity) Recheck() {
 	}
 }
 
-// rotated reports, once for each key, that a publish fits none that is known.
-func (i *Identity) rotated(sealed []byte) bool {
+// outdatedBy returns the current key if a publish fits none that is known.
+func (i *Identity) outdatedBy(sealed []byte) *saltcrypt.Crypticle {
 	keys := i.Keys()
 	if keys.Current == nil || len(sealed) > maxChecked {
-		return false
+		return nil
 	}
 	load := envelope.Parse(sealed).Get("load").Content()
 	for _, key := range keys.Recent {
 		if load == nil || key.Sealed(load) {
-			return false
+			return nil
 		}
 	}
+	return keys.Current
+}
+
+// rotated reports whether it is news that a key is outdated.
+func (i *Identity) rotated(outdated *saltcrypt.Crypticle) bool {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	news := i.misfit == nil || !i.misfit.Equal(keys.Current)
-	i.misfit = keys.Current
+	news := i.misfit == nil || !i.misfit.Equal(outdated)
+	i.misfit = outdated
 	return news
 }
 

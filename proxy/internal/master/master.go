@@ -90,6 +90,8 @@ type Master struct {
 	showsCertificate bool      // saltweir does, to this master
 	downSince        time.Time // in saltweir's last run; zero if it was not down
 
+	rotating sync.Mutex // holds back other copies of a publish while its new key is acted on
+
 	mu sync.Mutex // guards the rest, and a change of state
 	// What accepted sign-ins show of its AES key, and of the one before.
 	keyMark, oldKeyMark [sha256.Size]byte

@@ -47,7 +47,10 @@ func (m *Master) subscriber(p *probe) transport.Dialer {
 func (m *Master) Inspect(topic, wire []byte) Publish {
 	m.published.Store(new(time.Now()))
 	p := Publish{Topic: topic, Wire: wire, Envelope: m.Envelope(wire)}
-	if m.Identity.rotated(p.Envelope) {
+	outdated := m.Identity.outdatedBy(p.Envelope)
+	m.rotating.Lock()
+	defer m.rotating.Unlock()
+	if outdated != nil && m.Identity.rotated(outdated) {
 		m.update(func(*State) {
 			m.oldKeyMark = m.keyMark // the next sign-in shows this same rotation
 			clear(m.keyMark[:])

@@ -210,6 +210,7 @@ func TestNextServer(t *testing.T) {
 }
 
 func TestMuteServerCostsOneTimeoutALookup(t *testing.T) {
+	t.Parallel()
 	dead := newServer(t)
 	dead.fail("", mute)
 	r := newResolver(t, Config{}, dead, newServer(t, zone...))
@@ -274,6 +275,7 @@ func TestReplyCutAtAnyByteIsNotBelieved(t *testing.T) {
 }
 
 func TestSlowServerHasTheTimeoutOfResolvConf(t *testing.T) {
+	t.Parallel()
 	slow, other := newServer(t, zone...), newServer(t, "one. 9 A 192.0.2.99")
 	slow.setTamper(func(_, _ *dns.Msg) bool { <-time.After(2200 * time.Millisecond); return true })
 	r := newResolver(t, Config{}, slow, other)
@@ -283,6 +285,7 @@ func TestSlowServerHasTheTimeoutOfResolvConf(t *testing.T) {
 }
 
 func TestMuteServerHasTheAttemptsOfResolvConf(t *testing.T) {
+	t.Parallel()
 	s := newServer(t, zone...)
 	s.setTamper(func(_, _ *dns.Msg) bool { return len(s.asked) > 2 })
 	r := newResolver(t, Config{}, s)

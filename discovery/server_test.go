@@ -1,6 +1,7 @@
 package discovery
 
 import (
+	"flag"
 	"net"
 	"os"
 	"path/filepath"
@@ -14,7 +15,10 @@ import (
 	"go.uber.org/goleak"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "16") // these tests wait rather than work, so the number of cores is too low a default
+	goleak.VerifyTestMain(m)
+}
 
 // patience is a deadline that only a broken test meets.
 const patience = 30 * time.Second

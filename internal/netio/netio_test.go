@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"flag"
 	"io"
 	"math/rand/v2"
 	"net"
@@ -17,7 +18,10 @@ import (
 	"github.com/saltweir/saltweir/report"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "16") // these tests wait rather than work, so the number of cores is too low a default
+	goleak.VerifyTestMain(m)
+}
 
 // receiver takes messages that start with their length in four bytes.
 type receiver struct {
@@ -88,7 +92,7 @@ func connect(t *testing.T) (ours, theirs net.Conn) {
 	return ours, theirs
 }
 
-// eachDriver runs test with a connection that it must start.
+// eachDriver runs test, in parallel subtests, with a connection that it must start.
 func eachDriver(t *testing.T, limits Limits, budget int64, test func(r *rig)) {
 	for name, adopt := range map[string]func(*Poller, net.Conn, *Budget) *Conn{
 		"loop":   func(p *Poller, c net.Conn, b *Budget) *Conn { return p.Adopt(c, &limits, b) },
@@ -100,6 +104,7 @@ func eachDriver(t *testing.T, limits Limits, budget int64, test func(r *rig)) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			poller := NewPoller()
 			r := &rig{T: t, budget: NewBudget(budget), receiver: receiver{messages: make(chan []byte, 1000), closed: make(chan error, 2)}}
 			defer func() {
@@ -209,10 +214,13 @@ func TestOversizedMessageIsSkippedOrEndsTheConnection(t *testing.T) {
 }
 
 func TestMemoryFollowsTheBytesThatHaveArrived(t *testing.T) {
+	t.Parallel()
 	const arrived = 100 << 10
+	begun := make([]byte, arrived)
+	binary.BigEndian.PutUint32(begun, 50<<20)
 	eachDriver(t, Limits{MessageTime: time.Second}, 4*arrived, func(r *rig) {
 		r.start()
-		_, _ = r.peer.Write(message(make([]byte, 50<<20))[:arrived])
+		_, _ = r.peer.Write(begun)
 		r.expectViolation(report.CauseMessageTime)
 	})
 	eachDriver(t, Limits{}, arrived, func(r *rig) {
@@ -223,6 +231,7 @@ func TestMemoryFollowsTheBytesThatHaveArrived(t *testing.T) {
 }
 
 func TestOnlyAHandshakeOrAMessageHasADeadline(t *testing.T) {
+	t.Parallel()
 	limits := Limits{HandshakeTime: time.Second, MessageTime: time.Second}
 	eachDriver(t, limits, 1<<20, func(r *rig) {
 		r.start()

@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -23,11 +24,15 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/saltweir/saltweir/config"
+	"github.com/saltweir/saltweir/internal/salt/saltcrypt"
 	"github.com/saltweir/saltweir/internal/sim/standin"
 	"github.com/saltweir/saltweir/report"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "16") // these tests wait rather than work, so the number of cores is too low a default
+	goleak.VerifyTestMain(m)
+}
 
 const (
 	patience = 20 * time.Second // where every step gets an answer
@@ -45,8 +50,15 @@ func listen(t *testing.T) net.Listener {
 
 func portOf(l net.Listener) uint16 { return l.Addr().(*net.TCPAddr).AddrPort().Port() }
 
-func startMaster(t *testing.T, transport string) config.Master {
-	m, err := standin.Listen(standin.Config{Address: netip.MustParseAddr("127.0.0.1"), Transport: transport})
+// Masters share these two keys, since each takes long to make.
+var usualKey, otherKey = sync.OnceValues(saltcrypt.GenerateKey), sync.OnceValues(saltcrypt.GenerateKey)
+
+func startMaster(t *testing.T, transport string, makeKey func() (*saltcrypt.PrivateKey, error)) config.Master {
+	key, err := makeKey()
+	if err != nil {
+		t.Fatal(err)
+	}
+	m, err := standin.Listen(standin.Config{Address: netip.MustParseAddr("127.0.0.1"), Transport: transport, Key: key})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -131,10 +143,11 @@ func causes(t *testing.T, checks []Check) string {
 }
 
 func TestMasters(t *testing.T) {
+	t.Parallel()
 	const zeromq, tcp, ws = config.ZeroMQ, config.TCP, config.WS
-	zeromqMaster, tcpMaster := startMaster(t, zeromq), startMaster(t, tcp)
+	zeromqMaster, tcpMaster := startMaster(t, zeromq, usualKey), startMaster(t, tcp, usualKey)
 	tlsMaster, trust := behindTLS(t, tcpMaster)
-	wsMaster := startMaster(t, ws)
+	wsMaster := startMaster(t, ws, usualKey)
 	wssMaster, _ := behindTLS(t, wsMaster)
 	distrust := *trust
 	distrust.MasterName = "other.test"

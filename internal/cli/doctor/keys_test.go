@@ -12,8 +12,9 @@ import (
 )
 
 func TestKeysAreComparedWithinAPool(t *testing.T) {
+	t.Parallel()
 	for _, transport := range []string{config.ZeroMQ, config.TCP} {
-		a, b := startMaster(t, transport), startMaster(t, transport) // each makes a key of its own
+		a, b := startMaster(t, transport, usualKey), startMaster(t, transport, otherKey)
 		keys := func(pools ...config.Pool) []Check {
 			checks := Run(t.Context(), Options{Config: config.Config{Pools: pools}, Timeout: patience, Collector: func(context.Context) (string, error) { return "", nil }})
 			return slices.DeleteFunc(checks, func(c Check) bool { return c.Test != "key" })

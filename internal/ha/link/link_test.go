@@ -3,6 +3,7 @@ package link
 import (
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"io"
 	"log/slog"
@@ -22,7 +23,10 @@ import (
 	"github.com/saltweir/saltweir/report"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "16") // these tests wait rather than work, so the number of cores is too low a default
+	goleak.VerifyTestMain(m)
+}
 
 const a, b = "127.0.0.1:4506", "127.0.0.2:4506"
 

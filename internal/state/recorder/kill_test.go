@@ -50,6 +50,7 @@ func writeUntilKilled(dir string) {
 }
 
 func TestKilledWhileWriting(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	var last journal.Entry
 	for round := range 40 {

@@ -340,6 +340,7 @@ func TestNumbersRiseThroughAFullDiskAndDamage(t *testing.T) {
 }
 
 func TestAFolderThatCannotBeHad(t *testing.T) {
+	t.Parallel()
 	file := filepath.Join(t.TempDir(), "file")
 	if err := os.WriteFile(file, nil, 0o600); err != nil {
 		t.Fatal(err)

@@ -61,6 +61,7 @@ func TestChangesApplyInOrder(t *testing.T) {
 }
 
 func TestASecondProcessIsRefused(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	first, _, err := Open(dir)
 	must(t, err)
@@ -97,6 +98,7 @@ func TestANewerFormatIsRefusedUntouched(t *testing.T) {
 // Damage may miss everything that is in use. Otherwise the file must be kept as
 // it was, and what is read must never be something that was not written.
 func TestADamagedFileIsSetAside(t *testing.T) {
+	t.Parallel()
 	records := map[string]string{}
 	for i := range 500 {
 		records[fmt.Sprint("minion", i)] = strings.Repeat("x", i%90)
@@ -197,6 +199,7 @@ func TestAFileInThePlaceOfOursIsKept(t *testing.T) {
 }
 
 func TestAFolderThatAnotherHasTakenIsLeftAlone(t *testing.T) {
+	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "state")
 	first, _, err := Open(dir)
 	must(t, err)

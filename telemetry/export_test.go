@@ -35,7 +35,9 @@ func TestTracingIsOffUnlessAskedFor(t *testing.T) {
 }
 
 func TestLostCollectorDelaysNothingAndLosesNoCount(t *testing.T) {
+	t.Parallel()
 	eachProtocol(t, func(t *testing.T, protocol string) {
+		t.Parallel()
 		for _, state := range []string{"mute", "dead"} {
 			t.Run(state, func(t *testing.T) {
 				// The kernel completes connections to a listener that never accepts.
@@ -44,15 +46,14 @@ func TestLostCollectorDelaysNothingAndLosesNoCount(t *testing.T) {
 					t.Fatal(err)
 				}
 				defer listener.Close()
+				address := listener.Addr().String()
 				if state == "dead" {
-					listener.Close()
+					// A port that is bound on one address stays closed on another, and no other test is given it.
+					address = strings.Replace(address, "127.0.0.1", "127.0.0.2", 1)
 				}
-				t.Setenv("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
-				t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "http://"+listener.Addr().String())
 				// With no timeouts, only giving up lets Run return.
-				t.Setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "0")
-				t.Setenv("OTEL_BSP_EXPORT_TIMEOUT", "0")
-				r := newRig(t).run()
+				noTimeouts := variables{"OTEL_EXPORTER_OTLP_TIMEOUT": "0", "OTEL_BSP_EXPORT_TIMEOUT": "0"}
+				r := newParallelRig(t, exportTo(protocol, "http://"+address), noTimeouts).run()
 				for range 30_000 {
 					r.Report(request())
 				}
@@ -153,10 +154,11 @@ func TestJSONOverTLSToTheTracesEndpoint(t *testing.T) {
 	if err := os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	t.Setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", server.URL+"/ingest")
-	t.Setenv("OTEL_EXPORTER_OTLP_CERTIFICATE", ca)
-	t.Setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json")
-	r := newRig(t).run()
+	r := newParallelRig(t, variables{
+		"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": server.URL + "/ingest",
+		"OTEL_EXPORTER_OTLP_CERTIFICATE":     ca,
+		"OTEL_EXPORTER_OTLP_PROTOCOL":        "http/json",
+	}).run()
 	r.Report(request())
 	eventually(t, "an export", func() bool { return len(seen) > 0 || r.SpansDropped() > 0 })
 	if r.stop(); len(seen) == 0 {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"flag"
 	"io"
 	"log/slog"
 	"net/http"
@@ -31,6 +32,7 @@ func TestMain(m *testing.M) {
 			os.Unsetenv(name)
 		}
 	}
+	_ = flag.Set("test.parallel", "16") // these tests wait rather than work, so the number of cores is too low a default
 	goleak.VerifyTestMain(m)
 }
 
@@ -64,6 +66,28 @@ func newRig(t testing.TB, adjust ...func(*telemetry.Options)) *rig {
 		t.Fatal(err)
 	}
 	return r
+}
+
+// variables are OTEL_* variables, by name.
+type variables map[string]string
+
+var environment sync.Mutex // held by a parallel test while its variables are set
+
+// newParallelRig is for a test that waits long, and which t.Setenv would keep from being parallel.
+// New alone reads the variables, so they are set only around it. The test must make no other rig.
+// A test that exports much stays serial, since among the others an export might time out.
+func newParallelRig(t *testing.T, sets ...variables) *rig {
+	t.Helper()
+	t.Parallel()
+	environment.Lock()
+	defer environment.Unlock()
+	for _, set := range sets {
+		for name, value := range set {
+			os.Setenv(name, value)
+			defer os.Unsetenv(name)
+		}
+	}
+	return newRig(t)
 }
 
 func (r *rig) run() *rig {
@@ -178,26 +202,44 @@ func eventually(t testing.TB, what string, holds func() bool) {
 	}
 }
 
-// collect points the exporter at a new receiver.
-func collect(t *testing.T, protocol string) *otlp.Receiver {
-	receiver := otlp.Start(t)
-	t.Setenv("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
-	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.HTTPEndpoint())
-	if protocol == "grpc" {
-		t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.GRPCEndpoint())
-	}
-	return receiver
+func exportTo(protocol, endpoint string) variables {
+	return variables{"OTEL_EXPORTER_OTLP_PROTOCOL": protocol, "OTEL_EXPORTER_OTLP_ENDPOINT": endpoint}
 }
 
-// collectWith points the exporter at a handler.
-func collectWith(t testing.TB, handler http.HandlerFunc) {
+func (v variables) set(t testing.TB) {
+	for name, value := range v {
+		t.Setenv(name, value)
+	}
+}
+
+// startReceiver returns a new receiver, and the variables that lead to it.
+func startReceiver(t *testing.T, protocol string) (*otlp.Receiver, variables) {
+	receiver := otlp.Start(t)
+	if protocol == "grpc" {
+		return receiver, exportTo(protocol, receiver.GRPCEndpoint())
+	}
+	return receiver, exportTo(protocol, receiver.HTTPEndpoint())
+}
+
+// startHandler returns the variables that lead to a handler.
+func startHandler(t testing.TB, handler http.HandlerFunc) variables {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		handler(w, r)
 	}))
 	t.Cleanup(server.Close)
-	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", server.URL)
+	return variables{"OTEL_EXPORTER_OTLP_ENDPOINT": server.URL}
 }
+
+// collect points the exporter at a new receiver.
+func collect(t *testing.T, protocol string) *otlp.Receiver {
+	receiver, toReceiver := startReceiver(t, protocol)
+	toReceiver.set(t)
+	return receiver
+}
+
+// collectWith points the exporter at a handler.
+func collectWith(t testing.TB, handler http.HandlerFunc) { startHandler(t, handler).set(t) }
 
 func eachProtocol(t *testing.T, test func(t *testing.T, protocol string)) {
 	for _, protocol := range []string{"http/protobuf", "grpc"} {

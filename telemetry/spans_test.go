@@ -85,13 +85,15 @@ func TestAPoolOnEveryAddressIsNamedByItsHost(t *testing.T) {
 }
 
 func TestStandardVariablesReachTheCollector(t *testing.T) {
+	t.Parallel()
 	eachProtocol(t, func(t *testing.T, protocol string) {
-		receiver := collect(t, protocol)
-		t.Setenv("OTEL_EXPORTER_OTLP_HEADERS", "authorization=Bearer%20abcdef")
-		t.Setenv("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")
-		t.Setenv("OTEL_SERVICE_NAME", "edge")
-		t.Setenv("OTEL_RESOURCE_ATTRIBUTES", "service.name=loses, site=a%2Cb")
-		r := newRig(t).run()
+		receiver, toReceiver := startReceiver(t, protocol)
+		r := newParallelRig(t, toReceiver, variables{
+			"OTEL_EXPORTER_OTLP_HEADERS":     "authorization=Bearer%20abcdef",
+			"OTEL_EXPORTER_OTLP_COMPRESSION": "gzip",
+			"OTEL_SERVICE_NAME":              "edge",
+			"OTEL_RESOURCE_ATTRIBUTES":       "service.name=loses, site=a%2Cb",
+		}).run()
 		r.Report(request())
 
 		eventually(t, "the span, with no shutdown to flush it", func() bool { return receiver.Count() == 1 })

@@ -50,8 +50,8 @@ func (c *busyCollector) Export(context.Context, *collectorpb.ExportTraceServiceR
 	return nil, busy.Err()
 }
 
-func (c *busyCollector) serveHTTP(t *testing.T, retryAfter func() string) {
-	collectWith(t, func(w http.ResponseWriter, _ *http.Request) {
+func (c *busyCollector) serveHTTP(t *testing.T, retryAfter func() string) variables {
+	return startHandler(t, func(w http.ResponseWriter, _ *http.Request) {
 		if c.first() {
 			w.Header().Set("Retry-After", retryAfter())
 			w.WriteHeader(http.StatusTooManyRequests)
@@ -59,7 +59,7 @@ func (c *busyCollector) serveHTTP(t *testing.T, retryAfter func() string) {
 	})
 }
 
-func (c *busyCollector) serveGRPC(t *testing.T) {
+func (c *busyCollector) serveGRPC(t *testing.T) variables {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -68,23 +68,23 @@ func (c *busyCollector) serveGRPC(t *testing.T) {
 	collectorpb.RegisterTraceServiceServer(server, c)
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
-	t.Setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
-	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "http://"+listener.Addr().String())
+	return exportTo("grpc", "http://"+listener.Addr().String())
 }
 
 func TestALongPauseIsObeyedAndLosesNothing(t *testing.T) {
-	for name, serve := range map[string]func(*busyCollector, *testing.T){
-		"seconds": func(c *busyCollector, t *testing.T) { c.serveHTTP(t, func() string { return "4" }) },
-		"date": func(c *busyCollector, t *testing.T) {
-			c.serveHTTP(t, func() string { return time.Now().Add(pause + time.Second).UTC().Format(http.TimeFormat) })
+	t.Parallel()
+	for name, serve := range map[string]func(*busyCollector, *testing.T) variables{
+		"seconds": func(c *busyCollector, t *testing.T) variables {
+			return c.serveHTTP(t, func() string { return "4" })
+		},
+		"date": func(c *busyCollector, t *testing.T) variables {
+			return c.serveHTTP(t, func() string { return time.Now().Add(pause + time.Second).UTC().Format(http.TimeFormat) })
 		},
 		"grpc": (*busyCollector).serveGRPC,
 	} {
 		t.Run(name, func(t *testing.T) {
 			var collector busyCollector
-			serve(&collector, t)
-			t.Setenv("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "1")
-			r := newRig(t).run()
+			r := newParallelRig(t, serve(&collector, t), variables{"OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "1"}).run()
 			r.reportAll(request(), request())
 			eventually(t, "both spans to be settled", func() bool { return len(collector.exports())+int(r.SpansDropped()) >= 3 })
 			r.stop()
@@ -98,8 +98,7 @@ func TestALongPauseIsObeyedAndLosesNothing(t *testing.T) {
 
 func TestAPauseDoesNotHoldUpTheShutdown(t *testing.T) {
 	var collector busyCollector
-	collector.serveHTTP(t, func() string { return "99999999999999" })
-	r := newRig(t).run()
+	r := newParallelRig(t, collector.serveHTTP(t, func() string { return "99999999999999" })).run()
 	r.Report(request())
 	eventually(t, "the warning", func() bool { return len(r.lines("the collector asks for a pause")) == 1 })
 	if r.stop(); len(collector.exports()) != 1 || r.SpansDropped() != 1 {

@@ -88,22 +88,23 @@ func TestABadEndpointOrCertificateTurnsExportOff(t *testing.T) {
 }
 
 func TestABadValueForTracesGivesWayToThatForAllSignals(t *testing.T) {
-	receiver := collect(t, "grpc")
-	t.Setenv("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "udp")
-	newRig(t).run().Report(request())
+	receiver, toReceiver := startReceiver(t, "grpc")
+	newParallelRig(t, toReceiver, variables{"OTEL_EXPORTER_OTLP_TRACES_PROTOCOL": "udp"}).run().Report(request())
 	eventually(t, "the span, over gRPC", func() bool { return receiver.Count() == 1 })
 }
 
 func TestLimitsCutSpansAndNotTheResource(t *testing.T) {
-	receiver := collect(t, "http/protobuf")
-	t.Setenv("OTEL_ATTRIBUTE_COUNT_LIMIT", "1")
-	t.Setenv("OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT", "3")
-	t.Setenv("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT", "4")
-	t.Setenv("OTEL_SPAN_LINK_COUNT_LIMIT", "0")
+	receiver, toReceiver := startReceiver(t, "http/protobuf")
+	r := newParallelRig(t, toReceiver, variables{
+		"OTEL_ATTRIBUTE_COUNT_LIMIT":        "1",
+		"OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT":   "3",
+		"OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT": "4",
+		"OTEL_SPAN_LINK_COUNT_LIMIT":        "0",
+	})
 	named := lookup(true, "")
 	named.Pool = "großer"
 	part := &report.JobPart{Job: &report.Job{JID: "1"}, Place: report.Place{Job: &report.JobTrace{}}, Number: 2}
-	newRig(t).run().reportAll(named, part)
+	r.run().reportAll(named, part)
 	eventually(t, "the spans", func() bool { return receiver.Count() == 2 })
 
 	span := receiver.Spans()[0]

@@ -42,9 +42,12 @@ type standIn struct {
 	stop func()
 }
 
+// stageKey serves every stage, since a key takes long to make.
+var stageKey = sync.OnceValues(saltcrypt.GenerateKey)
+
 func newStage(t *testing.T) *stage {
 	t.Parallel()
-	key, err := saltcrypt.GenerateKey()
+	key, err := stageKey()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -125,13 +128,14 @@ func (s *stage) expect(wantCode int, want string, args ...string) string {
 func (s *stage) awaitVerb(want string, args ...string) string {
 	s.t.Helper()
 	deadline := time.After(time.Minute)
-	for poll := time.Tick(100 * time.Millisecond); ; {
+	// Each look starts a process, so the looks thin out as the wait grows long.
+	for pause := 100 * time.Millisecond; ; pause = min(pause*3/2, 500*time.Millisecond) {
 		text, _ := s.verb(args...)
 		if strings.Contains(text, want) {
 			return text
 		}
 		select {
-		case <-poll:
+		case <-time.After(pause):
 		case <-deadline:
 			s.t.Fatalf("saltweir %q never showed %q:\n%s", args, want, text)
 		}

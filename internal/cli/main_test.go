@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(beSaltweir) != "" {
 		os.Exit(Main("1.2.3"))
 	}
-	_ = flag.Set("test.parallel", "8") // these tests wait rather than work, so the number of cores is too low a default
+	_ = flag.Set("test.parallel", "16") // these tests wait rather than work, so the number of cores is too low a default
 	goleak.VerifyTestMain(m)
 }
 
@@ -67,7 +67,8 @@ func occupy(t *testing.T) (listener net.Listener, port int) {
 	return listener, listener.Addr().(*net.TCPAddr).Port
 }
 
-// site is a config whose ports are all on loopback, with a master that never answers.
+// site is a config whose ports are all on loopback, with a master that never answers. saltweir
+// listens on 127.0.0.2, and its ports are held on 127.0.0.1 so that no other test is given them.
 type site struct {
 	admin, publish, ret      int
 	masterHost               string
@@ -76,23 +77,19 @@ type site struct {
 
 func newSite(t *testing.T) site {
 	s := site{masterHost: "127.0.0.1"}
-	for _, port := range []*int{&s.admin, &s.publish, &s.ret} {
-		var listener net.Listener
-		listener, *port = occupy(t)
-		defer listener.Close()
+	for _, port := range []*int{&s.admin, &s.publish, &s.ret, &s.masterRet, &s.masterPublish} {
+		_, *port = occupy(t)
 	}
-	_, s.masterRet = occupy(t)
-	_, s.masterPublish = occupy(t)
 	return s
 }
 
 func (s site) write(t *testing.T, extra string) string {
 	dir := t.TempDir()
-	text := fmt.Sprintf(`admin: 127.0.0.1:%d
+	text := fmt.Sprintf(`admin: 127.0.0.2:%d
 state_dir: %s
 pools:
   - name: default
-    listen: 127.0.0.1
+    listen: 127.0.0.2
     publish_port: %d
     ret_port: %d
     masters: [{address: %s, ret_port: %d, publish_port: %d}]
@@ -107,7 +104,7 @@ pools:
 func (s site) get(t *testing.T, path string) (code int, body string) {
 	t.Helper()
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: time.Minute}
-	response, err := client.Get(fmt.Sprintf("http://127.0.0.1:%d%s", s.admin, path))
+	response, err := client.Get(fmt.Sprintf("http://127.0.0.2:%d%s", s.admin, path))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -14,7 +14,12 @@ import (
 
 func TestStartUpErrorsAreOneLine(t *testing.T) {
 	_, taken := occupy(t)
-	takenAddress := fmt.Sprint("127.0.0.1:", taken)
+	takenAddress := fmt.Sprint("127.0.0.2:", taken)
+	taker, err := net.Listen("tcp", takenAddress)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer taker.Close()
 	adminTaken, retTaken := newSite(t), newSite(t)
 	adminTaken.admin, retTaken.ret = taken, taken
 	good := newSite(t).write(t, "")
@@ -52,7 +57,8 @@ func TestServesItsRoutesAndStopsCleanly(t *testing.T) {
 			s := newSite(t)
 			p := start(t, nil, "run", "--config", s.write(t, ""), "--log-format", "json")
 
-			peer, err := net.Dial("tcp", fmt.Sprint("127.0.0.1:", s.ret))
+			dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}}
+			peer, err := dialer.Dial("tcp", fmt.Sprint("127.0.0.2:", s.ret))
 			if err != nil {
 				t.Fatal(err)
 			}

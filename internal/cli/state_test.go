@@ -29,6 +29,7 @@ func (s site) await(t *testing.T, path, text string) string {
 }
 
 func TestASecondSaltweirOnOneFolderIsRefused(t *testing.T) {
+	t.Parallel()
 	file := newSite(t).write(t, "")
 	start(t, nil, "run", "--config", file)
 	_, stderr, code := output(t, nil, "run", "--config", newSite(t).write(t, ""), "--state-dir", filepath.Dir(file))

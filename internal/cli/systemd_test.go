@@ -33,6 +33,7 @@ func fakeSystemd(t *testing.T) (env []string, await func(line string) string) {
 }
 
 func TestSystemdHearsTheRealProxy(t *testing.T) {
+	t.Parallel()
 	env, await := fakeSystemd(t)
 	p := start(t, append(env, "WATCHDOG_USEC=400000"), "run", "--config", newSite(t).write(t, ""))
 	if text := await("READY=1"); !strings.Contains(text, "STATUS=default: NOT serving, masters live: 0 of 1, subscribers: 0\n") {

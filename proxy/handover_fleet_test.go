@@ -1,9 +1,11 @@
 package proxy
 
 import (
+	"bytes"
 	"context"
 	"net/netip"
 	"os"
+	"os/exec"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -44,8 +46,29 @@ func (r *rig) startFleet(size int, work func(context.Context, standin.Request)) 
 
 func openDescriptors() int { return len(must(os.ReadDir("/dev/fd"))) }
 
-// It is not parallel, so that it can count descriptors.
+// delegated runs the calling test in a process of its own, beside the parallel tests, and returns
+// true when that has ended. In that process it returns false.
+func delegated(t *testing.T) bool {
+	const variable = "SALTWEIR_TEST_ALONE"
+	if os.Getenv(variable) != "" {
+		addresses.Store(60_000) // beyond the parent's, which may have the same second byte
+		return false
+	}
+	t.Parallel()
+	// The timeout also has the runtime open its poller's descriptors before the test counts any.
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.timeout=10m", "-test.run=^"+t.Name()+"$")
+	cmd.Env = append(os.Environ(), variable+"=1")
+	if output, err := cmd.CombinedOutput(); err != nil || !bytes.Contains(output, []byte("--- PASS: "+t.Name()+" ")) {
+		t.Errorf("in its own process (%v):\n%s", err, output)
+	}
+	return true
+}
+
+// It has a process to itself, so that it can count descriptors.
 func TestAFleetUnderLoadNoticesNoHandover(t *testing.T) {
+	if delegated(t) {
+		return
+	}
 	const size, handovers = 60, 40
 	for _, transport := range []string{config.ZeroMQ, config.TCP, config.WS} {
 		descriptors := openDescriptors()

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -72,13 +73,16 @@ func TestTCPRequestsOfOneConnectionAreAnsweredOutOfOrder(t *testing.T) {
 }
 
 func TestReturnOf100MBPassesUnchanged(t *testing.T) {
+	large := sync.OnceValue(func() []byte {
+		load := make([]byte, 100<<20)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(load)
+		return encrypted("web", string(load))
+	})
 	eachButWS(t, func(r *rig) {
 		m := r.master()
 		r.pool(m)
 		r.start()
-		load := make([]byte, 100<<20)
-		_, _ = rand.NewChaCha8([32]byte{}).Read(load)
-		request := encrypted("web", string(load))
+		request := large()
 		p := r.ask(request)
 		m.expect(request).reply(request)
 		p.expect(request)

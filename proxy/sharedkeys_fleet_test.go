@@ -34,8 +34,7 @@ func (r *rig) inBackground(run func(context.Context) error) (stop func()) {
 func TestWithSharedKeysAFleetOutlivesItsMastersWithNoAuth(t *testing.T) {
 	eachTransport(t, func(r *rig) {
 		const size, kills = 100, 4
-		key, err := saltcrypt.GenerateKey()
-		want(r, "error", err, nil)
+		key := must(saltcrypt.ParsePrivateKey(onePEM()))
 		places := []*scriptedMaster{r.deadMaster(), r.deadMaster()}
 		var active *standin.Master
 		start := func(turn int) (m *standin.Master, kill func()) {
@@ -51,7 +50,7 @@ func TestWithSharedKeysAFleetOutlivesItsMastersWithNoAuth(t *testing.T) {
 		pool := r.pool(places...)
 		r.link = oneKey{}
 		r.launch()
-		minions, err := fleet.New(fleet.Config{Master: netip.AddrPortFrom(pool.Listen, retPort), Transport: r.transport, Size: size})
+		minions, err := fleet.New(fleet.Config{Master: netip.AddrPortFrom(pool.Listen, retPort), Transport: r.transport, Size: size, Key: key})
 		want(r, "error", err, nil)
 		r.inBackground(minions.Run)
 		subscribed := func(m *standin.Master) func() bool {

@@ -126,6 +126,13 @@ class DispatchTest(unittest.TestCase):
         o.returns("probe2", "b", "m1")
         self.assertEqual(o.wait(2), ["b job m1", "b probe3 m2"])
 
+    def test_a_large_fleet_is_asked_less_often(self):
+        o = Origin("a")
+        o.type(minions=[f"m{n}" for n in range(5000)])
+        o.wait(1)
+        o.move("b", landing=True)
+        self.assertEqual([said.split()[1] for said in o.wait(25)], ["probe1", "probe2", "probe3"])
+
     def test_a_syndic_never_gets_a_job_twice(self):
         self.assertEqual(self.in_doubt(once=True).wait(100), ["unsure of job m1,m2"])
         for away, want in (1, ["unsure of job m1,m2"]), (10, ["b job *"]):  # saltweir may deliver the first itself

@@ -20,6 +20,8 @@ TRIAL = 5.0
 # The salt command waits this long for the answers to a find_job, and then asks again or gives up.
 _GATHER_JOB_TIMEOUT = 10.0
 _PROBE_AFTER, _PROBE_EVERY, _RESEND_EVERY = 1.0, 2.0, 0.5
+# A tcp master compares each minion of a list with each of its connections, which takes seconds for thousands.
+_PROBED_EACH_SECOND = 500
 _JID_QUEUE = 90
 _MOST_JOBS, _RECENT = 2000, 120.0
 _COMPOUND = {"grain": "G", "grain_pcre": "P", "pillar": "I", "pillar_pcre": "J", "ipcidr": "S"}
@@ -131,7 +133,7 @@ class Dispatch:
         self._new: list[Action] = []
         self._polled: dict[str, _Job] = {}
         self._listening: dict[str, str] = {}  # minions that have just answered a probe, and through which master
-        self._count = 0
+        self._count = self._probe_size = 0
         self._changed = self._moved = self._lost = self._probed = self._resent = -math.inf
 
     def jids(self) -> list[str]:
@@ -274,13 +276,13 @@ class Dispatch:
     def _probe(self, now: float) -> list[Action]:
         owing = [d for d in self._deliveries if d.owed and (d.sent or 0) + _PROBE_AFTER <= now < d.deadline]
         due = _PROBE_AFTER if not all(d.probed for d in owing) else _PROBE_EVERY if self._fleet.landing else math.inf
-        if now - self._probed <= due:
+        if now - self._probed <= max(due, self._probe_size / _PROBED_EACH_SECOND):
             return []
         for delivery in owing:
             delivery.probed = True
         if not (minions := sorted(set().union(*(d.owed - d.restarted for d in owing)))):
             return []
-        self._probed, about = now, owing[0].load
+        self._probed, self._probe_size, about = now, len(minions), owing[0].load
         load: Load = {"jid": self._new_jid(), "fun": FIND_JOB, "arg": [about["jid"]], "user": about["user"]}
         load |= {"tgt": minions, "tgt_type": "list", "ret": ""}
         self._add(load["jid"], _Job(now, now, set(), about=about["jid"], is_probe=True))

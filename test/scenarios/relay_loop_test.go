@@ -24,8 +24,8 @@ func TestJobsOutlastKills(t *testing.T) {
 	onRows(t, relayRows(zeromq3008), func(t *testing.T, l *lab.Lab) { killUnderJobs(t, l, false) })
 }
 
-// lastMoment is how long before its death a master may have fired a return's event, and not have run its reactor or answered the minion.
-const lastMoment = 2 * time.Second
+// reactorLag is how long after a job its master must live, to count as one that stayed alive.
+const reactorLag = 2 * time.Second
 
 // A loop's pause between two jobs. The longer leaves the CPU to a master that is starting.
 const brisk, idling = 0.2, 3.0
@@ -33,9 +33,10 @@ const brisk, idling = 0.2, 3.0
 // loopSite is a relaySite with a loop of jobs on each master. Each is an engine, which starts in no time.
 type loopSite struct {
 	*relaySite
-	log   string
-	names map[*lab.Master]string
-	kills []time.Time
+	log    string
+	names  map[*lab.Master]string // of the loops; a master that has restarted runs another
+	killed map[string]time.Time   // by loop
+	kills  int
 }
 
 // loopJob is a job whose command has ended, so its master was alive throughout.
@@ -76,8 +77,8 @@ func killUnderJobs(t *testing.T, l *lab.Lab, shareKeys bool) {
 			break
 		}
 		l.Lapse(rand.N(time.Second))
-		s.kills = append(s.kills, time.Now())
 		active.Kill()
+		s.kills, s.killed[s.names[active]] = s.kills+1, time.Now()
 		must(t, os.Remove(s.order(active)))
 		delete(s.names, active)
 		active.Launch()
@@ -106,7 +107,7 @@ func (s *loopSite) auths() int {
 }
 
 func newLoopSite(l *lab.Lab, shareKeys bool) *loopSite {
-	s := &loopSite{relaySite: newRelaySite(l, 2), log: filepath.Join(l.Dir, "loops"), names: map[*lab.Master]string{}}
+	s := &loopSite{relaySite: newRelaySite(l, 2), log: filepath.Join(l.Dir, "loops"), names: map[*lab.Master]string{}, killed: map[string]time.Time{}}
 	l.Module("engines/relay.py", relayModule)
 	for i, master := range s.masters {
 		// Nearly all of the test's time goes into starting masters, so they do no more than it needs.
@@ -124,7 +125,7 @@ func (s *loopSite) order(master *lab.Master) string {
 
 func (s *loopSite) pace(pause float64, masters ...*lab.Master) {
 	for _, master := range masters {
-		s.names[master] = cmp.Or(s.names[master], fmt.Sprint(master.Name, len(s.kills)))
+		s.names[master] = cmp.Or(s.names[master], fmt.Sprint(master.Name, s.kills))
 		s.lab.File(filepath.Base(s.order(master)), fmt.Sprint(s.names[master], " ", pause))
 	}
 }
@@ -150,27 +151,25 @@ func (s *loopSite) jobs() (jobs []loopJob) {
 }
 
 func (s *loopSite) checkJobs(t *testing.T) {
-	jobs, cut, slowest := s.jobs(), 0, 0.0
+	jobs, orphans, slowest := s.jobs(), 0, 0.0
 	for _, job := range jobs {
 		slowest = max(slowest, job.Ended-job.Began)
 		if got := fmt.Sprint(job.Shown, " 0"); got != bothWebs {
 			t.Errorf("%s showed %v after %.1f s", job.Job, job.Shown, job.Ended-job.Began)
 		}
-		if n := s.reactions.count(job.Job, "new"); n != 1 {
-			t.Errorf("the reactor ran %d times for the start of %s", n, job.Job)
-		}
-		atKill := slices.ContainsFunc(s.kills, func(kill time.Time) bool {
-			return job.Began < float64(kill.UnixMilli())/1000+0.1 && job.Ended > float64(kill.Add(-lastMoment).UnixMilli())/1000
-		})
 		for _, minion := range s.minions {
 			if n := s.runs.count(job.Job, minion.ID); n != 1 {
 				t.Errorf("%s ran %d times on %s", job.Job, n, minion.ID)
 			}
-			// Salt's reactor keeps no record. If its master dies as it takes a return, it may not run, or run again on the next.
-			if n := s.reactions.count(job.Job, minion.ID); n != 1 && atKill && n <= 2 {
-				cut++
-			} else if n != 1 {
-				t.Errorf("the reactor ran %d times for %s's return of %s", n, minion.ID, job.Job)
+		}
+		loop, _, _ := strings.Cut(job.Job, "-")
+		if death, died := s.killed[loop]; died && death.Sub(time.UnixMilli(int64(job.Ended*1000))) < reactorLag {
+			orphans++
+			continue
+		}
+		for _, event := range []string{"new", "web1", "web2"} {
+			if n := s.reactions.count(job.Job, event); n != 1 {
+				t.Errorf("the reactor ran %d times for %s of %s", n, event, job.Job)
 			}
 		}
 	}
@@ -178,5 +177,5 @@ func (s *loopSite) checkJobs(t *testing.T) {
 	if runs := slices.Sorted(strings.Lines(string(text))); len(slices.Compact(slices.Clone(runs))) != len(runs) {
 		t.Error("some job has run twice on a minion")
 	}
-	t.Logf("%d kills, %d jobs, the slowest of %.1f s; returns at a kill whose reactor did not run just once: %d", len(s.kills), len(jobs), slowest, cut)
+	t.Logf("%d kills, %d jobs, the slowest of %.1f s; %d ended just before their own master did", s.kills, len(jobs), slowest, orphans)
 }

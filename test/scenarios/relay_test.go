@@ -40,7 +40,7 @@ func (path tally) count(words ...string) (n int) {
 }
 
 // relaySite is two linked masters with the same reactors. runs has "JOB MINION" for each run of
-// relay.tally, and reactions has "JOB new MASTER" and "JOB MINION MASTER".
+// relay.tally, and reactions has "JOB new MASTER" and "JOB MINION MASTER". JOB is the gate of a lab.hold.
 type relaySite struct {
 	*site
 	own             []lab.Settings
@@ -52,8 +52,8 @@ func newRelaySite(l *lab.Lab, minions int) *relaySite {
 	s.own = s.link()
 	l.Module("modules/relay.py", relayModule)
 	l.Module("runners/relay.py", relayModule)
-	l.File("react.sls", fmt.Sprintf(`{%% if data.fun == "relay.tally" %%}
-{%% do salt["relay.tally"](%q, data.get("arg", data.get("fun_args"))[1] ~ " " ~ data.get("id", "new")) %%}
+	l.File("react.sls", fmt.Sprintf(`{%% if data.fun in ("relay.tally", "lab.hold") %%}
+{%% do salt["relay.tally"](%q, data.get("arg", data.get("fun_args"))[:2][-1] ~ " " ~ data.get("id", "new")) %%}
 {%% endif %%}`, s.reactions))
 	react := []string{filepath.Join(l.Dir, "files", "react.sls")}
 	for _, master := range s.masters {
@@ -89,6 +89,27 @@ func (s *relaySite) checkOnce(t *testing.T, job string, minions ...*lab.Minion) 
 	if runs, reactions := s.runs.count(job), s.reactions.count(job, "new"); runs != len(minions) || reactions != 1 {
 		t.Errorf("%s ran %d times in all, and the reactor %d times for its start; want %d and 1", job, runs, reactions, len(minions))
 	}
+}
+
+// checkReacted fails unless the reactor for each minion's return has run once, and on that master.
+func (s *relaySite) checkReacted(t *testing.T, job string, master *lab.Master) {
+	t.Helper()
+	for _, minion := range s.minions {
+		s.lab.Eventually("the reactor of "+minion.ID, func() bool { return s.reactions.count(job, minion.ID) > 0 })
+		if all, there := s.reactions.count(job, minion.ID), s.reactions.count(job, minion.ID, master.Name); all != 1 || there != 1 {
+			t.Errorf("the reactor ran %d times for %s's return of %s, %d of them on %s", all, minion.ID, job, there, master.Name)
+		}
+	}
+}
+
+// signalEngine signals one of a master's engines, and none of its other processes.
+func signalEngine(t *testing.T, master *lab.Master, engine string, signal syscall.Signal) {
+	t.Helper()
+	found := master.Children("engines." + engine)
+	if len(found) != 1 {
+		t.Fatalf("%s has the %s engines %v", master.Name, engine, found)
+	}
+	must(t, syscall.Kill(found[0], signal))
 }
 
 // shown returns what a salt command has printed for each minion, and its exit code, as fmt prints them.
@@ -167,6 +188,7 @@ func TestRelayRunsJobsFromAStandby(t *testing.T) {
 				t.Errorf("it takes a relayed job for unheard: %q", found)
 			}
 		})
+		l.Step("the active master reacts for a standby that cannot", s.reactsForAFrozenStandby)
 		l.Step("the active master dies", s.outlastsTheActiveMaster)
 		l.Step("a master dies with a return that it has not passed on", s.showsWhatADeadMasterTook)
 	})
@@ -177,6 +199,7 @@ func (s *relaySite) runsOnce(t *testing.T) {
 	job := s.tallied(b, "plain")
 	b.Await(job, s.minions...)
 	s.checkOnce(t, "plain", s.minions...)
+	s.checkReacted(t, "plain", b)
 	for master, marked := range map[*lab.Master]bool{a: false, b: true} {
 		if data := master.AwaitEvent("salt/job/" + job.JID + "/ret/web1").Data; strings.Contains(string(data), `"relayed_from"`) != marked {
 			t.Errorf("the return on %s is %s; want it marked: %v", master.Name, data, marked)
@@ -287,8 +310,26 @@ func (s *relaySite) keepsRights(t *testing.T, api string) {
 	}
 }
 
+func (s *relaySite) reactsForAFrozenStandby(t *testing.T) {
+	a, b, gate := s.masters[0], s.masters[1], s.lab.Gate()
+	job := b.Publish("web*", "lab.hold", gate.Path)
+	gate.Await(2)
+	signalEngine(t, b, "saltweir", syscall.SIGSTOP)
+	gate.Open()
+	s.checkReacted(t, gate.Path, a)
+	signalEngine(t, b, "saltweir", syscall.SIGCONT)
+	b.Await(job, s.minions...)
+	s.awaitRelay()
+	// The standby's reactor takes its events in order, so it has seen those returns when it has reacted to these.
+	b.Await(s.tallied(b, "thawed"), s.minions...)
+	s.checkReacted(t, "thawed", b)
+	s.checkReacted(t, gate.Path, a)
+}
+
 func (s *relaySite) outlastsTheActiveMaster(t *testing.T) {
 	a, b := s.masters[0], s.masters[1]
+	signalEngine(t, a, "reactor", syscall.SIGSTOP) // It will die with a backlog.
+	b.Await(s.tallied(b, "backlog"), s.minions...)
 	gate := s.lab.Gate()
 	running := b.PlainSalt("--timeout=1", "web*", "lab.hold", gate.Path)
 	gate.Await(2)
@@ -302,6 +343,7 @@ func (s *relaySite) outlastsTheActiveMaster(t *testing.T) {
 	b.Await(byGrain, s.minions[0])
 	gate.Open()
 	expectShown(t, running, bothWebs)
+	s.checkOnce(t, "backlog", s.minions...)
 	s.checkOnce(t, "handed", s.minions...)
 	s.checkOnce(t, "during", s.minions...)
 	s.checkOnce(t, "grain", s.minions[0])
@@ -322,17 +364,14 @@ func (s *relaySite) showsWhatADeadMasterTook(t *testing.T) {
 			job.JID = strings.Split(event.Tag, "/")[2]
 		}
 	}
-	engines := active.Children("engines.saltweir")
-	if len(engines) != 1 {
-		t.Fatalf("%s has the engines %v", active.Name, engines)
-	}
-	must(t, syscall.Kill(engines[0], syscall.SIGSTOP))
+	signalEngine(t, active, "saltweir", syscall.SIGSTOP)
 	gate.Open()
 	awaitLookup(s.lab, job, "map[web1:web1 web2:web2]", active)
 	s.lab.Lapse(time.Second) // for the minions to be answered
 	active.Kill()
 	s.lab.Start(active)
 	expectShown(t, waiting, bothWebs)
+	s.checkReacted(t, gate.Path, standby)
 }
 
 func TestRelayGivesUpAJobThatCannotRunInTime(t *testing.T) {
@@ -391,12 +430,9 @@ func TestRelayReachesEveryShard(t *testing.T) {
 	})
 }
 
-// Both the top masters and those below them are linked. It takes four masters, so `make test` leaves it out.
+// Both the top masters and those below them are linked.
 func TestRelayGivesNoSyndicAJobTwice(t *testing.T) {
-	if !*everyRow {
-		t.Skip("`make test-relay` runs it")
-	}
-	onEverySalt(t, func(t *testing.T, l *lab.Lab) {
+	onRows(t, relayRows(zeromq3006), func(t *testing.T, l *lab.Lab) {
 		lower := newRelaySite(l, 1)
 		upper := &site{lab: l, masters: []*lab.Master{l.Master("top"), l.Master("top-standby")}}
 		upper.proxy = l.Proxy(upper.masters[0].Addr, upper.masters[1].Addr)

@@ -22,12 +22,13 @@ __runners__: Mapping[str, Callable[..., Any]]
 
 
 def __virtual__() -> bool:
-    """The master's first process loads this before it forks its workers, which is the one chance to tap them."""
+    """The master's first process loads this before it forks its workers and reactor: the one chance to tap them."""
     own = __opts__.get("saltweir")
     if isinstance(own, dict) and own.get("link_key_file") and own.get("relay", True):
-        from . import tap
+        from . import reactor, tap
 
         tap.install()
+        reactor.install()
     return True
 
 

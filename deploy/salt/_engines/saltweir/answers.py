@@ -17,15 +17,15 @@ class Answers:
     def __init__(self, bus: Any, run: str, max_age: int) -> None:
         self._bus, self._run, self._max_age = bus, run, max_age
 
-    def copy(self, tag: str, data: dict[str, Any], relayed_from: str = "") -> None:
-        """Fire an event with a mark, and as the user whose events the reactor skips."""
+    def copy(self, tag: str, data: dict[str, Any], relayed_from: str = "", reacts: bool = False) -> None:
+        """Fire an event with a mark. The reactor skips those of its own user."""
         data.pop("_ipc_token", None)
         mark = {"relayed_from": relayed_from, "user": data.get("user"), "run": self._run}
-        self._fire(tag, {**data, "user": "Reactor", "saltweir": mark})
+        self._fire(tag, {**data, "user": data.get("user") if reacts else "Reactor", "saltweir": mark})
 
-    def returned(self, load: Load, minion: str, result: dict[str, Any]) -> None:
+    def returned(self, load: Load, minion: str, result: dict[str, Any], reacts: bool = False) -> None:
         data = {"jid": load["jid"], "id": minion, "fun": load.get("fun"), "fun_args": load.get("arg", []), **result}
-        self.copy(f"salt/job/{load['jid']}/ret/{minion}", {"user": load.get("user"), **data})
+        self.copy(f"salt/job/{load['jid']}/ret/{minion}", {"user": load.get("user"), **data}, reacts=reacts)
 
     def still_waiting(self, job: StillWaiting) -> None:
         self.returned({"jid": job.poll, "fun": FIND_JOB}, job.minion, {"return": {"jid": job.jid}, "retcode": 0})

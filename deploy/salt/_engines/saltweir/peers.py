@@ -29,6 +29,8 @@ class Word:
     serves: bool = False
     landing: bool = False
     orchestrates: bool = False  # and so may wait for any minion's event
+    reactors: str = ""  # a digest of its reactor setting; empty if it neither offers returns nor takes them on
+    boot: str = ""  # changes when the master restarts, and not when only its engine does
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,7 +120,7 @@ class Peers:
     def _read(self, run: str, state: _Peer, answer: dict[str, Any], asked: float) -> None:
         notes = [Note("earlier job", jid) for jid in shape.field(answer, "jids", [str])]
         notes += [Note("gap")] if shape.field(answer, "missed", int) else []
-        word = Word(**{name: shape.field(answer, name, type(usual)) for name, usual in vars(Word()).items()})
+        word = Word(**{name: shape.field(answer, name, type(usual), usual) for name, usual in vars(Word()).items()})
         with self._lock:
             # The answer was made after the question, so however long saltweir holds it back, a note gains no time.
             for seq, kind, name, body, left in shape.field(answer, "notes", [(int, str, str, bytes, float)]):

@@ -15,13 +15,14 @@ from typing import Any
 import salt.utils.event
 import salt.utils.jid
 
-from . import answers, dispatch, shape, tap
+from . import answers, dispatch, kind, reactor, shape, tap
 from .dispatch import Announce, Expired, Load, Publish, StillWaiting
 from .jobstore import Returner
 from .mirror import Mirror
 from .peers import EVERYONE, Note, Peers, Word
 from .problems import Problems
 from .publisher import Publisher
+from .reactions import Reactions
 from .role import Place, Role
 from .settings import Settings
 from .summaries import Summaries
@@ -61,11 +62,14 @@ class Relay:
         )
         self._dispatch = dispatch.Dispatch(run, rules, lambda: str(salt.utils.jid.gen_jid(opts)))
         self.peers = Peers(self._dispatch.jids, self._take)
+        self.reactions, self._boot = Reactions(self._has_taker), reactor.boot(opts)
+        self._reactors = kind.digest(repr(opts["reactor"]).encode()).hex() if self._boot else ""
         self.hurry = threading.Event()  # another master waits for what the bus will say
         self._work: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._origins: collections.OrderedDict[str, str] = collections.OrderedDict()  # masters, by jid
         self._started: set[str] = set()  # minions that have fired their start event since their last auth
-        self._servers: frozenset[str] = frozenset()
+        self._servers: dict[str, Word] = {}
+        self._lost: list[Word] = []  # the servers that were last lost
         self._orchestrations: dict[str, float] = {}  # when each began, by jid
         self._orchestrators: list[str] = []  # other masters
         self._overrun = False
@@ -98,11 +102,16 @@ class Relay:
                 self._later(self._orchestrating, jid)
             case ["salt", "run", jid, "ret"]:
                 self._later(self._orchestrations.pop, jid, None)
+            # The reactors no longer follow from the settings, so they may differ from the other masters'.
+            case [*_, "salt", "reactors", "manage", "add" | "delete" | "set_leader"]:
+                self._reactors = ""
             case ["salt", "job", _, "new" | "publish"]:
                 pass
             case ["salt", "job", jid, _, *_] | ["syndic", _, "salt", "job", jid, *_] | ["syndic", _, jid]:
                 if origin := self._origins.get(jid):
-                    self.peers.send(origin, Note("event", tag, tap.pack(data)))
+                    offers = self._boot and reactor.is_return(tag, data)
+                    until = self.reactions.offer(tag, reactor.offer_ends(data)) if offers else 0.0
+                    self.peers.send(origin, Note("event", tag, tap.pack(data), until))
                 self._later(self._returned, tag, data, self._run)
             # A minion that restarts asks for its pillar between its auth and its start event, and before any job.
             case ["salt", "auth"] if isinstance(data.get("id"), str):
@@ -113,9 +122,17 @@ class Relay:
                 self.peers.send(EVERYONE, Note("restart", minion))
                 self._later(self._dispatch.restarted, minion)
 
+    def _has_taker(self, jid: str) -> bool:
+        return self._reacts_alike(self.peers.words().get(self._origins.get(jid, ""), Word()))
+
+    def _reacts_alike(self, word: Word) -> bool:
+        return word.reactors == self._reactors != ""
+
     def _take(self, run: str, notes: list[Note]) -> None:
         for note in notes:
-            if note.kind in ("job", "earlier job"):
+            if note.kind == "taken":
+                self.reactions.taken(note.name)
+            elif note.kind in ("job", "earlier job"):
                 self._origins[note.name] = run
                 if len(self._origins) > _MOST_ORIGINS:
                     self._origins.popitem(last=False)
@@ -145,15 +162,17 @@ class Relay:
         now, place, words = time.monotonic(), self._role.place(), self.peers.words()
         serves, landing, servers = place or Place(False, False)
         orchestrates = now - max(self._orchestrations.values(), default=-math.inf) < _ORCHESTRATION
-        self.peers.say(own := Word(self._opts["id"], bool(self._role.active()), serves, landing, orchestrates))
+        active = bool(self._role.active())
+        self.peers.say(own := Word(self._opts["id"], active, serves, landing, orchestrates, self._reactors, self._boot))
         self._orchestrators = [run for run, word in words.items() if word.orchestrates]
         self._role.another_is_active = any(word.active for word in words.values())
-        if not self._servers <= {self._run, *words}:
+        if lost := [word for run, word in self._servers.items() if run != self._run and run not in words]:
+            self._lost = lost
             self._dispatch.lost(now)
         serving = {run: word for run, word in {**words, self._run: own}.items() if word.serves}
-        self._servers, self._linked = frozenset(serving), now if place else self._linked
+        self._servers, self._linked = serving, now if place else self._linked
         landing = any(word.landing for word in serving.values())
-        self._dispatch.locate(dispatch.Fleet(self._servers, landing, bool(place), len(serving) < servers), now)
+        self._dispatch.locate(dispatch.Fleet(frozenset(serving), landing, bool(place), len(serving) < servers), now)
         if not serves:
             self._started.clear()
 
@@ -184,8 +203,14 @@ class Relay:
             case "gap":
                 self._dispatch.skipped(time.monotonic())
             case "event":
-                if self._returned(note.name, data := tap.unpack(note.body), run):
-                    self._answers.copy(note.name, data, relayed_from=self.peers.words().get(run, Word()).name)
+                self._copy(note.name, tap.unpack(note.body), run, offered=time.monotonic() < note.until)
+
+    def _copy(self, tag: str, data: dict[str, Any], by: str, offered: bool) -> None:
+        if self._returned(tag, data, by):
+            is_new = bool(self._boot) and reactor.is_return(tag, data) and self.reactions.copied(tag)
+            self._answers.copy(tag, data, self.peers.words().get(by, Word()).name, reacts=offered and is_new)
+        if offered:
+            self.peers.send(by, Note("taken", tag))
 
     def _returned(self, tag: str, data: dict[str, Any], by: str) -> bool:
         match tag.split("/"):
@@ -238,10 +263,14 @@ class Relay:
         """Fire the returns that the mirror has brought. Each waits one turn, since its own event may be on its way."""
         before = self._stored
         self._stored = {(jid, m) for jid, minions in missed.items() for m in self._store.returned(jid, minions)}
+        # A master that died with a return had not reacted to it. One that was only out of reach has.
+        boots = {word.boot for word in self.peers.words().values()}
+        died = any(self._reacts_alike(word) and word.boot not in boots for word in self._lost)
         for jid, minion in sorted(self._stored & before):
             load, result = self._store.load(jid), self._store.result(jid, minion)
             self._dispatch.returned(jid, minion, "", None)
-            self._answers.returned({"jid": jid, **load}, minion, result)
+            is_new = self.reactions.copied(f"salt/job/{jid}/ret/{minion}")
+            self._answers.returned({"jid": jid, **load}, minion, result, reacts=died and is_new)
 
 
 def is_limited(opts: dict[str, Any], record: Load) -> bool:

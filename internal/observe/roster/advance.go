@@ -92,7 +92,10 @@ func (r *Roster) Show(together func()) {
 	together()
 }
 
-// Save puts what changed since the last call into b.
+// A failover moves every minion, and to save them all at once would take the CPU from the new master's first job.
+const movesPerSave = 200
+
+// Save puts what changed since the last call into b, but only some of the changes of master.
 func (r *Roster) Save(b *store.Batch) {
 	if b.Whole {
 		for m := range r.all() {
@@ -100,6 +103,13 @@ func (r *Roster) Save(b *store.Batch) {
 		}
 	}
 	r.mu.Lock()
+	due := min(len(r.moved), movesPerSave)
+	for _, m := range r.moved[:due] {
+		if m.moved = false; m.verified {
+			r.touch(m)
+		}
+	}
+	r.moved = r.moved[due:]
 	unsaved := r.unsaved
 	r.unsaved = nil
 	r.mu.Unlock()
@@ -117,10 +127,10 @@ func (r *Roster) Save(b *store.Batch) {
 	}
 }
 
-// SaveAll is Save for a clean stop: it adds the times of recent requests.
+// SaveAll is Save for a clean stop: it adds the times of recent requests, and every change of master.
 func (r *Roster) SaveAll(b *store.Batch) {
 	for m := range r.all() {
-		if m.LastRequest != m.savedRequest {
+		if m.moved || m.LastRequest != m.savedRequest {
 			r.touch(m)
 		}
 	}

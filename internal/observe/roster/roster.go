@@ -41,6 +41,7 @@ type Roster struct {
 	entered  uint64
 	added    []*minion // verified, and not yet in the index
 	unsaved  []*minion
+	moved    []*minion // whose change of master is yet to be saved
 	unshown  []*minion
 	cloned   map[*minion]struct{} // those that may be subscribed from two addresses
 	turnedAt time.Time            // when a minion last found the roster full
@@ -63,6 +64,7 @@ type minion struct {
 	presence     presence
 	verified     bool // a master is known to have accepted it; only then is it in the roster
 	unsaved      bool // it is in Roster.unsaved
+	moved        bool // it is in Roster.moved
 	vouched      bool // the other host of a pair has it
 	shownPresent bool
 	shownSince   int64
@@ -183,10 +185,12 @@ func (r *Roster) served(e *report.Request) {
 }
 
 func (r *Roster) seenAt(m *minion, pool, master string, address netip.Addr) {
-	if m.Pool != pool || m.Master != master || m.Address != address {
-		m.Pool, m.Master, m.Address = pool, master, address
+	if m.Pool != pool || m.Address != address {
 		r.touch(m)
+	} else if m.Master != master && !m.moved {
+		m.moved, r.moved = true, append(r.moved, m)
 	}
+	m.Pool, m.Master, m.Address = pool, master, address
 }
 
 // enter puts an id in the roster. m is its subscriber so far, if it has one.

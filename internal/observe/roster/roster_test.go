@@ -82,18 +82,18 @@ func (w *world) wait(seconds int) {
 }
 
 func (w *world) restart(t testing.TB, opts Options) {
-	w.Roster = New(opts, saved(t, t.TempDir(), w.Roster))
+	w.Roster = New(opts, saved(t, t.TempDir(), w.Save))
 }
 
-func saved(t testing.TB, dir string, r *Roster) store.Contents {
+func saved(t testing.TB, dir string, save func(*store.Batch)) store.Contents {
 	var stored store.Contents
-	for range 2 {
+	for _, save := range []func(*store.Batch){save, func(*store.Batch) {}} {
 		s, contents, err := store.Open(dir)
 		if err != nil {
 			t.Fatal(err)
 		}
 		var b store.Batch
-		if r.Save(&b); s.Write(&b) != nil || s.Close() != nil {
+		if save(&b); s.Write(&b) != nil || s.Close() != nil {
 			t.Fatal("not saved")
 		}
 		stored = contents
@@ -254,6 +254,31 @@ func TestMembersAreThoseWhoWouldNeedAStandby(t *testing.T) {
 	}
 }
 
+func TestAFailoverIsSavedInStepsAndWhollyAtAStop(t *testing.T) {
+	const size = 3*movesPerSave + 1
+	opts := options()
+	opts.MaxMinions = size
+	w := newWorld()
+	w.Roster = New(opts, nil)
+	for i := range size {
+		w.accept(fmt.Sprint("web", i))
+		w.subscribe(fmt.Sprint("web", i))
+	}
+	w.wait(3)
+	w.Save(&store.Batch{})
+	for i := range uint64(size) {
+		w.Report(&report.Subscription{Pool: "zmq", Serial: i + 1, Master: "b", Open: true})
+	}
+	dir := t.TempDir()
+	for i, save := range []func(*store.Batch){w.Save, w.Save, w.SaveAll} {
+		page := New(opts, saved(t, dir, save)).List(Query{Limit: size})
+		onB := len(slices.DeleteFunc(page.Minions, func(m Minion) bool { return m.Master != "b" }))
+		if want := []int{movesPerSave, 2 * movesPerSave, size}[i]; onB != want {
+			t.Errorf("after save %d the folder has %d minions on the new master, want %d", i+1, onB, want)
+		}
+	}
+}
+
 func TestClones(t *testing.T) {
 	w := newWorld()
 	w.join("web")
@@ -312,7 +337,7 @@ func TestForgetting(t *testing.T) {
 	w.join("recent")()
 	w.wait(20)
 	dir := t.TempDir()
-	saved(t, dir, w.Roster)
+	saved(t, dir, w.Save)
 
 	if got := w.Expire(w.now); !slices.Equal(got, []string{"old"}) {
 		t.Errorf("by age: %v", got)
@@ -321,7 +346,7 @@ func TestForgetting(t *testing.T) {
 		t.Errorf("by hand: %v", got)
 	}
 	w.accept("old")
-	w.Roster = New(options(), saved(t, dir, w.Roster))
+	w.Roster = New(options(), saved(t, dir, w.Save))
 	if got := w.ids(Query{}); got != "old present" {
 		t.Errorf("after a restart: %q", got)
 	}

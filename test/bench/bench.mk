@@ -1,7 +1,7 @@
 # ROWS names the rows of the table to measure, with commas between; the default is all.
 ROWS   ?=
 ROUNDS ?= 0
-# FLEET is the size of the large fleet in the rows shared and shared-tcp.
+# FLEET is the size of the large fleet in the rows shared, fleet and fleet-tcp.
 FLEET  ?= 5000
 
 .PHONY: bench

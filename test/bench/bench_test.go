@@ -38,7 +38,7 @@ var (
 	freeze3007 = fault("freeze", syscall.SIGSTOP, lab.EarlyV3007)
 	freeze3008 = fault("freeze", syscall.SIGSTOP, lab.V3008)
 
-	fleetZeroMQ, fleetTCP = fleetKill(lab.ZeroMQ), fleetKill(lab.TCP)
+	fleetHAProxy, fleetZeroMQ, fleetTCP = fleetKill(lab.ZeroMQ, 1), fleetKill(lab.ZeroMQ, 3), fleetKill(lab.TCP, 1)
 
 	saturated = &experiment{"saturated", 7, saturate}
 	paced     = &experiment{"paced", 5, pace}
@@ -54,9 +54,11 @@ var rows = []row{
 	{"freeze", "freeze until every minion answers, Salt " + lab.V3006, freeze3006, "time", "s", saltweir, haproxy, atMost(1.0 / 3)},
 	{"freeze", "the same, Salt " + lab.EarlyV3007, freeze3007, "time", "s", saltweir, haproxy, atMost(1.0 / 3)},
 	{"freeze", "the same, Salt " + lab.V3008, freeze3008, "time", "s", saltweir, haproxy, atMost(0.58)},
-	{"shared", "kill until 5,000 minions have a job, with `share_keys`", fleetZeroMQ, "time", "s", sharing, haproxy, atMost(0.05)},
-	{"shared", "the same, against a small fleet", fleetZeroMQ, "time", "s", sharing, sharingFew, atMost(3)},
-	{"shared-tcp", "the same on tcp, with 3,750 minions", fleetTCP, "time", "s", sharing, sharingFew, atMost(3)},
+	{"shared", "kill until 5,000 minions have a job, with `share_keys`", fleetHAProxy, "time", "s", sharing, haproxy, atMost(0.05)},
+	{"fleet", "the same, against a small fleet", fleetZeroMQ, "time", "s", sharing, sharingFew, atMost(3)},
+	{"fleet", "that job with no kill", fleetZeroMQ, "calm", "s", sharing, sharingFew, nil},
+	{"fleet-tcp", "the kill on tcp, with 3,750 minions", fleetTCP, "time", "s", sharing, sharingFew, atMost(3)},
+	{"fleet-tcp", "that job with no kill", fleetTCP, "calm", "s", sharing, sharingFew, nil},
 	{"saturated", "CPU per 1 KB request, saturated", saturated, "cpu", "µs", saltweir, haproxy, atMost(0.8)},
 	{"saturated", "the same, with HAProxy held to one thread", saturated, "cpu", "µs", saltweir, narrow, nil},
 	{"paced", "the same at 3,000 requests a second", paced, "cpu", "µs", saltweir, haproxy, atMost(1)},

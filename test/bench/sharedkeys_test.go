@@ -30,26 +30,64 @@ const (
 	relayTrial = 7 * time.Second
 )
 
-func fleetKill(transport string) *experiment {
-	return &experiment{"kill under a fleet on " + transport, 1, func(b *testing.B, c contender) sample { return killUnderFleet(b, c, transport) }}
+func fleetKill(transport string, rounds int) *experiment {
+	return &experiment{"kill under a fleet on " + transport, rounds, func(b *testing.B, c contender) sample { return killUnderFleet(b, c, transport) }}
 }
 
-// listeners counts the minions that have read a publish.
+// listeners times a fleet's next job.
 type listeners struct {
-	after string // the jid of the last job that does not count
-	heard sync.Map
-	count atomic.Int64
-	last  atomic.Int64 // Unix nanoseconds
+	size    int64
+	began   time.Time
+	took    time.Duration
+	arrived atomic.Int64
+	all     chan struct{} // closed when every minion has a publish; nil if they read at once
+
+	mu   sync.Mutex
+	jids map[string]string // of the first job that each minion has read
 }
 
-func (ls *listeners) observe(e simulated.Event) {
-	if e.Kind != simulated.Published || e.JID <= ls.after {
-		return
+// listen with together has the minions decrypt only when the last has its bytes, and ends the time then.
+// Real minions each have a CPU of their own, and take none from the master or the proxy.
+func listen(size int, together bool) *listeners {
+	ls := &listeners{size: int64(size), began: time.Now(), jids: map[string]string{}}
+	if together {
+		ls.all = make(chan struct{})
 	}
-	if _, again := ls.heard.LoadOrStore(e.Minion, nil); !again {
-		ls.last.Store(time.Now().UnixNano())
-		ls.count.Add(1)
+	return ls
+}
+
+func (ls *listeners) observe(ctx context.Context, e simulated.Event) {
+	switch {
+	case e.Kind == simulated.Arrived && ls.all != nil:
+		if ls.arrived.Add(1) == ls.size {
+			ls.took = time.Since(ls.began)
+			close(ls.all)
+		}
+		select {
+		case <-ls.all:
+		case <-ctx.Done():
+		}
+	case e.Kind == simulated.Published:
+		ls.mu.Lock()
+		defer ls.mu.Unlock()
+		if ls.jids[e.Minion] == "" {
+			if ls.jids[e.Minion] = e.JID; ls.all == nil {
+				ls.took = time.Since(ls.began)
+			}
+		}
 	}
+}
+
+// count returns how many minions have read a job, and of those how many read this one first.
+func (ls *listeners) count(job lab.Job) (all, first int) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for _, jid := range ls.jids {
+		if jid == job.JID {
+			first++
+		}
+	}
+	return len(ls.jids), first
 }
 
 // killUnderFleet times simulated minions, from a kill of their real master until each has a job of the standby.
@@ -69,12 +107,14 @@ func killUnderFleet(b *testing.B, c contender, transport string) sample {
 	if p.addr = own.Addr; c == haproxy {
 		p = startHAProxy(b, l, c, active.Addr, standby.Addr, fallOfReal)
 	}
+	ctx, stop := context.WithCancel(b.Context())
+	defer stop()
 	var listening atomic.Pointer[listeners]
-	listening.Store(&listeners{})
+	listening.Store(listen(size, false))
 	f, err := simulated.New(simulated.Config{
 		Master: netip.AddrPortFrom(netip.MustParseAddr(p.addr), 4506), Transport: transport, Size: size,
 		Source: netip.MustParseAddr("127.250.0.1"), Sources: size, Ramp: time.Duration(size) * time.Second / authRate,
-		Observe: func(e simulated.Event) { listening.Load().observe(e) },
+		Observe: func(e simulated.Event) { listening.Load().observe(ctx, e) },
 	})
 	check(b, err)
 	for _, master := range []*lab.Master{active, standby} {
@@ -91,7 +131,6 @@ func killUnderFleet(b *testing.B, c contender, transport string) sample {
 		p = startSaltweir(l, own)
 	}
 	defer p.stop()
-	ctx, stop := context.WithCancel(b.Context())
 	var running sync.WaitGroup
 	running.Go(func() { _ = f.Run(ctx) })
 	defer running.Wait()
@@ -103,39 +142,54 @@ func killUnderFleet(b *testing.B, c contender, transport string) sample {
 	}
 	// The job does not end, since thousands of returns would take the processor from those that have yet to get it.
 	publishToAll := func(m *lab.Master) lab.Job { return m.Publish("*", "test.sleep", "3600") }
-	l.Eventually("a job to reach every minion", func() bool {
-		publishToAll(active)
-		time.Sleep(pingEvery)
-		return listening.Load().count.Load() == int64(size)
-	})
+	timeJob := func(m *lab.Master, first func()) time.Duration {
+		heard := listen(size, true)
+		listening.Store(heard)
+		first()
+		job := publishToAll(m)
+		select {
+		case <-heard.all:
+		case <-time.After(longestStorm):
+			b.Fatalf("the job has reached %d minions of %d; %v", heard.arrived.Load(), size, f)
+		}
+		l.Eventually("every minion to read the job", func() bool { _, n := heard.count(job); return n == size })
+		return heard.took
+	}
 	if c != haproxy {
 		own.AwaitSharedKeys(standby)
 		l.Eventually("the standby to have every minion's id", func() bool {
 			return transport != lab.TCP || own.StatusOf(standby).StandbySubscribers == size
 		})
 	}
-	warming := publishToAll(standby) // a master's first publish is slow
+	time.Sleep(pingEvery) // Nothing shows when a master has acted on a subscription.
+	// A master's first publish is slow.
+	if timeJob(active, func() {}); c == haproxy {
+		publishToAll(standby)
+	} else {
+		timeJob(standby, func() {})
+	}
+	time.Sleep(relayTrial)
+	calm := timeJob(active, func() {})
 	time.Sleep(relayTrial)
 
-	heard, auths, began := &listeners{after: warming.JID}, f.Count(simulated.SigningIn), time.Now()
-	listening.Store(heard)
-	active.Signal(syscall.SIGKILL)
-	// Behind HAProxy a job is lost unless its minion has reconnected, so it is repeated. On zeromq all read it, and one returns.
-	operator := standby.Operator(f.Minions()[0].ID())
+	auths, kill := f.Count(simulated.SigningIn), func() { active.Signal(syscall.SIGKILL) }
 	if c != haproxy {
-		publishToAll(standby)
-	}
-	for ; heard.count.Load() < int64(size) && time.Since(began) < longestStorm; time.Sleep(10 * time.Millisecond) {
-		if c == haproxy {
-			operator.Work()
+		took := timeJob(standby, kill)
+		if auths = f.Count(simulated.SigningIn) - auths; auths > 0 {
+			b.Fatalf("minions have made %d auths", auths)
 		}
+		return sample{"time": took.Seconds(), "calm": calm.Seconds()}
 	}
-	took, auths := time.Unix(0, heard.last.Load()).Sub(began), f.Count(simulated.SigningIn)-auths
-	if reached := heard.count.Load(); c != haproxy && (reached < int64(size) || auths > 0) {
-		b.Fatalf("the job has reached %d minions of %d, after %d auths; %v", reached, size, auths, f)
-	} else if reached < int64(size) {
-		took = longestStorm
-		fmt.Fprintf(os.Stderr, "%s was cut off after %s, with %d minions of %d\n", c, took, reached, size)
+	// Behind HAProxy a job is lost unless its minion has reconnected, so it is repeated. On zeromq all read it, and one returns.
+	heard, operator := listen(size, false), standby.Operator(f.Minions()[0].ID())
+	listening.Store(heard)
+	for kill(); time.Since(heard.began) < longestStorm; time.Sleep(10 * time.Millisecond) {
+		if reached, _ := heard.count(lab.Job{}); reached == size {
+			return sample{"time": heard.took.Seconds()}
+		}
+		operator.Work()
 	}
-	return sample{"time": took.Seconds(), "auths": float64(auths)}
+	reached, _ := heard.count(lab.Job{})
+	fmt.Fprintf(os.Stderr, "%s was cut off after %s, with %d minions of %d\n", c, longestStorm, reached, size)
+	return sample{"time": longestStorm.Seconds()}
 }

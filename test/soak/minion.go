@@ -104,7 +104,7 @@ func newsToMirror() fleet.Load {
 }
 
 func (m *minion) observe(e fleet.Event) {
-	if e.Kind != fleet.Published {
+	if e.Kind != fleet.Published && e.Kind != fleet.Arrived {
 		m.rig.trace("%s: %v %s %v", m.id, e.Kind, e.JID, e.Err)
 	}
 	m.rig.ledger.write(m.id, func(a *account) {

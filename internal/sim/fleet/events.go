@@ -29,6 +29,7 @@ const (
 	StrayReply                 // it got the reply to a request that was not its own
 	SigningIn                  // it has begun a sign-in
 	ReturnSent                 // it has written one try of a return to an open connection
+	Arrived                    // a publish has come, which it reads once Observe has returned
 	kinds
 )
 
@@ -36,7 +37,7 @@ func (k Kind) String() string {
 	return [kinds]string{
 		"started", "signed in", "sign-in timed out", "sign-in failed", "pending", "rejected", "disconnected", "published",
 		"publish lost", "publish refused", "job received", "job returned", "return lost", "timed out", "bad load",
-		"subscriptions", "stray reply", "signing in", "return sent",
+		"subscriptions", "stray reply", "signing in", "return sent", "arrived",
 	}[k]
 }
 

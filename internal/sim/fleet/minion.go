@@ -102,6 +102,7 @@ func (m *Minion) listen(ctx context.Context, conn *netio.Blocking, again bool) e
 		if err != nil {
 			return err
 		}
+		m.report(Arrived, "", nil)
 		m.deliver(ctx, publish)
 	}
 }

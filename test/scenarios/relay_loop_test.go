@@ -163,12 +163,13 @@ func (s *loopSite) checkJobs(t *testing.T) {
 			}
 		}
 		loop, _, _ := strings.Cut(job.Job, "-")
-		if death, died := s.killed[loop]; died && death.Sub(time.UnixMilli(int64(job.Ended*1000))) < reactorLag {
+		death, died := s.killed[loop]
+		orphan := died && death.Sub(time.UnixMilli(int64(job.Ended*1000))) < reactorLag
+		if orphan {
 			orphans++
-			continue
 		}
 		for _, event := range []string{"new", "web1", "web2"} {
-			if n := s.reactions.count(job.Job, event); n != 1 {
+			if n := s.reactions.count(job.Job, event); n > 1 || n == 0 && !orphan {
 				t.Errorf("the reactor ran %d times for %s of %s", n, event, job.Job)
 			}
 		}

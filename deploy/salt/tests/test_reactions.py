@@ -1,126 +1,121 @@
 """Which master reacts to a return."""
 
 import datetime
-import socket
+import os
 import tempfile
-import threading
 import time
 import unittest
 import unittest.mock
 
 import salt.utils.reactor
 import support  # noqa: F401  It finds the engine.
-from saltweir import reactor
+from saltweir import claims, reactor
+from saltweir.peers import Word
 from saltweir.reactions import Reactions
 
-THEIRS, OURS = "salt/job/theirs/ret/web1", "salt/job/ours/ret/web1"
+TAG, NAME = "salt/job/1/ret/web1", "1/web1"
+NOON = datetime.datetime(2030, 1, 1, 12, tzinfo=datetime.timezone.utc).timestamp()
+EVENT = {"_stamp": "2030-01-01T12:00:00"}
 
 
 class ReactionsTest(unittest.TestCase):
+    """One master, with its reactor tapped, and a clock that moves while that waits."""
+
     def setUp(self):
-        self.now = 100.0
-        self.reactions = Reactions(lambda jid: jid == "theirs", lambda: self.now)
+        folder = self.enterContext(tempfile.TemporaryDirectory())
+        self.opts = {"cachedir": folder, "sock_dir": folder, "reactor": [{"salt/job/*": ["a.sls"]}]}
 
-    def test_a_return_that_no_master_could_take_is_reacted_to_at_once_and_each_time(self):
-        self.assertEqual(self.reactions.offer(OURS, 105.0), 0)
-        self.assertEqual([self.reactions.reacts(OURS, 105.0) for _ in range(2)], [True, True])
-
-    def test_a_return_that_was_taken_is_not_reacted_to_however_late_the_reactor_is(self):
-        self.assertEqual(self.reactions.offer(THEIRS, 105.0), 105)
-        self.reactions.taken(THEIRS)
-        self.now += 3600
-        self.assertFalse(self.reactions.reacts(THEIRS, 105.0))
-
-    def test_the_reactor_waits_for_the_word_of_the_other_master(self):
-        answers = []
-        asking = threading.Thread(target=lambda: answers.append(self.reactions.reacts(THEIRS, 3600.0)), daemon=True)
-        asking.start()
-        while self.reactions.offer(THEIRS, 3600.0) and asking.is_alive():
-            self.reactions.taken(THEIRS)
-        asking.join(30)
-        self.assertEqual(answers, [False])
-
-    def test_an_offer_that_nobody_takes_falls_back(self):
-        self.reactions.offer(THEIRS, 105.0)
-        self.now = 105 + reactor.LATE_WORD
-        self.assertTrue(self.reactions.reacts(THEIRS, 105.0))
-
-    def test_an_old_return_is_not_offered(self):
-        self.assertEqual(self.reactions.offer(THEIRS, 99.0), 0)
-        self.reactions.taken(THEIRS)
-        self.assertTrue(self.reactions.reacts(THEIRS, 99.0))
-
-    def test_of_a_copy_and_the_minions_own_repeat_only_the_first_counts(self):
-        self.assertEqual([self.reactions.copied(OURS), self.reactions.reacts(OURS, 105.0)], [True, False])
-        other = OURS.replace("web1", "web2")
-        self.assertEqual([self.reactions.reacts(other, 105.0), self.reactions.copied(other)], [True, False])
-
-
-class ReactorTest(unittest.TestCase):
-    def setUp(self):
         class Reactor:
-            opts = {"sock_dir": self.enterContext(tempfile.TemporaryDirectory())}
+            opts = self.opts
 
             def reactions(self, tag, data, reactors):
                 return reactors
 
-        self.enterContext(unittest.mock.patch.object(salt.utils.reactor, "Reactor", Reactor))
+        self.now, self.meanwhile = 0.0, lambda: None
+        patch = unittest.mock.patch
+        self.enterContext(patch.object(salt.utils.reactor, "Reactor", Reactor))
+        self.enterContext(patch.multiple(time, time=lambda: NOON + self.now, monotonic=lambda: self.now))
+        self.enterContext(patch.object(time, "sleep", self.sleep))
         reactor.install()
-        self.reactor = Reactor()
+        self.reactor, self.engine = Reactor(), Reactions(self.opts, "boot")
+        self.other = Word("other", reactors=self.engine.digest, boot="first")
 
-    def reacts(self, tag=THEIRS, age=0, **data):
-        fired = datetime.datetime.now(datetime.timezone.utc) - datetime.timedelta(seconds=age)
-        return self.reactor.reactions(tag, {"_stamp": fired.isoformat(), **data}, ["sls"]) == ["sls"]
+    def sleep(self, seconds):
+        self.now += seconds
+        self.meanwhile()
 
-    def listen(self):
-        path = reactor.path(self.reactor.opts)
-        return self.enterContext(socket.create_server(path, family=socket.AF_UNIX))
+    def reacts(self, tag=TAG, **data):
+        return bool(self.reactor.reactions(tag, EVENT | data, ["a.sls"]))
 
-    def refuse(self, listener):
-        """Play an engine that forbids every reaction, and return the list that will have its connection."""
-        connections = []
+    def test_a_job_that_is_not_relayed_is_reacted_to_as_in_salt(self):
+        self.assertEqual(self.engine.offer(TAG, EVENT, self.other), 0)
+        self.assertEqual([self.reacts(), self.reacts(), self.now], [True, True, 0])
 
-        def run():
-            connections.append(self.enterContext(listener.accept()[0]))
-            self.assertRaises(OSError, reactor.answer, connections[0], lambda *_: False)
-
-        threading.Thread(target=run, daemon=True).start()
-        return connections
-
-    def test_only_returns_are_asked_about_and_only_an_engine_can_forbid_them(self):
-        self.assertTrue(self.reacts())
-        self.refuse(self.listen())
-        self.assertFalse(self.reacts())
-        self.assertTrue(self.reacts("salt/job/theirs/new"))
-        self.assertTrue(self.reacts(cmd="_minion_event"))
-        self.assertTrue(self.reacts(saltweir={}))
-
-    def test_an_engine_that_has_restarted_is_asked_the_very_next_time(self):
-        first = self.refuse(listener := self.listen())
-        self.assertFalse(self.reacts())
-        first[0].shutdown(socket.SHUT_RDWR)
-        self.refuse(listener)
+    def test_the_reactor_waits_for_the_word_of_the_jobs_master(self):
+        self.engine.announced("1", self.other)
+        self.assertEqual(self.engine.offer(TAG, EVENT, self.other), 5)
+        self.meanwhile = lambda: self.now > 6 and self.engine.taken(NAME)
         self.assertFalse(self.reacts())
 
-    def test_a_frozen_engine_is_waited_for_once(self):
-        self.listen()
-        with unittest.mock.patch.object(reactor, "_PATIENCE", 0.01):
-            self.assertTrue(self.reacts())
-        with unittest.mock.patch.object(reactor, "_PATIENCE", 3600.0):
-            self.assertTrue(self.reacts(age=60))
+    def test_a_reactor_that_is_behind_needs_no_engine_to_know_what_was_taken(self):
+        self.engine.announced("1", self.other)
+        self.engine.taken(NAME)
+        self.engine, self.now = None, 3600
+        self.assertFalse(self.reacts())
 
-    def test_an_offer_counts_from_the_event_in_each_releases_form_of_time(self):
-        now = datetime.datetime(2026, 1, 1, tzinfo=datetime.timezone.utc)
-        self.enterContext(unittest.mock.patch.object(time, "time", lambda: now.timestamp() + 2))
-        self.enterContext(unittest.mock.patch.object(time, "monotonic", lambda: 100.0))
-        for stamp in "2026-01-01T00:00:00", "2026-01-01T00:00:00.000000+00:00":
-            self.assertEqual(reactor.offer_ends({"_stamp": stamp}), 103)
+    def test_the_waits_for_offers_that_nobody_takes_do_not_add_up(self):
+        self.engine.announced("1", self.other)
+        self.assertEqual([self.reacts(), self.reacts("salt/job/1/ret/web2"), round(self.now)], [True, True, 7])
+        self.assertLess(self.engine.offer(TAG, EVENT, self.other), self.now, "an engine that thaws offers it too late")
+
+    def test_nothing_is_awaited_of_a_master_that_is_gone_or_has_other_reactors(self):
+        self.engine.announced("1", self.other)
+        self.assertEqual(self.engine.offer(TAG, EVENT, Word()), 0)
+        self.engine.announced("2", unlike := Word(reactors="other"))
+        self.assertEqual(self.engine.offer("salt/job/2/ret/web1", EVENT, unlike), 0)
+        self.assertEqual([self.reacts(), self.reacts("salt/job/2/ret/web1"), self.now], [True, True, 0])
+
+    def test_only_a_workers_event_for_a_return_is_left_out(self):
+        self.engine.announced("1", self.other)
+        self.engine.taken(NAME)
+        for tag in "salt/job/1/new", "salt/job/1/ret/.offered", "salt/job/../ret/web1", "salt/job/1/ret/web1/more":
+            self.assertTrue(self.reacts(tag), tag)
+        self.assertEqual([self.reacts(cmd="_minion_event"), self.reacts(saltweir={}), self.now], [True, True, 0])
+
+    def test_of_a_copy_and_the_minions_own_repeat_only_the_first_counts(self):
+        self.engine.handed("1")
+        self.assertEqual([self.reacts("salt/job/1/ret/web2"), self.engine.take("1/web2")], [True, False])
+        self.assertEqual([self.engine.take(NAME), self.reacts(), self.engine.take(NAME)], [True, False, False])
+
+    def test_a_return_from_the_job_cache_is_reacted_to_only_if_its_master_has_restarted(self):
+        restarted = Word("other", reactors=self.engine.digest, boot="second")
+        self.engine.lost([self.other])
+        for heard in [], [self.other], [Word("third", boot="third")], [self.other, restarted]:
+            self.assertFalse(self.engine.recovered(NAME, heard), heard)
+        self.assertTrue(self.engine.recovered(NAME, [restarted]))
+        self.engine.lost(())
+        self.assertFalse(self.engine.recovered("1/web2", [restarted]))
+
+    def test_reactors_that_may_differ_from_the_settings_take_nothing_on(self):
+        self.assertEqual(Reactions(self.opts | {"reactor": "/etc/salt/map.yaml"}, "boot").digest, "")
+        self.assertEqual(Reactions(self.opts, "").digest, "")
+        self.engine.changed()
+        self.assertEqual([self.engine.digest, Reactions(self.opts, "boot").digest], ["", ""])
+        self.assertEqual(Reactions(self.opts, "next").digest, self.other.reactors)
 
     def test_a_reactor_that_was_forked_before_the_tap_is_not_counted_on(self):
-        def asks(engines, setting=("some",)):
-            return bool(reactor.boot({"engines": engines, "reactor": setting}))
+        self.assertTrue(reactor.boot({"engines": [{"saltweir": {}}, {"reactor": {}}]}))
+        self.assertTrue(reactor.boot({"engines": {"saltweir": {}, "reactor": {}}}))
+        self.assertFalse(reactor.boot({"engines": ["reactor", "saltweir"]}))
+        self.assertFalse(reactor.boot({"engines": ["saltweir"]}))
 
-        self.assertTrue(asks([{"saltweir": {}}, {"reactor": {}}]))
-        self.assertTrue(asks({"saltweir": {}, "reactor": {}}))
-        self.assertFalse(asks(["reactor", "saltweir"]))
-        self.assertFalse(asks(["saltweir", "reactor"], setting=[]))
+    def test_salt_3008_gives_its_time_a_zone(self):
+        self.now = 2
+        self.assertEqual(claims.offer_ends({"_stamp": "2030-01-01T12:00:00.000000+00:00"}), 5)
+
+    def test_only_old_jobs_are_forgotten(self):
+        for jid, age in ("1", 86400), ("2", 60):
+            self.engine.take(f"{jid}/web1")
+            os.utime(os.path.join(self.opts["cachedir"], "saltweir", "reactions", jid), (0, NOON - age))
+        claims.Claims(self.opts).expire()
+        self.assertEqual([self.engine.take("1/web1"), self.engine.take("2/web1")], [True, False])

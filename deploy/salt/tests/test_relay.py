@@ -21,9 +21,9 @@ from saltweir.role import Place, Role
 class Origin:
     """The Dispatch of master b, with a clock. Its actions are told in words."""
 
-    def __init__(self, servers, once=False):
+    def __init__(self, servers, once=False, slow_lists=False):
         self.now, self.probes = 0.0, (f"probe{n}" for n in itertools.count(1))
-        self.dispatch = Dispatch("b", Rules(60, once, 6), lambda: next(self.probes))
+        self.dispatch = Dispatch("b", Rules(60, once, 6, slow_lists), lambda: next(self.probes))
         self.move(servers)
         self.wait(20)
 
@@ -126,12 +126,13 @@ class DispatchTest(unittest.TestCase):
         o.returns("probe2", "b", "m1")
         self.assertEqual(o.wait(2), ["b job m1", "b probe3 m2"])
 
-    def test_a_large_fleet_is_asked_less_often(self):
-        o = Origin("a")
-        o.type(minions=[f"m{n}" for n in range(5000)])
-        o.wait(1)
-        o.move("b", landing=True)
-        self.assertEqual([said.split()[1] for said in o.wait(25)], ["probe1", "probe2", "probe3"])
+    def test_a_large_tcp_fleet_is_asked_less_often_but_still_asked(self):
+        for size, slow_lists, probes in (5000, False, 12), (5000, True, 5), (30_000, True, 3):
+            o = Origin("a", slow_lists=slow_lists)
+            o.type(minions=[f"m{n}" for n in range(size)])
+            o.wait(1)
+            o.move("b", landing=True)
+            self.assertEqual(len(o.wait(25)), probes)
 
     def test_a_syndic_never_gets_a_job_twice(self):
         self.assertEqual(self.in_doubt(once=True).wait(100), ["unsure of job m1,m2"])

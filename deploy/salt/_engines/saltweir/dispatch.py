@@ -20,8 +20,7 @@ TRIAL = 5.0
 # The salt command waits this long for the answers to a find_job, and then asks again or gives up.
 _GATHER_JOB_TIMEOUT = 10.0
 _PROBE_AFTER, _PROBE_EVERY, _RESEND_EVERY = 1.0, 2.0, 0.5
-# A tcp master compares each minion of a list with each of its connections, which takes seconds for thousands.
-_PROBED_EACH_SECOND = 500
+_PROBED_EACH_SECOND = 1000  # with Rules.slow_lists
 _JID_QUEUE = 90
 _MOST_JOBS, _RECENT = 2000, 120.0
 _COMPOUND = {"grain": "G", "grain_pcre": "P", "pillar": "I", "pillar_pcre": "J", "ipcidr": "S"}
@@ -121,6 +120,8 @@ class Rules:
     # If this master gets the minions so soon after a job, saltweir may have delivered its own publish. The whole
     # job must not follow that, since a minion of Salt 3008 skips nothing on behalf of its resources.
     replay: float
+    # A tcp master compares each minion of a list with each of its connections, which takes seconds for thousands.
+    slow_lists: bool = False
 
 
 class Dispatch:
@@ -133,7 +134,7 @@ class Dispatch:
         self._new: list[Action] = []
         self._polled: dict[str, _Job] = {}
         self._listening: dict[str, str] = {}  # minions that have just answered a probe, and through which master
-        self._count = self._probe_size = 0
+        self._count, self._rest = 0, 0.0
         self._changed = self._moved = self._lost = self._probed = self._resent = -math.inf
 
     def jids(self) -> list[str]:
@@ -276,13 +277,14 @@ class Dispatch:
     def _probe(self, now: float) -> list[Action]:
         owing = [d for d in self._deliveries if d.owed and (d.sent or 0) + _PROBE_AFTER <= now < d.deadline]
         due = _PROBE_AFTER if not all(d.probed for d in owing) else _PROBE_EVERY if self._fleet.landing else math.inf
-        if now - self._probed <= max(due, self._probe_size / _PROBED_EACH_SECOND):
+        if now - self._probed <= max(due, self._rest):
             return []
         for delivery in owing:
             delivery.probed = True
         if not (minions := sorted(set().union(*(d.owed - d.restarted for d in owing)))):
             return []
-        self._probed, self._probe_size, about = now, len(minions), owing[0].load
+        self._probed, about = now, owing[0].load
+        self._rest = min(len(minions) / _PROBED_EACH_SECOND, self._rules.max_age / 6) * self._rules.slow_lists
         load: Load = {"jid": self._new_jid(), "fun": FIND_JOB, "arg": [about["jid"]], "user": about["user"]}
         load |= {"tgt": minions, "tgt_type": "list", "ret": ""}
         self._add(load["jid"], _Job(now, now, set(), about=about["jid"], is_probe=True))

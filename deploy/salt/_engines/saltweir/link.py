@@ -14,7 +14,7 @@ import salt.crypt
 import salt.utils.job
 import salt.version
 
-from . import datastore, internals, jobstore, keystore, reactor, server, settings, sharing, tap, tls, wire
+from . import datastore, internals, jobstore, keystore, server, settings, sharing, tap, tls, wire
 from .bus import Bus
 from .control import State
 from .drift import Drift
@@ -181,8 +181,7 @@ class _Link:
         if relay := self._relay:
             keep("relay jobs", relay.run)
             keep("hear of this master's jobs", lambda: tap.follow(server.listen_unix(tap.path(opts)), relay.typed))
-            answer = functools.partial(reactor.answer, reacts=relay.reactions.reacts)
-            keep("answer the reactor", lambda: server.accept(server.listen_unix(reactor.path(opts)), answer))
+            keep("forget who has reacted to old jobs", relay.reactions.tidy)
         elif own.relay:
             keep("relay jobs", tap.explain_absence)
         if own.drift:

@@ -15,7 +15,7 @@ from typing import Any
 import salt.utils.event
 import salt.utils.jid
 
-from . import answers, dispatch, kind, reactor, shape, tap
+from . import answers, claims, dispatch, reactor, shape, tap
 from .dispatch import Announce, Expired, Load, Publish, StillWaiting
 from .jobstore import Returner
 from .mirror import Mirror
@@ -58,18 +58,19 @@ class Relay:
         sees_restarts = opts["minion_data_cache"] and opts["minion_data_cache_events"]
         replays = opts["transport"] != "tcp" or opts["saltweir"].get("share_keys")
         rules = dispatch.Rules(
-            own.relay_max_age, once=opts["order_masters"] or not sees_restarts, replay=_LAG + _REPLAY * bool(replays)
+            own.relay_max_age,
+            once=opts["order_masters"] or not sees_restarts,
+            replay=_LAG + _REPLAY * bool(replays),
+            slow_lists=opts["transport"] == "tcp",
         )
         self._dispatch = dispatch.Dispatch(run, rules, lambda: str(salt.utils.jid.gen_jid(opts)))
         self.peers = Peers(self._dispatch.jids, self._take)
-        self.reactions, self._boot = Reactions(self._has_taker), reactor.boot(opts)
-        self._reactors = kind.digest(repr(opts["reactor"]).encode()).hex() if self._boot else ""
+        self.reactions = Reactions(opts, reactor.boot(opts))
         self.hurry = threading.Event()  # another master waits for what the bus will say
         self._work: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._origins: collections.OrderedDict[str, str] = collections.OrderedDict()  # masters, by jid
         self._started: set[str] = set()  # minions that have fired their start event since their last auth
         self._servers: dict[str, Word] = {}
-        self._lost: list[Word] = []  # the servers that were last lost
         self._orchestrations: dict[str, float] = {}  # when each began, by jid
         self._orchestrators: list[str] = []  # other masters
         self._overrun = False
@@ -102,15 +103,14 @@ class Relay:
                 self._later(self._orchestrating, jid)
             case ["salt", "run", jid, "ret"]:
                 self._later(self._orchestrations.pop, jid, None)
-            # The reactors no longer follow from the settings, so they may differ from the other masters'.
             case [*_, "salt", "reactors", "manage", "add" | "delete" | "set_leader"]:
-                self._reactors = ""
+                self._later(self.reactions.changed)
             case ["salt", "job", _, "new" | "publish"]:
                 pass
             case ["salt", "job", jid, _, *_] | ["syndic", _, "salt", "job", jid, *_] | ["syndic", _, jid]:
-                if origin := self._origins.get(jid):
-                    offers = self._boot and reactor.is_return(tag, data)
-                    until = self.reactions.offer(tag, reactor.offer_ends(data)) if offers else 0.0
+                origin = self._origins.get(jid, "")
+                until = self.reactions.offer(tag, data, self._word(origin))
+                if origin:
                     self.peers.send(origin, Note("event", tag, tap.pack(data), until))
                 self._later(self._returned, tag, data, self._run)
             # A minion that restarts asks for its pillar between its auth and its start event, and before any job.
@@ -122,17 +122,15 @@ class Relay:
                 self.peers.send(EVERYONE, Note("restart", minion))
                 self._later(self._dispatch.restarted, minion)
 
-    def _has_taker(self, jid: str) -> bool:
-        return self._reacts_alike(self.peers.words().get(self._origins.get(jid, ""), Word()))
-
-    def _reacts_alike(self, word: Word) -> bool:
-        return word.reactors == self._reactors != ""
+    def _word(self, run: str) -> Word:
+        return self.peers.words().get(run, Word())
 
     def _take(self, run: str, notes: list[Note]) -> None:
         for note in notes:
-            if note.kind == "taken":
+            if note.kind == "taken":  # The reactor waits for this.
                 self.reactions.taken(note.name)
             elif note.kind in ("job", "earlier job"):
+                self._later(self.reactions.announced, note.name, self._word(run))
                 self._origins[note.name] = run
                 if len(self._origins) > _MOST_ORIGINS:
                     self._origins.popitem(last=False)
@@ -153,7 +151,7 @@ class Relay:
                 work += [self._work.get() for _ in range(min(self._work.qsize(), 200))]
                 if self._overrun:
                     self._overrun = False
-                    self._dispatch.skipped(time.monotonic())
+                    self._skipped()
                 for step in *work, self._locate, self._step:
                     with self._problems.watch("relay a job"):
                         step()
@@ -162,12 +160,12 @@ class Relay:
         now, place, words = time.monotonic(), self._role.place(), self.peers.words()
         serves, landing, servers = place or Place(False, False)
         orchestrates = now - max(self._orchestrations.values(), default=-math.inf) < _ORCHESTRATION
-        active = bool(self._role.active())
-        self.peers.say(own := Word(self._opts["id"], active, serves, landing, orchestrates, self._reactors, self._boot))
+        active, digest, boot = bool(self._role.active()), self.reactions.digest, self.reactions.boot
+        self.peers.say(own := Word(self._opts["id"], active, serves, landing, orchestrates, digest, boot))
         self._orchestrators = [run for run, word in words.items() if word.orchestrates]
         self._role.another_is_active = any(word.active for word in words.values())
         if lost := [word for run, word in self._servers.items() if run != self._run and run not in words]:
-            self._lost = lost
+            self.reactions.lost(lost)
             self._dispatch.lost(now)
         serving = {run: word for run, word in {**words, self._run: own}.items() if word.serves}
         self._servers, self._linked = serving, now if place else self._linked
@@ -201,16 +199,20 @@ class Relay:
             case "restart":
                 self._dispatch.restarted(note.name)
             case "gap":
-                self._dispatch.skipped(time.monotonic())
+                self._skipped()
             case "event":
-                self._copy(note.name, tap.unpack(note.body), run, offered=time.monotonic() < note.until)
+                self._copy(note.name, tap.unpack(note.body), run, note.until)
 
-    def _copy(self, tag: str, data: dict[str, Any], by: str, offered: bool) -> None:
+    def _skipped(self) -> None:
+        self.reactions.lost(())
+        self._dispatch.skipped(time.monotonic())
+
+    def _copy(self, tag: str, data: dict[str, Any], by: str, until: float) -> None:
+        offered = claims.name(tag, data) if time.monotonic() < until else ""
         if self._returned(tag, data, by):
-            is_new = bool(self._boot) and reactor.is_return(tag, data) and self.reactions.copied(tag)
-            self._answers.copy(tag, data, self.peers.words().get(by, Word()).name, reacts=offered and is_new)
+            self._answers.copy(tag, data, self._word(by).name, reacts=bool(offered) and self.reactions.take(offered))
         if offered:
-            self.peers.send(by, Note("taken", tag))
+            self.peers.send(by, Note("taken", offered))
 
     def _returned(self, tag: str, data: dict[str, Any], by: str) -> bool:
         match tag.split("/"):
@@ -248,6 +250,7 @@ class Relay:
             case Announce(jid):
                 self.peers.send(EVERYONE, Note("job", jid))
             case Publish(by, load, record, until, limited) if by != self._run:
+                self.reactions.handed(load["jid"])
                 self.peers.send(by, Note("publish", load["jid"], tap.pack([load, record, limited]), until))
             case Publish(by, load):
                 if self._publish(action):
@@ -263,14 +266,11 @@ class Relay:
         """Fire the returns that the mirror has brought. Each waits one turn, since its own event may be on its way."""
         before = self._stored
         self._stored = {(jid, m) for jid, minions in missed.items() for m in self._store.returned(jid, minions)}
-        # A master that died with a return had not reacted to it. One that was only out of reach has.
-        boots = {word.boot for word in self.peers.words().values()}
-        died = any(self._reacts_alike(word) and word.boot not in boots for word in self._lost)
         for jid, minion in sorted(self._stored & before):
             load, result = self._store.load(jid), self._store.result(jid, minion)
             self._dispatch.returned(jid, minion, "", None)
-            is_new = self.reactions.copied(f"salt/job/{jid}/ret/{minion}")
-            self._answers.returned({"jid": jid, **load}, minion, result, reacts=died and is_new)
+            reacts = self.reactions.recovered(f"{jid}/{minion}", self.peers.words().values())
+            self._answers.returned({"jid": jid, **load}, minion, {"cmd": "_return", **result}, reacts)
 
 
 def is_limited(opts: dict[str, Any], record: Load) -> bool:

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
@@ -265,8 +266,11 @@ func (s *relaySite) waitsAsSaltDoes(t *testing.T) {
 		t.Errorf("for a minion that is down, the active master shows %q and the standby %q", said[0], said[1])
 	}
 
-	var active map[string]any
-	if b.Runner(&active, "jobs.active"); len(active) != 2 || active[killed.JID] == nil {
+	var active map[string]struct{ Function string }
+	b.Runner(&active, "jobs.active")
+	// The salt command that waits may be asking after its job just then.
+	maps.DeleteFunc(active, func(_ string, job struct{ Function string }) bool { return job.Function == "saltutil.find_job" })
+	if len(active) != 2 || active[killed.JID].Function != "lab.hold" {
 		t.Errorf("jobs.active gives %v; want two jobs, and %s among them", active, killed.JID)
 	}
 	if answer := fmt.Sprint(b.Run(s.minions[1], "saltutil.kill_job", killed.JID)); !strings.Contains(answer, "Signal 9 sent") {

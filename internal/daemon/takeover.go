@@ -73,8 +73,7 @@ func (s *service) takeOver(cfg config.Config, opts proxy.Options) (err error) {
 	if cfg.Admin == from.Admin {
 		s.adminPort, err = admin.Inherit(cfg.Admin, adminSocket)
 	} else {
-		_ = adminSocket.Close()
-		s.adminPort, err = admin.Listen(cfg.Admin, cfg.AdminOrigin)
+		s.adminPort, err = admin.Move(cfg.Admin, cfg.AdminOrigin, from.Admin, adminSocket)
 	}
 	if err == nil {
 		err = s.adminPort.Secure(cfg.AdminWebConfig, cfg.AdminHosts)

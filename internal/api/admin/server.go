@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -27,7 +28,37 @@ type Server struct {
 // Listen binds address. Its errors are ready to print, and begin with origin,
 // which says where the address was set.
 func Listen(address, origin string) (*Server, error) {
-	listener, err := net.Listen("tcp", address)
+	return listen(net.ListenConfig{}, address, origin)
+}
+
+// Move is Listen while another process still has the admin port's socket, old, on oldAddress. It closes old.
+// The two addresses may overlap, as when a port on loopback is opened to a network.
+func Move(address, origin, oldAddress string, old *os.File) (*Server, error) {
+	defer old.Close()
+	_, port, _ := net.SplitHostPort(address)
+	if s, err := Listen(address, origin); err == nil || !strings.HasSuffix(oldAddress, ":"+port) {
+		return s, err
+	}
+	// If a socket cannot share, an overlap fails as an address that is in use.
+	share := func(socket syscall.Conn, on bool) {
+		if raw, err := socket.SyscallConn(); err == nil {
+			sharePort(raw, on)
+		}
+	}
+	share(old, true)
+	defer share(old, false)
+	s, err := listen(net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
+		sharePort(raw, true)
+		return nil
+	}}, address, origin)
+	if err == nil {
+		share(s.Socket(), false)
+	}
+	return s, err
+}
+
+func listen(config net.ListenConfig, address, origin string) (*Server, error) {
+	listener, err := config.Listen(context.Background(), "tcp", address)
 	if err == nil {
 		return &Server{listener: listener, hosts: []string{address}}, nil
 	}

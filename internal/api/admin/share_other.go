@@ -1,0 +1,7 @@
+//go:build !linux
+
+package admin
+
+import "syscall"
+
+func sharePort(syscall.RawConn, bool) {}

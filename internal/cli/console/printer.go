@@ -24,7 +24,8 @@ type Printer struct {
 
 	out     io.Writer
 	colour  bool
-	columns int // to wrap at; 0 if out is no terminal
+	columns int    // to wrap at; 0 if out is no terminal
+	keys    string // what top says of the keys, while it reads them
 	now     func() time.Time
 }
 

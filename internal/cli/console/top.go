@@ -76,7 +76,7 @@ func (c *Client) Top(ctx context.Context, out io.Writer, opts TopOptions) error 
 		defer quit()
 		s := takeScreen(out, quit)
 		defer s.release()
-		resized = s.resized
+		resized, p.keys = s.resized, "; q quits"
 		show = func(f Frame, lost error) error {
 			return s.draw(*p, func(p *Printer) { p.frame(f, lost) })
 		}
@@ -105,7 +105,7 @@ func (c *Client) Top(ctx context.Context, out io.Writer, opts TopOptions) error 
 }
 
 func (p *Printer) frame(f Frame, lost error) {
-	p.table([]cell{text("saltweir %s at %s; q quits", f.Version, clock(f.Time)).in(faint)})
+	p.table([]cell{text("saltweir %s at %s%s", f.Version, clock(f.Time), p.keys).in(faint)})
 	if lost != nil {
 		p.table([]cell{word("LOST TOUCH").in(bad), text("%v. What follows is %s old.", lost, p.age(f.Time)).in(bad)})
 		p.colour = false // nothing stale is to look green

@@ -10,7 +10,7 @@ DIST    ?= dist
 ARCHES  ?= amd64 arm64
 FORMATS ?= deb rpm
 
-.PHONY: dist test-install test-shipped
+.PHONY: dist test-install test-shipped test-commands
 
 # The Makefile's own VERSION may be a bare hash, which does not sort, so only one that was given is passed on.
 dist: $(NFPM)
@@ -18,15 +18,20 @@ dist: $(NFPM)
 		VERSION='$(if $(filter file,$(origin VERSION)),,$(VERSION))' deploy/packages/build
 
 SHIPPED      := TestImage|TestComposeUp|TestChartInACluster|TestArm64Demo
+COMMANDS     := TestTheManual|TestDNF
 INSTALL_TEST  = PATH='$(dir $(HELM)):$(dir $(KUBECTL))':"$$PATH" go test -count=1 -tags deploy -timeout 30m
 
 test-install: $(NFPM) $(HELM)
-	$(INSTALL_TEST) -run '$(RUN)' -skip '$(SHIPPED)' ./test/install
+	$(INSTALL_TEST) -run '$(RUN)' -skip '$(SHIPPED)|$(COMMANDS)' ./test/install
 
 # The image and Compose under podman, the chart on a real API server, and arm64 under qemu.
 # It needs root on Debian, and fetches podman and qemu without installing them on this machine.
 test-shipped: $(NFPM) $(HELM) $(KUBECTL)
 	$(INSTALL_TEST) -run '$(if $(filter file,$(origin RUN)),$(SHIPPED),$(RUN))' ./test/install
+
+# The manual's commands, typed as they are written on hosts of their own. It needs root on Debian.
+test-commands: $(NFPM)
+	$(INSTALL_TEST) -v -run '$(COMMANDS)' ./test/install
 
 $(NFPM):
 	GOBIN=$(@D) go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)

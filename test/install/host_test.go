@@ -44,7 +44,7 @@ func bootIn(t *testing.T, network *lab.Namespace) host {
 	defer log.Close()
 	cmd := exec.Command("sh", "testdata/boot.sh")
 	if network != nil {
-		cmd = exec.Command("nsenter", "--target", network.ID(), "--net", "sh", "testdata/boot.sh")
+		cmd = exec.Command("nsenter", "--target", network.ID(), "--net", "sh", "testdata/boot.sh", "own-network")
 	}
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{

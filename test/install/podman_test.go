@@ -4,7 +4,6 @@ package install
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -48,15 +47,11 @@ const builder = `mkdir -p /run/builder/etc/ssl/certs /run/builder/usr/share /run
 func bootContainerHost(t *testing.T) containerHost {
 	t.Helper()
 	// The packages are installed only in the host, since they bring services.
-	debs := t.TempDir()
-	check(t, os.Mkdir(debs+"/partial", 0o755))
-	install := "apt-get install -qq --no-install-recommends -o Dir::Cache::archives=" + debs + " podman crun netavark aardvark-dns iptables"
-	run(t, "/", "sh", "-c", install+" --download-only -o Debug::NoLocking=1")
+	install := fetch(t, "podman crun netavark aardvark-dns iptables")
 	run(t, top, "go", "mod", "download")
 
 	h := containerHost{bootIn(t, lab.NamespacesOnly(t).Namespace("site"))}
-	h.run(t, `printf '#!/bin/sh\nexit 101\n' >/usr/sbin/policy-rc.d; chmod +x /usr/sbin/policy-rc.d
-		DEBIAN_FRONTEND=noninteractive `+install+` --no-download -o Dpkg::Options::=--no-triggers`)
+	h.run(t, install)
 	for _, address := range []string{hostAddress, masterA, masterB} {
 		h.run(t, "ip address add "+address+" dev lo")
 	}

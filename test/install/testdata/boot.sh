@@ -49,6 +49,10 @@ for target in sysinit basic multi-user network-online; do
 done
 printf '[Service]\nStandardOutput=append:/run/services.log\n' >$units/service.d/log.conf
 
+# Its services may change a network only if that is the host's own.
+network=-net_admin,
+if [ "${1:-}" = own-network ]; then network=; fi
+
 mount --make-rshared /
-exec setpriv --bounding-set -net_admin,-sys_module,-sys_time,-sys_boot,-sys_rawio,-audit_control,-syslog \
+exec setpriv --bounding-set ${network}-sys_module,-sys_time,-sys_boot,-sys_rawio,-audit_control,-syslog \
 	env -i container=test /usr/lib/systemd/systemd --unit=multi-user.target --log-target=null --show-status=no

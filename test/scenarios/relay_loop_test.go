@@ -58,7 +58,7 @@ func killUnderJobs(t *testing.T, l *lab.Lab, shareKeys bool) {
 		lendKey(t, s.proxy, l.Minion("host", s.proxy.Addr), s.masters[0])
 	}
 	s.start()
-	auths := s.auths()
+	began := time.Now()
 	for i := 0; ; i++ {
 		active, standby := s.masters[i%2], s.masters[(i+1)%2]
 		s.pace(brisk, s.masters...)
@@ -97,13 +97,14 @@ func killUnderJobs(t *testing.T, l *lab.Lab, shareKeys bool) {
 	s.masters[0].Await(s.tallied(s.masters[0], "last"), s.minions...)
 	s.checkOnce(t, "last", s.minions...)
 	s.checkJobs(t)
-	if n := s.auths() - auths; shareKeys && n > 0 {
-		t.Errorf("the masters' buses show %d salt/auth events", n)
+	for _, master := range s.masters {
+		for _, auth := range master.Events("salt/auth") {
+			if shareKeys && auth.Time.After(began) {
+				t.Errorf("%s's bus shows an auth, and saltweir has answered %v requests of a lost master itself; the kills were %v\n%s",
+					master.Name, s.proxy.Metric("saltweir_requests_total", `outcome="master_lost"`), s.killed, auth.Data)
+			}
+		}
 	}
-}
-
-func (s *loopSite) auths() int {
-	return len(s.masters[0].Events("salt/auth")) + len(s.masters[1].Events("salt/auth"))
 }
 
 func newLoopSite(l *lab.Lab, shareKeys bool) *loopSite {

@@ -60,6 +60,9 @@ func (b *Book) Inherit(h Handover) {
 				pool: p, linked: m.Linked, said: m.Said, heard: m.Heard, copied: m.Copied, ailing: m.Ailing,
 				ordered: m.Ordered, used: m.Used, busy: m.Busy, gave: m.Gave, gaveAt: m.GaveAt, authed: m.Authed,
 			}
+			if m.Heard.After(p.authed) {
+				p.authed = m.Heard
+			}
 			if p.members = append(p.members, b.masters[name]); name == r.Active {
 				p.active = b.masters[name]
 			}

@@ -38,7 +38,8 @@ type pool struct {
 	minions  bool
 	unfit    string // why its masters may not share keys
 	identity string
-	floor    int64 // an epoch that minions may have seen, of a master that is not known
+	floor    int64     // an epoch that minions may have seen, of a master that is not known
+	authed   time.Time // the latest moment at which one of its minions may have got a new session key
 }
 
 type master struct {
@@ -88,10 +89,10 @@ func (b *Book) Follow(status report.Status, now time.Time) {
 	for _, s := range status.Pools {
 		p := b.pools[s.Name]
 		if p == nil {
-			p = &pool{floor: epochAt(now)}
+			p = &pool{floor: epochAt(now), authed: now}
 		}
 		before := p.members
-		pools[s.Name], *p = p, pool{minions: s.Subscribers > 0, floor: p.floor}
+		pools[s.Name], *p = p, pool{minions: s.Subscribers > 0, floor: p.floor, authed: p.authed}
 		if s.Policy != config.Failover {
 			p.unfit = "its pool's policy is " + s.Policy + ", under which several masters publish at once"
 		}
@@ -143,7 +144,7 @@ func epochAt(now time.Time) int64 { return min(max(now.Unix()-clockZero, 0), mos
 func (p *pool) raise(now time.Time) {
 	if !p.minions {
 		// Those that come may have been with the other host of a pair, and on any master.
-		p.floor = max(p.floor, epochAt(now))
+		p.floor, p.authed = max(p.floor, epochAt(now)), now
 		for _, m := range p.members {
 			m.used = max(m.used, m.epoch())
 		}
@@ -262,7 +263,7 @@ func (b *Book) Rekeyed(name string) {
 // Authed says that a master has just given a minion its keys.
 func (b *Book) Authed(name string, now time.Time) {
 	if m := b.masters[name]; m != nil {
-		m.authed = now
+		m.authed, m.pool.authed = now, now
 	}
 }
 
@@ -284,5 +285,6 @@ func shares(old, next *master) bool {
 	return old.pool.unfit == "" && next.linked &&
 		old.gave != "" && old.gave == next.generation() && old.authed.Sub(old.gaveAt) < slack &&
 		next.reported() > next.pool.seenBesides(next) &&
-		old.gaveAt.Sub(next.copied) < slack
+		// A busy master falls behind in copying session keys, but has missed none unless a minion has authed meanwhile.
+		(old.gaveAt.Sub(next.copied) < slack || next.copied.Sub(next.pool.authed) > slack)
 }

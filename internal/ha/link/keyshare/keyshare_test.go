@@ -48,6 +48,9 @@ func (p *pair) run(seconds int, masters ...string) {
 
 func TestWhatIsSaidOfAStandby(t *testing.T) {
 	both := func(change func(*pair)) func(*pair) { return func(p *pair) { change(p); p.run(5, "a", "b") } }
+	behind := func(seconds float64, before func(*pair)) func(*pair) {
+		return both(func(p *pair) { before(p); p.said["b"].SessionsBehind = &seconds })
+	}
 	for name, row := range map[string]struct {
 		spoil  func(*pair)
 		shares bool
@@ -59,7 +62,9 @@ func TestWhatIsSaidOfAStandby(t *testing.T) {
 		"it gave keys unheard": {func(p *pair) { p.Unlinked("a"); p.run(5, "b"); p.Authed("a", p.now) }, false, report.KeysMissing, "active master's link"},
 		"its own link is down": {func(p *pair) { p.Unlinked("b") }, false, report.KeysMissing, "its link is down"},
 		"another key":          {both(func(p *pair) { p.said["a"].Generation = "new" }), false, report.KeysJoining, "has yet"},
-		"old session keys":     {both(func(p *pair) { p.said["b"].SessionsBehind = new(9.0) }), false, report.KeysJoining, "has yet"},
+		"older than saltweir":  {behind(9, func(*pair) {}), false, report.KeysJoining, "has yet"},
+		"older than an auth":   {behind(9, func(p *pair) { p.run(60, "a", "b"); p.Authed("a", p.now) }), false, report.KeysJoining, "has yet"},
+		"behind with no auth":  {behind(9, func(p *pair) { p.run(60, "a", "b") }), true, report.KeysHeld, ""},
 		"no session keys":      {both(func(p *pair) { p.said["b"].SessionsBehind = nil }), false, report.KeysJoining, "has yet"},
 		"not set to":           {both(func(p *pair) { p.said["b"] = nil }), false, report.KeysMissing, "does not have saltweir:share_keys"},
 		"nobody is":            {both(func(p *pair) { clear(p.said) }), false, report.KeysOff, ""},

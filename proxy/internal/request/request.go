@@ -1,6 +1,7 @@
 package request
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,8 @@ type request struct {
 	client  *client
 	route   []byte // back to the minion
 	charged bool   // to its peer's budget
+	// firstLost is how long after it came a connection was first lost with it.
+	firstLost time.Duration
 
 	// The client's lock guards these.
 	settled bool
@@ -46,7 +49,7 @@ func (r *request) Advance(b *netio.Batch, res master.Result) {
 		r.tellWatcher(&res)
 	}
 	lost := res.Step == master.Lost
-	switch exhausted := lost && res.Sends >= maxSends && time.Since(r.Received) > dyingTime; {
+	switch exhausted := lost && r.exhausted(res.Sends, time.Now()); {
 	case overtaken:
 		r.submit(b, time.Now())
 	case res.Step == master.Unplaced && r.Kind == report.KindClear && !slices.Contains(*s.commands.Load(), r.Command):
@@ -86,6 +89,13 @@ func (r *request) Advance(b *netio.Batch, res master.Result) {
 	default:
 		r.fail(b, &res, res.Err.Error())
 	}
+}
+
+// exhausted reports whether r, whose connection has just been lost, is not to be sent again.
+func (r *request) exhausted(sends int, now time.Time) bool {
+	age := now.Sub(r.Received)
+	r.firstLost = cmp.Or(r.firstLost, age)
+	return sends >= maxSends && age-r.firstLost > dyingTime
 }
 
 // overtaken reports whether a master has accepted a sign-in after its minion was moved to another. Given that

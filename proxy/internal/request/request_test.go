@@ -40,6 +40,20 @@ func TestWhichMastersMayReadARequest(t *testing.T) {
 	}
 }
 
+func TestARequestThatHasWaitedLongOutlastsADyingMaster(t *testing.T) {
+	r := &request{}
+	r.Received = time.Unix(1000, 0)
+	death := r.Received.Add(time.Minute)
+	for sends := 1; sends <= 2*maxSends; sends++ {
+		if r.exhausted(sends, death.Add(time.Duration(sends)*time.Millisecond)) {
+			t.Fatalf("it is given up after %d sends in as many milliseconds", sends)
+		}
+	}
+	if later := death.Add(2 * dyingTime); r.exhausted(maxSends-1, later) || !r.exhausted(maxSends, later) {
+		t.Error("one that goes on losing its connections is not given up at just maxSends")
+	}
+}
+
 func TestWhatLooksLikeATransfer(t *testing.T) {
 	const small, pushed, served = 500, 256<<10 + 700, 1<<20 + 100
 	for name, test := range map[string]struct {

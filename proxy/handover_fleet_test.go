@@ -1,11 +1,10 @@
 package proxy
 
 import (
-	"bytes"
 	"context"
 	"net/netip"
 	"os"
-	"os/exec"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -25,9 +24,16 @@ func (r *rig) startFleet(size int, work func(context.Context, standin.Request)) 
 	r.start()
 	waits := fleet.Stock()
 	waits.SignIn, waits.Return = patience, patience
+	var returned sync.Map // counts, by jid
 	f := must(fleet.New(fleet.Config{
 		Master: netip.AddrPortFrom(pool.Listen, retPort), Transport: r.transport, Size: size, Key: key, Patience: waits,
 		Source: netip.MustParseAddr("127.199.0.1"), Sources: size,
+		Observe: func(e fleet.Event) {
+			if e.Kind == fleet.JobReturned {
+				count, _ := returned.LoadOrStore(e.JID, &atomic.Int64{})
+				count.(*atomic.Int64).Add(1)
+			}
+		},
 	}))
 	r.inBackground(f.Run)
 	r.until("the fleet", func() bool {
@@ -35,10 +41,10 @@ func (r *rig) startFleet(size int, work func(context.Context, standin.Request)) 
 	})
 	// A subscription can be counted a moment before its topic has come.
 	r.until("a job to reach all", func() bool {
-		before := f.Count(fleet.JobReceived)
-		m.Publish("*", "test.ping")
+		jid := m.Publish("*", "test.ping")
 		time.Sleep(250 * time.Millisecond)
-		return f.Count(fleet.JobReceived) == before+size
+		count, some := returned.Load(jid)
+		return some && count.(*atomic.Int64).Load() == int64(size)
 	})
 	r.until("its returns", func() bool { return f.Count(fleet.JobReturned) == f.Count(fleet.JobReceived) })
 	return m, f
@@ -46,29 +52,8 @@ func (r *rig) startFleet(size int, work func(context.Context, standin.Request)) 
 
 func openDescriptors() int { return len(must(os.ReadDir("/dev/fd"))) }
 
-// delegated runs the calling test in a process of its own, beside the parallel tests, and returns
-// true when that has ended. In that process it returns false.
-func delegated(t *testing.T) bool {
-	const variable = "SALTWEIR_TEST_ALONE"
-	if os.Getenv(variable) != "" {
-		addresses.Store(60_000) // beyond the parent's, which may have the same second byte
-		return false
-	}
-	t.Parallel()
-	// The timeout also has the runtime open its poller's descriptors before the test counts any.
-	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.timeout=10m", "-test.run=^"+t.Name()+"$")
-	cmd.Env = append(os.Environ(), variable+"=1")
-	if output, err := cmd.CombinedOutput(); err != nil || !bytes.Contains(output, []byte("--- PASS: "+t.Name()+" ")) {
-		t.Errorf("in its own process (%v):\n%s", err, output)
-	}
-	return true
-}
-
-// It has a process to itself, so that it can count descriptors.
+// It is not parallel, so that it can count descriptors.
 func TestAFleetUnderLoadNoticesNoHandover(t *testing.T) {
-	if delegated(t) {
-		return
-	}
 	const size, handovers = 60, 40
 	for _, transport := range []string{config.ZeroMQ, config.TCP, config.WS} {
 		descriptors := openDescriptors()

@@ -40,9 +40,11 @@ func (r *rig) startFleet(size int, work func(context.Context, standin.Request)) 
 		return r.status().Subscribers == size && (r.transport != config.TCP || m.Subscribers() >= size)
 	})
 	// A subscription can be counted a moment before its topic has come.
+	wait := 125 * time.Millisecond
 	r.until("a job to reach all", func() bool {
 		jid := m.Publish("*", "test.ping")
-		time.Sleep(250 * time.Millisecond)
+		wait *= 2
+		time.Sleep(wait)
 		count, some := returned.Load(jid)
 		return some && count.(*atomic.Int64).Load() == int64(size)
 	})

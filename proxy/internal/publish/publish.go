@@ -59,6 +59,7 @@ type Subscribers struct {
 	all       map[*Subscriber]struct{}
 	placed    map[*master.Master]int
 	ahead     map[*master.Master]struct{} // whose minions are yet to be signed in ahead of a job
+	moved     bool                        // nothing has been written since some changed master
 }
 
 // New returns Subscribers of which there are none yet.
@@ -90,11 +91,15 @@ func (ss *Subscribers) Write(ctx context.Context) {
 		case <-ss.unwritten:
 		}
 		ss.Lock()
-		dirty := ss.Hub.TakeDirty()
+		dirty, cores := ss.Hub.TakeDirty(), runtime.GOMAXPROCS(0)
+		// Half of the cores are left to requests, except for a new master's first job, which has waited already.
+		if !ss.moved {
+			cores = max(cores/2, 1)
+		}
+		ss.moved = ss.moved && len(dirty) == 0
 		ss.Unlock()
-		// Half of the cores are left to requests.
 		var writers sync.WaitGroup
-		for share := range slices.Chunk(dirty, max(len(dirty)/max(runtime.GOMAXPROCS(0)/2, 1)+1, leastShare)) {
+		for share := range slices.Chunk(dirty, max(len(dirty)/cores+1, leastShare)) {
 			writers.Go(func() {
 				for _, s := range share {
 					s.Conn.Flush()
@@ -196,7 +201,7 @@ func (ss *Subscribers) Route(table *route.Table, now time.Time) (moves []*Move, 
 		}
 		move.Subscribers = append(move.Subscribers, s)
 		ss.unplace(s)
-		s.Master = move.To
+		s.Master, ss.moved = move.To, true
 		ss.placed[s.Master]++
 		ss.report(s, true, now)
 	}

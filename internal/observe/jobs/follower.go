@@ -286,7 +286,9 @@ func (f *Follower) heardOf(s *engine.Summary, r *report.Request, quiet bool) {
 	ret := &Return{JID: CheckedJID(s.JID), Function: functionOf(s), MinionID: r.MinionID, Success: s.Success && s.Retcode == 0, Retcode: s.Retcode}
 	f.runs.returned(ret.JID, r.MinionID, r.Received)
 	taken := time.Unix(0, 0).Add(seconds(s.Time))
-	if made, by := startOf(ret.JID, taken); by == ByJID && taken.Sub(made) < freshJID && !f.table.has(ret.JID) {
+	// A relayed job's return may be heard of before the master where it was typed has announced it.
+	known := f.table.has(ret.JID) || f.runs.relays[ret.JID].masters != nil
+	if made, by := startOf(ret.JID, taken); by == ByJID && taken.Sub(made) < freshJID && !known {
 		ret.JID = ""
 	}
 	f.table.heardOf(r, ret, quiet)

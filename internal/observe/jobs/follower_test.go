@@ -489,3 +489,16 @@ func TestARelayedJobRunsOnBothMastersUntilItIsReturnedOrGivenUp(t *testing.T) {
 		t.Errorf("running on each master, and unheard: %q; want %q", got, want)
 	}
 }
+
+func TestAQuickReturnCountsIfItIsHeardOfBeforeItsRelayedJob(t *testing.T) {
+	r := newLinkRig(Keys{})
+	quick := strings.Replace(r.now.Add(skew).UTC().Format("20060102150405.000000"), ".", "", 1)
+	r.tell("m1", engine.Summary{Type: engine.RelayedSummary, JID: quick})
+	r.back("m1", quick, "web1", 0)
+	r.pass(time.Second)
+	r.tell("m2", jobSummary(quick, "state.apply", "web1"))
+	r.pass(time.Second)
+	if onM1, onM2 := r.f.Running("m1").Total, r.f.Running("m2").Total; onM1+onM2 > 0 {
+		t.Errorf("it has returned, but %d jobs run on the active master and %d on the standby", onM1, onM2)
+	}
+}

@@ -4,7 +4,6 @@ alive. Each job that two masters have a part in has a folder, and each return a 
 """
 
 import contextlib
-import datetime
 import os
 import shutil
 import time
@@ -29,8 +28,7 @@ def name(tag: str, data: dict[str, Any]) -> str:
 
 def offer_ends(data: dict[str, Any]) -> float:
     """It counts from the event, so an engine that thaws offers nothing which the reactor has stopped waiting for."""
-    fired = datetime.datetime.fromisoformat(data["_stamp"]).replace(tzinfo=datetime.timezone.utc)
-    return time.monotonic() + _OFFER - max(time.time() - fired.timestamp(), 0)
+    return time.monotonic() + _OFFER - max(time.time() - shape.fired(data), 0)
 
 
 class Claims:

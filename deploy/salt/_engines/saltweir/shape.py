@@ -1,6 +1,8 @@
 """Checks on what the engine reads from saltweir, from other masters and from the bus."""
 
+import datetime
 import re
+import time
 from typing import Any
 
 _MINION_ID = re.compile(r"[^./\\\0\ud800-\udfff][^/\\\0\ud800-\udfff]{0,254}")
@@ -18,6 +20,14 @@ def is_minion_id(value: object) -> bool:
 
 def is_jid(value: object) -> bool:
     return isinstance(value, str) and bool(_JID.fullmatch(value))
+
+
+def fired(event: dict[str, Any]) -> float:
+    """Salt stamps each event as it fires it, in UTC. A busy engine reads it later."""
+    try:
+        return datetime.datetime.fromisoformat(event["_stamp"]).replace(tzinfo=datetime.timezone.utc).timestamp()
+    except (KeyError, TypeError, ValueError):
+        return time.time()
 
 
 def fits(value: Any, shape: Any) -> bool:

@@ -1,6 +1,5 @@
 """What saltweir is told of this master's jobs and keys. No argument and no result gets in here."""
 
-import datetime
 import hashlib
 import time
 from typing import Any
@@ -29,7 +28,7 @@ class Summaries:
         size = sum(len(minion) + 4 for minion in minions)
         self._add(
             "job",
-            _fired(event),
+            shape.fired(event),
             min(size, _MOST_MINIONS_BYTES) + len(target := _text(event.get("tgt"), 1000)),
             jid=jid,
             fun=_text(event.get("fun")),
@@ -44,7 +43,7 @@ class Summaries:
         success = all(_each(event.get("success", True)))
         code = next((int(c) for c in _each(event.get("retcode")) if isinstance(c, int) and 0 < abs(c) < 1 << 31), 0)
         function = _text(event.get("fun"))
-        self._add("return", _fired(event), 0, jid=jid, id=minion, fun=function, success=success, retcode=code)
+        self._add("return", shape.fired(event), 0, jid=jid, id=minion, fun=function, success=success, retcode=code)
 
     def relayed(self, jid: str) -> None:
         self._add("relayed", time.time(), 0, jid=jid)
@@ -53,10 +52,10 @@ class Summaries:
         self._add("expired", time.time(), 0, jid=jid)
 
     def run(self, jid: str, event: dict[str, Any]) -> None:
-        self._add("run", _fired(event), 0, jid=jid, fun=_text(event.get("fun")), user=_text(event.get("user")))
+        self._add("run", shape.fired(event), 0, jid=jid, fun=_text(event.get("fun")), user=_text(event.get("user")))
 
     def run_end(self, jid: str, event: dict[str, Any]) -> None:
-        self._add("run_end", _fired(event), 0, jid=jid)
+        self._add("run_end", shape.fired(event), 0, jid=jid)
 
     def holds(self, minion: str, key: Key) -> None:
         row = {"id": minion, "state": key.state, "fingerprint": _fingerprint(key)}
@@ -77,14 +76,6 @@ class Summaries:
 
 def gone(minion: str) -> wire.Message:
     return {"id": minion, "state": "", "fingerprint": ""}
-
-
-def _fired(event: dict[str, Any]) -> float:
-    """Salt stamps each event as it fires it, in UTC. A busy engine reads it later."""
-    try:
-        return datetime.datetime.fromisoformat(event["_stamp"]).replace(tzinfo=datetime.timezone.utc).timestamp()
-    except (KeyError, TypeError, ValueError):
-        return time.time()
 
 
 def _each(value: Any) -> list[Any]:

@@ -58,7 +58,7 @@ func (s *Successor) Keep(stop, hangup <-chan os.Signal) int {
 		case caught = <-hangup:
 		}
 		// A search misses a process whose parent exits in the middle of it, and the next one then finds it.
-		for _, pid := range slices.Compact(slices.Sorted(slices.Values(append(heirs(), heirs()...)))) {
+		for _, pid := range slices.Compact(slices.Sorted(slices.Values(append(heirs(os.Args[1:]), heirs(os.Args[1:])...)))) {
 			_ = syscall.Kill(pid, caught.(syscall.Signal))
 		}
 	}
@@ -70,7 +70,7 @@ func (s *Successor) outlive() int {
 	// A process's children are this one's by the time that it can be waited for.
 	for {
 		options := 0
-		if len(heirs())+len(heirs()) == 0 {
+		if len(heirs(os.Args[1:]))+len(heirs(os.Args[1:])) == 0 {
 			options = syscall.WNOHANG
 		}
 		var next syscall.WaitStatus
@@ -85,25 +85,26 @@ func (s *Successor) outlive() int {
 	return status.ExitStatus()
 }
 
-// heirs lists the descendants of this process that run with its arguments: one that has
-// handed over may still be there, as the parent of the next. PID 1 is given other orphans too.
-func heirs() []int {
-	args := []byte("\x00" + strings.Join(os.Args[1:], "\x00") + "\x00")
+// heirs lists the descendants of this process that run with these arguments. PID 1 is given other orphans too.
+// One that has handed over may still be there as the parent of the next, and shows no arguments while it exits.
+func heirs(args []string) []int {
 	children := map[int][]int{}
 	folders, _ := filepath.Glob("/proc/[0-9]*")
 	for _, folder := range folders {
-		if line, _ := os.ReadFile(folder + "/cmdline"); bytes.HasSuffix(line, args) {
-			status, _ := os.ReadFile(folder + "/status")
-			_, rest, _ := bytes.Cut(status, []byte("\nPPid:"))
-			var parent int
-			_, _ = fmt.Sscan(string(rest), &parent)
-			pid, _ := strconv.Atoi(filepath.Base(folder))
-			children[parent] = append(children[parent], pid)
-		}
+		status, _ := os.ReadFile(folder + "/status")
+		_, rest, _ := bytes.Cut(status, []byte("\nPPid:"))
+		var parent int
+		_, _ = fmt.Sscan(string(rest), &parent)
+		pid, _ := strconv.Atoi(filepath.Base(folder))
+		children[parent] = append(children[parent], pid)
 	}
 	pids := children[os.Getpid()]
 	for i := 0; i < len(pids); i++ {
 		pids = append(pids, children[pids[i]]...)
 	}
-	return pids
+	ending := []byte("\x00" + strings.Join(args, "\x00") + "\x00")
+	return slices.DeleteFunc(pids, func(pid int) bool {
+		line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+		return !bytes.HasSuffix(line, ending)
+	})
 }

@@ -267,11 +267,12 @@ func TestSpreadFollowsSRVPrioritiesAndWeights(t *testing.T) {
 		return answer
 	})
 	r.start()
-	const minions = 100
+	// Shares depend on the masters' addresses, which vary. The bounds are over five standard deviations from 40.
+	const minions = 400
 	for i := range minions {
 		r.subscriber(fmt.Sprint("web", i), origin{})
 	}
-	if n := r.statusOf(small).Subscribers; n < 2 || n > 25 || r.statusOf(large).Subscribers != minions-n {
+	if n := r.statusOf(small).Subscribers; n < 8 || n > 100 || r.statusOf(large).Subscribers != minions-n {
 		t.Errorf("got %+v", r.status().Masters)
 	}
 	large.kill()

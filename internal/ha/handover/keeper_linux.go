@@ -57,8 +57,7 @@ func (s *Successor) Keep(stop, hangup <-chan os.Signal) int {
 		case caught = <-stop:
 		case caught = <-hangup:
 		}
-		// A search misses a process whose parent exits in the middle of it, and the next one then finds it.
-		for _, pid := range slices.Compact(slices.Sorted(slices.Values(append(heirs(os.Args[1:]), heirs(os.Args[1:])...)))) {
+		for _, pid := range heirs(os.Args[1:]) {
 			_ = syscall.Kill(pid, caught.(syscall.Signal))
 		}
 	}
@@ -70,7 +69,7 @@ func (s *Successor) outlive() int {
 	// A process's children are this one's by the time that it can be waited for.
 	for {
 		options := 0
-		if len(heirs(os.Args[1:]))+len(heirs(os.Args[1:])) == 0 {
+		if len(heirs(os.Args[1:])) == 0 {
 			options = syscall.WNOHANG
 		}
 		var next syscall.WaitStatus
@@ -86,8 +85,14 @@ func (s *Successor) outlive() int {
 }
 
 // heirs lists the descendants of this process that run with these arguments. PID 1 is given other orphans too.
-// One that has handed over may still be there as the parent of the next, and shows no arguments while it exits.
 func heirs(args []string) []int {
+	// A search misses a process whose parent exits in the middle of it, and the next one then finds it.
+	return slices.Compact(slices.Sorted(slices.Values(append(searchHeirs(args), searchHeirs(args)...))))
+}
+
+// searchHeirs goes through every descendant, since one that has handed over may still
+// be there as the parent of the next, and shows no arguments while it exits.
+func searchHeirs(args []string) []int {
 	children := map[int][]int{}
 	folders, _ := filepath.Glob("/proc/[0-9]*")
 	for _, folder := range folders {

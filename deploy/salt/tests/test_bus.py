@@ -20,12 +20,15 @@ class BusTest(unittest.TestCase):
     def setUp(self):
         self.folder = self.enterContext(tempfile.TemporaryDirectory())
         opts = salt.config.apply_master_config({"root_dir": self.folder, "id": "a"}) | {"sock_dir": self.folder}
-        self.bus = Bus(opts, None, None, None, None, unittest.mock.Mock(active=lambda: True), None)
+        self.role = unittest.mock.Mock(**{"active.return_value": True})
+        self.bus = Bus(opts, None, None, None, None, self.role, None)
 
     def connection(self, name, work, *args):
         listener = self.enterContext(socket.create_server(f"{self.folder}/{name}", family=socket.AF_UNIX))
         listener.settimeout(60)
-        threading.Thread(target=work, args=args, daemon=True).start()
+        thread = threading.Thread(target=work, args=args, daemon=True)
+        thread.start()
+        self.addCleanup(thread.join, 60)
         return listener, self.enterContext(listener.accept()[0])
 
     def test_a_quiet_bus_is_not_subscribed_to_anew(self):
@@ -47,5 +50,6 @@ class BusTest(unittest.TestCase):
 
     def test_the_role_is_announced_with_no_event_to_prompt_it(self):
         _, publisher = self.connection("master_event_pull.ipc", self.bus.announce)
+        self.addCleanup(setattr, self.role.active, "side_effect", SystemExit)
         publisher.settimeout(60)
         self.assertIn(b"saltweir/active", publisher.recv(4096))

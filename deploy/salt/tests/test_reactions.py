@@ -3,7 +3,7 @@
 import datetime
 import os
 import tempfile
-import time
+import types
 import unittest
 import unittest.mock
 
@@ -34,8 +34,10 @@ class ReactionsTest(unittest.TestCase):
         self.now, self.meanwhile = 0.0, lambda: None
         patch = unittest.mock.patch
         self.enterContext(patch.object(salt.utils.reactor, "Reactor", Reactor))
-        self.enterContext(patch.multiple(time, time=lambda: NOON + self.now, monotonic=lambda: self.now))
-        self.enterContext(patch.object(time, "sleep", self.sleep))
+        # Only these modules get the clock, or the sleep of any other thread would move it.
+        clock = types.SimpleNamespace(time=lambda: NOON + self.now, monotonic=lambda: self.now, sleep=self.sleep)
+        for module in claims, reactor:
+            self.enterContext(patch.object(module, "time", clock))
         reactor.install()
         self.reactor, self.engine = Reactor(), Reactions(self.opts, "boot")
         self.other = Word("other", reactors=self.engine.digest, boot="first")

@@ -319,7 +319,9 @@ class PeersTest(unittest.TestCase):
         self.assertEqual([note.name for note in self.pulled(answer, answer)], ["1"])
 
     def test_a_note_that_is_held_back_gains_no_time(self):
-        with unittest.mock.patch("time.monotonic", return_value=1000.0) as clock:
+        with unittest.mock.patch.object(peers, "time") as time:
+            clock = time.monotonic
+            clock.return_value = 1000.0
             answer = self.answer_with(("a", peers.Note("publish", "1", until=1005.0)))
             clock.return_value = 7.0
 

@@ -28,6 +28,7 @@ type contender string
 
 const (
 	direct     contender = "no proxy"
+	directFew  contender = "no proxy with 50 minions"
 	haproxy    contender = "HAProxy"
 	narrow     contender = "HAProxy with one thread"
 	splicing   contender = "HAProxy with splice"
@@ -35,7 +36,7 @@ const (
 	tracing    contender = "saltweir with OTLP"
 	keyed      contender = "saltweir with keys"
 	sharing    contender = "saltweir with shared keys"
-	sharingFew contender = "the same with 50 minions"
+	sharingFew contender = "saltweir with shared keys and 50 minions"
 )
 
 // proxy is a running contender. With direct it has no process.

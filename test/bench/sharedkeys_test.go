@@ -91,20 +91,22 @@ func (ls *listeners) count(job lab.Job) (all, first int) {
 }
 
 // killUnderFleet times simulated minions, from a kill of their real master until each has a job of the standby.
+// It first times a job with no kill, which is all that it can do with no proxy.
 func killUnderFleet(b *testing.B, c contender, transport string) sample {
-	size := *fleetFlag
-	if c == sharingFew {
-		size = fewMinions
-	}
+	size, shares := *fleetFlag, c == sharing || c == sharingFew
 	needDescriptors(b, 3*size+1000)
-	if transport == lab.TCP && c != sharingFew {
+	if c == sharingFew || c == directFew {
+		size = fewMinions
+	} else if transport == lab.TCP {
 		size = size * 3 / 4 // saltweir needs a fourth descriptor for each minion, to relay it from the standby
 	}
 	l := lab.New(b, lab.Salt{Version: lab.V3006, Transport: transport})
 	active, standby := l.Master("a"), l.Master("b")
 	own := l.Proxy(active.Addr, standby.Addr)
-	var p proxy
-	if p.addr = own.Addr; c == haproxy {
+	p := proxy{addr: active.Addr}
+	if shares {
+		p.addr = own.Addr
+	} else if c == haproxy {
 		p = startHAProxy(b, l, c, active.Addr, standby.Addr, fallOfReal)
 	}
 	ctx, stop := context.WithCancel(b.Context())
@@ -121,12 +123,12 @@ func killUnderFleet(b *testing.B, c contender, transport string) sample {
 		for _, minion := range f.Minions() {
 			master.Accept(minion.ID(), f.PublicKey())
 		}
-		if master.Settings["log_level"] = "warning"; c != haproxy {
+		if master.Settings["log_level"] = "warning"; shares {
 			master.Link()["share_keys"] = true
 		}
 		defer master.Kill()
 	}
-	if l.Start(active, standby); c != haproxy {
+	if l.Start(active, standby); shares {
 		own.Link()
 		p = startSaltweir(l, own)
 	}
@@ -155,7 +157,7 @@ func killUnderFleet(b *testing.B, c contender, transport string) sample {
 		l.Eventually("every minion to read the job", func() bool { _, n := heard.count(job); return n == size })
 		return heard.took
 	}
-	if c != haproxy {
+	if shares {
 		own.AwaitSharedKeys(standby)
 		l.Eventually("the standby to have every minion's id", func() bool {
 			return transport != lab.TCP || own.StatusOf(standby).StandbySubscribers == size
@@ -163,17 +165,20 @@ func killUnderFleet(b *testing.B, c contender, transport string) sample {
 	}
 	time.Sleep(pingEvery) // Nothing shows when a master has acted on a subscription.
 	// A master's first publish is slow.
-	if timeJob(active, func() {}); c == haproxy {
-		publishToAll(standby)
-	} else {
+	if timeJob(active, func() {}); shares {
 		timeJob(standby, func() {})
+	} else {
+		publishToAll(standby)
 	}
 	time.Sleep(relayTrial)
 	calm := timeJob(active, func() {})
+	if c == direct || c == directFew {
+		return sample{"calm": calm.Seconds()}
+	}
 	time.Sleep(relayTrial)
 
 	auths, kill := f.Count(simulated.SigningIn), func() { active.Signal(syscall.SIGKILL) }
-	if c != haproxy {
+	if shares {
 		took := timeJob(standby, kill)
 		if auths = f.Count(simulated.SigningIn) - auths; auths > 0 {
 			b.Fatalf("minions have made %d auths", auths)

@@ -70,7 +70,7 @@ func (found results) table(rows []row) string {
 		switch r.baseline {
 		case saltweir:
 			beside = "beside keyless saltweir: " + beside
-		case sharingFew:
+		case sharingFew, directFew:
 			beside = "beside 50 minions: " + beside
 		}
 		for _, part := range []string{"exported", "decrypted"} {

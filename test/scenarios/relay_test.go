@@ -156,7 +156,7 @@ func TestRelayRunsJobsFromAStandby(t *testing.T) {
 		}
 		l.File("present.sls", fmt.Sprintf(`{%% do salt["relay.tally"](%q, "present") %%}`, s.reactions))
 		for i, master := range s.masters {
-			s.own[i]["url"], master.Settings["engines"] = "http://"+s.proxy.Admin, []lab.Settings{{"saltweir": lab.Settings{"interval": 1}}}
+			s.own[i]["url"], master.Settings["engines"] = "http://"+s.proxy.Admin, []lab.Settings{{"saltweir": lab.Settings{"interval": 1}}, {"reactor": lab.Settings{}}}
 			present := lab.Settings{"salt/presence/present": []string{filepath.Join(l.Dir, "files", "present.sls")}}
 			master.Settings["reactor"] = append(master.Settings["reactor"].([]lab.Settings), present)
 		}
@@ -192,6 +192,7 @@ func TestRelayRunsJobsFromAStandby(t *testing.T) {
 		l.Step("the active master reacts for a standby that cannot", s.reactsForAFrozenStandby)
 		l.Step("the active master dies", s.outlastsTheActiveMaster)
 		l.Step("a master dies with a return that it has not passed on", s.showsWhatADeadMasterTook)
+		l.Step("the active master reacts for a standby whose reactor was changed", s.heedsAChangedReactor)
 	})
 }
 
@@ -357,10 +358,13 @@ func (s *relaySite) outlastsTheActiveMaster(t *testing.T) {
 }
 
 func (s *relaySite) showsWhatADeadMasterTook(t *testing.T) {
-	standby, active, gate := s.masters[0], s.masters[1], s.lab.Gate()
+	standby, active, early, gate := s.masters[0], s.masters[1], s.lab.Gate(), s.lab.Gate()
+	delete(standby.Settings, "gather_job_timeout") // Salt's own is longer than it takes to miss a frozen engine.
 	s.lab.Start(standby)
 	s.awaitRelay()
+	reactedTo := standby.Publish("web*", "lab.hold", early.Path)
 	waiting := standby.PlainSalt("--timeout=1", "web*", "lab.hold", gate.Path)
+	early.Await(2)
 	gate.Await(2)
 	var job lab.Job
 	for _, event := range standby.Events("salt/job/") {
@@ -369,13 +373,32 @@ func (s *relaySite) showsWhatADeadMasterTook(t *testing.T) {
 		}
 	}
 	signalEngine(t, active, "saltweir", syscall.SIGSTOP)
+	early.Open()
+	s.checkReacted(t, early.Path, active)
+	signalEngine(t, active, "reactor", syscall.SIGSTOP)
 	gate.Open()
 	awaitLookup(s.lab, job, "map[web1:web1 web2:web2]", active)
 	s.lab.Lapse(time.Second) // for the minions to be answered
 	active.Kill()
 	s.lab.Start(active)
 	expectShown(t, waiting, bothWebs)
+	standby.Await(reactedTo, s.minions...)
 	s.checkReacted(t, gate.Path, standby)
+	// The standby's reactor takes its events in order.
+	standby.Await(s.tallied(standby, "back"), s.minions...)
+	s.checkOnce(t, "back", s.minions...)
+	s.checkReacted(t, early.Path, active)
+}
+
+func (s *relaySite) heedsAChangedReactor(t *testing.T) {
+	active, standby := s.masters[0], s.masters[1]
+	s.awaitRelay()
+	active.Run(s.minions[0], "event.send", "salt/reactors/manage/delete") // Salt's reactor obeys no minion.
+	standby.Await(s.tallied(standby, "unchanged"), s.minions...)
+	s.checkReacted(t, "unchanged", standby)
+	standby.SaltRun("reactor.set_leader", "False").Output()
+	standby.Await(s.tallied(standby, "changed"), s.minions...)
+	s.checkReacted(t, "changed", active)
 }
 
 func TestRelayGivesUpAJobThatCannotRunInTime(t *testing.T) {

@@ -1,7 +1,9 @@
 """Which master reacts to a return."""
 
 import datetime
+import errno
 import os
+import pathlib
 import tempfile
 import types
 import unittest
@@ -40,7 +42,7 @@ class ReactionsTest(unittest.TestCase):
             self.enterContext(patch.object(module, "time", clock))
         reactor.install()
         self.reactor, self.engine = Reactor(), Reactions(self.opts, "boot")
-        self.other = Word("other", reactors=self.engine.digest, boot="first")
+        self.other = Word("other", reactors=self.engine.digest)
 
     def sleep(self, seconds):
         self.now += seconds
@@ -56,12 +58,12 @@ class ReactionsTest(unittest.TestCase):
     def test_the_reactor_waits_for_the_word_of_the_jobs_master(self):
         self.engine.announced("1", self.other)
         self.assertEqual(self.engine.offer(TAG, EVENT, self.other), 5)
-        self.meanwhile = lambda: self.now > 6 and self.engine.taken(NAME)
+        self.meanwhile = lambda: self.now > 6 and self.engine.release(NAME)
         self.assertFalse(self.reacts())
 
     def test_a_reactor_that_is_behind_needs_no_engine_to_know_what_was_taken(self):
         self.engine.announced("1", self.other)
-        self.engine.taken(NAME)
+        self.engine.release(NAME)
         self.engine, self.now = None, 3600
         self.assertFalse(self.reacts())
 
@@ -79,7 +81,7 @@ class ReactionsTest(unittest.TestCase):
 
     def test_only_a_workers_event_for_a_return_is_left_out(self):
         self.engine.announced("1", self.other)
-        self.engine.taken(NAME)
+        self.engine.release(NAME)
         for tag in "salt/job/1/new", "salt/job/1/ret/.offered", "salt/job/../ret/web1", "salt/job/1/ret/web1/more":
             self.assertTrue(self.reacts(tag), tag)
         self.assertEqual([self.reacts(cmd="_minion_event"), self.reacts(saltweir={}), self.now], [True, True, 0])
@@ -89,19 +91,45 @@ class ReactionsTest(unittest.TestCase):
         self.assertEqual([self.reacts("salt/job/1/ret/web2"), self.engine.take("1/web2")], [True, False])
         self.assertEqual([self.engine.take(NAME), self.reacts(), self.engine.take(NAME)], [True, False, False])
 
-    def test_a_return_from_the_job_cache_is_reacted_to_only_if_its_master_has_restarted(self):
-        restarted = Word("other", reactors=self.engine.digest, boot="second")
+    def test_only_a_return_that_is_sure_to_get_no_reaction_here_is_released(self):
+        self.assertEqual([self.reacts("salt/job/2/ret/web1"), self.engine.release("2/web1")], [True, False])
+        self.engine.announced("1", self.other)
+        self.assertEqual([self.engine.release("1/web2"), self.reacts("salt/job/1/ret/web2")], [True, False])
+        self.assertEqual([self.reacts(), self.engine.release(NAME)], [True, False])
+        self.now = 0
+        self.assertEqual(self.engine.offer(TAG, EVENT, self.other), 0, "the minion's repeat is offered")
+
+    def test_a_return_that_has_no_reactor_is_not_offered(self):
+        engine = Reactions(self.opts | {"reactor": ["litter", {"salt/job/*/ret/db*": ["a.sls"]}]}, "boot")
+        engine.announced("1", alike := Word(reactors=engine.digest))
+        self.assertEqual([engine.offer(tag, EVENT, alike) for tag in (TAG, "salt/job/1/ret/db1")], [0, 5])
+
+    def test_after_the_disk_has_filled_no_return_is_offered(self):
+        self.engine.announced("1", self.other)
+        with unittest.mock.patch.object(os, "symlink", side_effect=OSError(errno.ENOSPC, "No space left on device")):
+            self.assertFalse(self.engine.release("1/web2"))
+            self.assertEqual([self.engine.offer(TAG, EVENT, self.other), self.reacts(), self.now], [0, True, 0])
+
+    def test_a_clock_that_is_set_back_does_not_hold_the_reactor_up(self):
+        self.engine.announced("1", self.other)
+        self.now = -600
+        self.assertEqual([self.reacts(), self.now], [True, -600])
+
+    def test_only_the_lost_master_is_asked_about_a_return_in_the_job_cache(self):
+        third = Word("third", reactors=self.engine.digest)
         self.engine.lost([self.other])
-        for heard in [], [self.other], [Word("third", boot="third")], [self.other, restarted]:
-            self.assertFalse(self.engine.recovered(NAME, heard), heard)
-        self.assertTrue(self.engine.recovered(NAME, [restarted]))
-        self.engine.lost(())
-        self.assertFalse(self.engine.recovered("1/web2", [restarted]))
+        self.assertEqual(self.engine.witness({"c": third, "b": Word("other", reactors="changed")}), "")
+        self.assertEqual(self.engine.witness({"c": third, "b": self.other}), "b")
+        self.engine.lost([self.other, third])
+        self.assertEqual(self.engine.witness({"c": third, "b": self.other}), "", "either may have reacted")
 
     def test_reactors_that_may_differ_from_the_settings_take_nothing_on(self):
         self.assertEqual(Reactions(self.opts | {"reactor": "/etc/salt/map.yaml"}, "boot").digest, "")
         self.assertEqual(Reactions(self.opts, "").digest, "")
-        self.engine.changed()
+        pathlib.Path(self.opts["cachedir"], ".root_key").write_text("the master's")
+        self.engine.managed({"key": "a minion's guess"})
+        self.assertEqual(self.engine.digest, self.other.reactors)
+        self.engine.managed({"key": "the master's"})
         self.assertEqual([self.engine.digest, Reactions(self.opts, "boot").digest], ["", ""])
         self.assertEqual(Reactions(self.opts, "next").digest, self.other.reactors)
 

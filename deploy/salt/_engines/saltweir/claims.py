@@ -27,8 +27,11 @@ def name(tag: str, data: dict[str, Any]) -> str:
 
 
 def offer_ends(data: dict[str, Any]) -> float:
-    """It counts from the event, so an engine that thaws offers nothing which the reactor has stopped waiting for."""
-    return time.monotonic() + _OFFER - max(time.time() - shape.fired(data), 0)
+    """
+    It counts from the event, so an engine that thaws offers nothing which the reactor has stopped waiting for.
+    After the clock was set back, the events that lie ahead of it are not waited for one by one.
+    """
+    return time.monotonic() + _OFFER - abs(time.time() - shape.fired(data))
 
 
 class Claims:
@@ -49,8 +52,11 @@ class Claims:
         """Return whether that was the first claim."""
         try:
             os.symlink(by, os.path.join(self._root, name))
-        except OSError as error:
-            return not isinstance(error, FileExistsError)
+        except FileExistsError:
+            return False
+        except OSError:
+            with contextlib.suppress(OSError):  # The reactor could not be told of any more that are taken.
+                os.rmdir(os.path.join(self._root, os.path.dirname(name), _OFFERED))
         return True
 
     def holder(self, name: str) -> str:

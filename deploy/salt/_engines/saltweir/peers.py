@@ -30,7 +30,6 @@ class Word:
     landing: bool = False
     orchestrates: bool = False  # and so may wait for any minion's event
     reactors: str = ""  # a digest of its reactor setting; empty if it neither offers returns nor takes them on
-    boot: str = ""  # changes when the master restarts, and not when only its engine does
 
 
 @dataclasses.dataclass(frozen=True)

@@ -74,7 +74,7 @@ class Relay:
         self._orchestrations: dict[str, float] = {}  # when each began, by jid
         self._orchestrators: list[str] = []  # other masters
         self._overrun = False
-        self._stored: set[tuple[str, str]] = set()
+        self._stored: set[str] = set()  # JID/MINION of awaited returns that are in the job cache
         self._linked = self._looked = self._relayed = time.monotonic()
         role.on_change(lambda: self._later(self._locate))
 
@@ -104,7 +104,7 @@ class Relay:
             case ["salt", "run", jid, "ret"]:
                 self._later(self._orchestrations.pop, jid, None)
             case [*_, "salt", "reactors", "manage", "add" | "delete" | "set_leader"]:
-                self._later(self.reactions.changed)
+                self._later(self.reactions.managed, data)
             case ["salt", "job", _, "new" | "publish"]:
                 pass
             case ["salt", "job", jid, _, *_] | ["syndic", _, "salt", "job", jid, *_] | ["syndic", _, jid]:
@@ -128,9 +128,8 @@ class Relay:
     def _take(self, run: str, notes: list[Note]) -> None:
         for note in notes:
             if note.kind == "taken":  # The reactor waits for this.
-                self.reactions.taken(note.name)
+                self.reactions.release(note.name)
             elif note.kind in ("job", "earlier job"):
-                self._later(self.reactions.announced, note.name, self._word(run))
                 self._origins[note.name] = run
                 if len(self._origins) > _MOST_ORIGINS:
                     self._origins.popitem(last=False)
@@ -160,8 +159,8 @@ class Relay:
         now, place, words = time.monotonic(), self._role.place(), self.peers.words()
         serves, landing, servers = place or Place(False, False)
         orchestrates = now - max(self._orchestrations.values(), default=-math.inf) < _ORCHESTRATION
-        active, digest, boot = bool(self._role.active()), self.reactions.digest, self.reactions.boot
-        self.peers.say(own := Word(self._opts["id"], active, serves, landing, orchestrates, digest, boot))
+        active = bool(self._role.active())
+        self.peers.say(own := Word(self._opts["id"], active, serves, landing, orchestrates, self.reactions.digest))
         self._orchestrators = [run for run, word in words.items() if word.orchestrates]
         self._role.another_is_active = any(word.active for word in words.values())
         if lost := [word for run, word in self._servers.items() if run != self._run and run not in words]:
@@ -190,6 +189,7 @@ class Relay:
         match note.kind:
             case "job":
                 self._dispatch.typed_elsewhere()
+                self.reactions.announced(note.name, self._word(run))
             case "publish":
                 load, record, limited = tap.unpack(note.body)
                 if self._publish(Publish(self._run, load, record, note.until, limited)):
@@ -199,16 +199,20 @@ class Relay:
             case "restart":
                 self._dispatch.restarted(note.name)
             case "gap":
-                self._skipped()
+                self._skipped(self._word(run))
+            case "release":
+                self.peers.send(run, Note("released" if self.reactions.release(note.name) else "reacted", note.name))
+            case "released" | "reacted":
+                self._fire_stored(note.name, reacts=note.kind == "released" and self.reactions.take(note.name))
             case "event":
                 self._copy(note.name, tap.unpack(note.body), run, note.until)
 
-    def _skipped(self) -> None:
-        self.reactions.lost(())
+    def _skipped(self, *masters: Word) -> None:
+        self.reactions.lost(masters)
         self._dispatch.skipped(time.monotonic())
 
     def _copy(self, tag: str, data: dict[str, Any], by: str, until: float) -> None:
-        offered = claims.name(tag, data) if time.monotonic() < until else ""
+        offered = claims.name(tag, data) if self.reactions.digest and time.monotonic() < until else ""
         if self._returned(tag, data, by):
             self._answers.copy(tag, data, self._word(by).name, reacts=bool(offered) and self.reactions.take(offered))
         if offered:
@@ -217,6 +221,7 @@ class Relay:
     def _returned(self, tag: str, data: dict[str, Any], by: str) -> bool:
         match tag.split("/"):
             case ["salt", "job", jid, "ret", minion] if data.get("cmd") != "_minion_event":
+                self._stored.discard(f"{jid}/{minion}")
                 return self._dispatch.returned(jid, minion, by, data.get("return"))
         return True
 
@@ -264,12 +269,20 @@ class Relay:
 
     def _recover(self, missed: dict[str, set[str]]) -> None:
         """Fire the returns that the mirror has brought. Each waits one turn, since its own event may be on its way."""
-        before = self._stored
-        self._stored = {(jid, m) for jid, minions in missed.items() for m in self._store.returned(jid, minions)}
-        for jid, minion in sorted(self._stored & before):
+        before, witness = self._stored, self.reactions.witness(self.peers.words())
+        self._stored = {f"{jid}/{m}" for jid, minions in missed.items() for m in self._store.returned(jid, minions)}
+        for name in sorted(self._stored & before):
+            if witness:
+                self.peers.send(witness, Note("release", name))
+            else:
+                self._fire_stored(name, reacts=False)
+
+    def _fire_stored(self, name: str, reacts: bool) -> None:
+        if reacts or name in self._stored:
+            jid, minion = name.split("/")
             load, result = self._store.load(jid), self._store.result(jid, minion)
+            self._stored.discard(name)
             self._dispatch.returned(jid, minion, "", None)
-            reacts = self.reactions.recovered(f"{jid}/{minion}", self.peers.words().values())
             self._answers.returned({"jid": jid, **load}, minion, {"cmd": "_return", **result}, reacts)
 
 

@@ -11,7 +11,7 @@ import unittest.mock
 
 import salt.utils.reactor
 import support  # noqa: F401  It finds the engine.
-from saltweir import claims, reactor
+from saltweir import claims, reactions, reactor
 from saltweir.peers import Word
 from saltweir.reactions import Reactions
 
@@ -38,7 +38,7 @@ class ReactionsTest(unittest.TestCase):
         self.enterContext(patch.object(salt.utils.reactor, "Reactor", Reactor))
         # Only these modules get the clock, or the sleep of any other thread would move it.
         clock = types.SimpleNamespace(time=lambda: NOON + self.now, monotonic=lambda: self.now, sleep=self.sleep)
-        for module in claims, reactor:
+        for module in claims, reactions, reactor:
             self.enterContext(patch.object(module, "time", clock))
         reactor.install()
         self.reactor, self.engine = Reactor(), Reactions(self.opts, "boot")
@@ -120,8 +120,11 @@ class ReactionsTest(unittest.TestCase):
         self.engine.lost([self.other])
         self.assertEqual(self.engine.witness({"c": third, "b": Word("other", reactors="changed")}), "")
         self.assertEqual(self.engine.witness({"c": third, "b": self.other}), "b")
-        self.engine.lost([self.other, third])
+        self.engine.lost([third])
         self.assertEqual(self.engine.witness({"c": third, "b": self.other}), "", "either may have reacted")
+        self.now = 3600
+        self.engine.lost([third])
+        self.assertEqual(self.engine.witness({"c": third, "b": self.other}), "c")
 
     def test_reactors_that_may_differ_from_the_settings_take_nothing_on(self):
         self.assertEqual(Reactions(self.opts | {"reactor": "/etc/salt/map.yaml"}, "boot").digest, "")

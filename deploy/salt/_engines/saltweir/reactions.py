@@ -21,6 +21,8 @@ from .peers import Word
 log = logging.getLogger(__name__)
 
 _EXPIRE_EVERY = 600.0
+# So long after a master was lost, a return that turns up in the job cache may be one that it got.
+_SUSPECT = 600.0
 
 
 class Reactions:
@@ -33,7 +35,7 @@ class Reactions:
         # Salt reads a map that is given as a path anew for each event.
         is_known = boot and isinstance(opts["reactor"], list) and not os.path.exists(self._changed)
         self.digest = kind.digest(repr(opts["reactor"]).encode()).hex() if is_known else ""
-        self._lost: set[str] = set()
+        self._lost: dict[str, float] = {}  # when, by name
 
     def managed(self, event: dict[str, Any]) -> None:
         """If Salt's reactor obeys that event, it no longer follows from the settings."""
@@ -86,12 +88,12 @@ class Reactions:
 
     def lost(self, masters: Collection[Word]) -> None:
         """These masters may have got returns that they never offered."""
-        self._lost = {master.name for master in masters}
+        self._lost |= {master.name: time.monotonic() for master in masters}
 
     def witness(self, heard: dict[str, Word]) -> str:
         """Return the run of the one master that can release a return which is only in the job cache, if it is back."""
-        back = (run for run, master in heard.items() if {master.name} == self._lost and self._is_alike(master))
-        return next(back, "")
+        lost = [name for name, at in self._lost.items() if time.monotonic() - at < _SUSPECT]
+        return next((run for run, master in heard.items() if [master.name] == lost and self._is_alike(master)), "")
 
     def tidy(self) -> None:
         while True:

@@ -75,6 +75,7 @@ class Relay:
         self._orchestrators: list[str] = []  # other masters
         self._overrun = False
         self._stored: set[str] = set()  # JID/MINION of awaited returns that are in the job cache
+        self._asked: dict[str, float] = {}  # those that a master is asked to release, and until when it may answer
         self._linked = self._looked = self._relayed = time.monotonic()
         role.on_change(lambda: self._later(self._locate))
 
@@ -150,7 +151,7 @@ class Relay:
                 work += [self._work.get() for _ in range(min(self._work.qsize(), 200))]
                 if self._overrun:
                     self._overrun = False
-                    self._skipped()
+                    self._skipped(Word())
                 for step in *work, self._locate, self._step:
                     with self._problems.watch("relay a job"):
                         step()
@@ -189,7 +190,8 @@ class Relay:
         match note.kind:
             case "job":
                 self._dispatch.typed_elsewhere()
-                self.reactions.announced(note.name, self._word(run))
+                if time.monotonic() < note.until:
+                    self.reactions.announced(note.name, self._word(run))
             case "publish":
                 load, record, limited = tap.unpack(note.body)
                 if self._publish(Publish(self._run, load, record, note.until, limited)):
@@ -203,16 +205,19 @@ class Relay:
             case "release":
                 self.peers.send(run, Note("released" if self.reactions.release(note.name) else "reacted", note.name))
             case "released" | "reacted":
-                self._fire_stored(note.name, reacts=note.kind == "released" and self.reactions.take(note.name))
+                if (reacts := note.kind == "released" and self.reactions.take(note.name)) or note.name in self._asked:
+                    self._fire_stored(note.name, reacts)
             case "event":
                 self._copy(note.name, tap.unpack(note.body), run, note.until)
 
-    def _skipped(self, *masters: Word) -> None:
-        self.reactions.lost(masters)
+    def _skipped(self, master: Word) -> None:
+        self.reactions.lost([master])
         self._dispatch.skipped(time.monotonic())
 
     def _copy(self, tag: str, data: dict[str, Any], by: str, until: float) -> None:
-        offered = claims.name(tag, data) if self.reactions.digest and time.monotonic() < until else ""
+        if (name := claims.name(tag, data)) in self._asked:  # The answer will fire it.
+            return
+        offered = name if self.reactions.digest and time.monotonic() < until else ""
         if self._returned(tag, data, by):
             self._answers.copy(tag, data, self._word(by).name, reacts=bool(offered) and self.reactions.take(offered))
         if offered:
@@ -221,7 +226,7 @@ class Relay:
     def _returned(self, tag: str, data: dict[str, Any], by: str) -> bool:
         match tag.split("/"):
             case ["salt", "job", jid, "ret", minion] if data.get("cmd") != "_minion_event":
-                self._stored.discard(f"{jid}/{minion}")
+                self._asked.pop(f"{jid}/{minion}", None)
                 return self._dispatch.returned(jid, minion, by, data.get("return"))
         return True
 
@@ -253,7 +258,7 @@ class Relay:
     def _act(self, action: dispatch.Action) -> None:
         match action:
             case Announce(jid):
-                self.peers.send(EVERYONE, Note("job", jid))
+                self.peers.send(EVERYONE, Note("job", jid, until=time.monotonic() + dispatch.TRIAL))
             case Publish(by, load, record, until, limited) if by != self._run:
                 self.reactions.handed(load["jid"])
                 self.peers.send(by, Note("publish", load["jid"], tap.pack([load, record, limited]), until))
@@ -269,21 +274,21 @@ class Relay:
 
     def _recover(self, missed: dict[str, set[str]]) -> None:
         """Fire the returns that the mirror has brought. Each waits one turn, since its own event may be on its way."""
-        before, witness = self._stored, self.reactions.witness(self.peers.words())
+        before, witness, now = self._stored, self.reactions.witness(self.peers.words()), time.monotonic()
         self._stored = {f"{jid}/{m}" for jid, minions in missed.items() for m in self._store.returned(jid, minions)}
-        for name in sorted(self._stored & before):
+        for name in sorted((self._stored & before) - self._asked.keys()):
+            self._asked[name] = now + dispatch.TRIAL if witness else now
             if witness:
                 self.peers.send(witness, Note("release", name))
-            else:
-                self._fire_stored(name, reacts=False)
+        for name in [name for name, until in self._asked.items() if until <= now]:
+            self._fire_stored(name, reacts=False)
 
     def _fire_stored(self, name: str, reacts: bool) -> None:
-        if reacts or name in self._stored:
-            jid, minion = name.split("/")
-            load, result = self._store.load(jid), self._store.result(jid, minion)
-            self._stored.discard(name)
-            self._dispatch.returned(jid, minion, "", None)
-            self._answers.returned({"jid": jid, **load}, minion, {"cmd": "_return", **result}, reacts)
+        self._asked.pop(name, None)
+        jid, minion = name.split("/")
+        load, result = self._store.load(jid), self._store.result(jid, minion)
+        self._dispatch.returned(jid, minion, "", None)
+        self._answers.returned({"jid": jid, **load}, minion, {"cmd": "_return", **result}, reacts)
 
 
 def is_limited(opts: dict[str, Any], record: Load) -> bool:

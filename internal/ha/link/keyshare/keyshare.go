@@ -53,6 +53,9 @@ type master struct {
 	ordered int64
 	used    int64     // the highest epoch of its that minions may have seen
 	busy    time.Time // when it last had minions
+	// leads says that minions have heard it above all others, and no other since. Until Follow shows
+	// that move, the master that they have left is still raised, although they no longer hear it.
+	leads bool
 
 	// gave is the generation that its minions hold, as of gaveAt. An auth that is later may have given them another.
 	gave           string
@@ -80,6 +83,9 @@ func (m *master) reported() int64 {
 
 // epoch is the highest that it may be in.
 func (m *master) epoch() int64 { return max(m.ordered, m.reported()) }
+
+// isAudible reports whether minions would take its next publish for a new one.
+func (m *master) isAudible() bool { return m.leads || m.reported() > m.pool.seenBesides(m) }
 
 func (m *master) serves(now time.Time) { m.used, m.busy = max(m.used, m.epoch()), now }
 
@@ -127,6 +133,7 @@ func (p *pool) place(m *master, row report.MasterStatus, now time.Time) {
 	if row.Active {
 		p.active, m.gave, m.gaveAt = m, m.generation(), m.heard
 	}
+	m.leads = m.leads && row.Active
 	if row.Active || row.Subscribers > 0 {
 		m.serves(now)
 	}
@@ -249,7 +256,7 @@ func (b *Book) Polled(name string, said *engine.SharedKeys, now time.Time) {
 // Unlinked says that a master's engine no longer answers.
 func (b *Book) Unlinked(name string) {
 	if m := b.masters[name]; m != nil {
-		m.linked = false
+		m.linked, m.leads = false, false
 	}
 }
 
@@ -270,6 +277,9 @@ func (b *Book) Authed(name string, now time.Time) {
 // Delivered says that minions have just got a master's publish. It makes up for a move that Follow has missed.
 func (b *Book) Delivered(name string, now time.Time) {
 	if m := b.masters[name]; m != nil {
+		for _, member := range m.pool.members {
+			member.leads = member == m && m.isAudible()
+		}
 		m.serves(now)
 		m.pool.raise(now)
 	}
@@ -284,7 +294,7 @@ func (b *Book) Shares(from, to string) bool {
 func shares(old, next *master) bool {
 	return old.pool.unfit == "" && next.linked &&
 		old.gave != "" && old.gave == next.generation() && old.authed.Sub(old.gaveAt) < slack &&
-		next.reported() > next.pool.seenBesides(next) &&
+		next.isAudible() &&
 		// A busy master falls behind in copying session keys, but has missed none unless a minion has authed meanwhile.
 		(old.gaveAt.Sub(next.copied) < slack || next.copied.Sub(next.pool.authed) > slack)
 }

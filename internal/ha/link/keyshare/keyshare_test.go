@@ -94,3 +94,28 @@ func TestWhatIsSaidOfAStandby(t *testing.T) {
 		}
 	}
 }
+
+// Requests that are lost with the old master just then would be answered bad load, and their minions would auth.
+func TestAPublishThatIsReportedBeforeItsFailoverDoesNotEndTheSharing(t *testing.T) {
+	p := &pair{keyshare.New(), statusOf("a", 1, "a", "b"), map[string]*engine.SharedKeys{
+		"a": {Generation: "one"}, "b": {Generation: "one", SessionsBehind: new(0.1)},
+	}, start}
+	p.run(5, "a", "b")
+	for _, step := range []struct {
+		name   string
+		happen func()
+		shares bool
+	}{
+		{"b's publish", func() { p.Delivered("b", p.now) }, true},
+		{"its second", func() { p.Delivered("b", p.now) }, true},
+		{"the failover", func() { p.Follow(statusOf("b", 1, "a", "b"), p.now) }, true},
+		{"a move back", func() { p.Follow(p.status, p.now) }, false},
+		{"a publish of b's that may be too low", func() { p.Delivered("b", p.now) }, false},
+		{"b's new epoch", func() { p.run(5, "a", "b"); p.Delivered("b", p.now) }, true},
+		{"a's publish, after a move there and back that was missed", func() { p.Delivered("a", p.now) }, false},
+	} {
+		if step.happen(); p.Shares("a", "b") != step.shares {
+			t.Errorf("after %s, Shares is not %v", step.name, step.shares)
+		}
+	}
+}
